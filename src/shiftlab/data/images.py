@@ -1,0 +1,25 @@
+"""What every data set looks like once opened."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]  # N x H x W x 3, RGB
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    """Labelled images of one size, read on demand so that memory does not grow with the set."""
+
+    labels: Indices
+    classes: tuple[str, ...]  # the name of every class number, present or not
+    read: Callable[[Indices], Pixels]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, chosen: Indices) -> "ImageSet":
+        return ImageSet(self.labels[chosen], self.classes, lambda rows: self.read(chosen[rows]))

@@ -1,0 +1,1 @@
+"""A run: its specification, the store of finished ones, and the executor."""
