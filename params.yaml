@@ -1,0 +1,97 @@
+# The one file to edit. docs/params.md describes every key; `shiftlab plan` shows what will run.
+
+scale: quick  # quick: minutes on a CPU, stand-in models and data. paper: both papers, on GPUs.
+
+# Settings, at every scale. Any that is not named has its paper's value (docs/methods.md).
+methods:
+  source: {}
+  t3a: {filter_size: 100}
+  tent: {lr: 0.001}
+  pl: {lr: 0.001}
+  shot_im: {lr: 0.001}
+  tfa: {lr: 0.001}
+  cfa_f: {lr: 0.001, moments: 3}
+  cfa_c: {lr: 0.001}
+  cfa: {lr: 0.001, moments: 3, class_weight: 1.0}
+  norm: {}
+  dua: {}
+  ttt: {lr: 0.001}
+  nhl: {lr: 0.0005, hebbian_lr: 0.001, tau: 0.1}
+  oracle: {}
+  eata: {}
+  sar: {}
+  deyo: {}
+  roid: {}
+
+# Your own additions (docs/own_study.md).
+own_methods: {}  # NAME: {its settings}, for the file methods/NAME.py
+datasets: {}     # NAME: {kind: folder, train: ..., test: ...}, or imagenet: {path: ...}
+models: {}       # NAME: {like: vit_b16, source: ..., recipe: ...}
+comparisons: {}  # NAME: {model: ..., targets: [...], methods: [...]}
+
+compute:
+  workers: null  # null: one for each GPU, or for each CPU core
+  ray: null      # the address of a Ray cluster, or auto (docs/devices.md)
+
+scales:
+  quick:
+    tables: [cfa, nhl, later, own]  # groups, or single items such as cfa_02 and nhl_s4
+    grid:
+      seeds: [1, 2]
+      rate_factor: 25  # on every SGD rate: 782 updates in the CFA paper, 32 here
+      corruptions: [gaussian_noise, motion_blur, fog, contrast]  # one of each family
+      methods:  # a mirrored digit is another shape; TTT's full 320 passes an image cost too much
+        dua: {flip: false}
+        roid: {flip: false}
+        ttt: {flip: false, steps: 1, copies: 4}
+      thin:
+        cfa_02:
+          corruptions: [gaussian_noise, shot_noise, impulse_noise, defocus_blur, glass_blur,
+            motion_blur, zoom_blur, snow, frost, fog, brightness, contrast, elastic_transform,
+            pixelate, jpeg_compression]
+        nhl: {severities: [3, 5], images: 512}
+        later: {images: 256}
+    roles:  # what stands in for each of the papers' data sets and models
+      imagenet_c: mnist5k_strong
+      imagenet_c_5000: mnist5k_strong
+      imagenet_noise: mnist5k_strong
+      imagenet_sketch: uci_digits
+      cifar10_c: mnist5k_c
+      cifar100_c: uci_digits_c
+      svhn: mnist5k_painted
+      mnist: mnist5k
+      mnist_m: mnist5k_blend
+      usps: uci_digits
+      vit_b16: tiny_vit_b16
+      vit_l16: tiny_vit_l16
+      vit_b16_cifar10: tiny_vit_b16_cifar10
+      vit_b16_cifar100: tiny_vit_b16_cifar100
+      vit_b16_svhn: tiny_vit_b16_svhn
+      vit_b16_augreg: tiny_vit_b16_augreg
+      vit_l16_augreg: tiny_vit_l16_augreg
+      deit_s16: tiny_deit_s16
+      deit_b16: tiny_deit_b16
+      beit_b16: tiny_beit_b16
+      beit_l16: tiny_beit_l16
+      mixer_b16: tiny_mixer_b16
+      mixer_l16: tiny_mixer_l16
+      resnet50: tiny_resnet50
+      resnet101: tiny_resnet101
+      resnet18: tiny_resnet18
+      resnet18_ttt: tiny_resnet18_ttt
+      resnet26: tiny_resnet26
+      resnet26_ttt: tiny_resnet26_ttt
+      resnet26_svhn: tiny_resnet26_svhn
+      wrn28_10: tiny_wrn28_10
+      wrn40_2: tiny_wrn40_2
+      wrn40_2_cifar100: tiny_wrn40_2_cifar100
+      later_vit: tiny_vit_b16
+      later_cnn: tiny_resnet26
+      later_data: mnist5k_strong
+
+  paper:
+    tables: [cfa, nhl, own]  # add `later` for the study of later methods
+    grid:
+      seeds: [1, 2, 3]
+      precision: fp32  # as published; bf16 is several times faster (docs/speed.md)
+    roles: {later_vit: vit_b16_augreg2, later_cnn: resnet50, later_data: imagenet_c}
