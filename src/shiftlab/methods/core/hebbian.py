@@ -1,0 +1,62 @@
+"""The soft Hebbian rule on a convolution, and the convolution that it acts on."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from shiftlab.errors import ShiftlabError
+
+Reduction = Literal["max_abs", "mean", "per_filter"]
+
+
+def first_convolution(model: nn.Module) -> nn.Conv2d:
+    """The first 2-D convolution that a CNN declares."""
+    convolutions = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d)]
+    cure = "This method adapts the first convolution of a CNN: use one, or a method such as 'tent'."
+    if not convolutions:
+        raise ShiftlabError(f"{type(model).__name__} has no 2-D convolution. {cure}")
+    first = convolutions[0]
+    if len(convolutions) == 1 and first.kernel_size == first.stride != (1, 1):
+        raise ShiftlabError(
+            f"The only convolution of {type(model).__name__} cuts the image into patches, "
+            f"as in a transformer or a mixer. {cure}"
+        )
+    return first
+
+
+@torch.no_grad()
+def hebbian_update(
+    layer: nn.Conv2d,
+    inputs: Tensor,
+    *,
+    tau: float,
+    reduction: Reduction,
+    anti_hebbian: bool = False,
+    radius: float = 1.0,
+) -> Tensor:
+    """D / c, where D_k = Σ y_k (R x − u_k w_k) over every receptive field x of `inputs`.
+
+    No patch matrix is built. Σ y_k x is the gradient that the convolution's weights would get if y
+    came back from its output, and Σ y_k u_k is that sum's dot product with w_k.
+    """
+    w = layer.weight.float()
+    mode = "constant" if layer.padding_mode == "zeros" else layer.padding_mode
+    # The update is a small difference of large sums, which half precision would lose.
+    with torch.autocast(inputs.device.type, enabled=False):
+        x = F.pad(inputs.float(), layer._reversed_padding_repeated_twice, mode=mode)
+        u = F.conv2d(x, w, stride=layer.stride, dilation=layer.dilation)
+        y = (u / tau).softmax(dim=1)
+        signed = y
+        if anti_hebbian:
+            winner = u.argmax(dim=1, keepdim=True)
+            signed = (-y).scatter_(1, winner, y.gather(1, winner))
+        yx = nn.grad.conv2d_weight(x, w.shape, signed, stride=layer.stride, dilation=layer.dilation)
+        change = radius * yx - (yx * w).sum(dim=(1, 2, 3), keepdim=True) * w
+
+    if reduction == "max_abs":
+        return change / (change.abs().max() + 1e-30)
+    if reduction == "mean":
+        return change / y[:, 0].numel()
+    return change / (y.sum(dim=(0, 2, 3)).view(-1, 1, 1, 1) + 1e-30)

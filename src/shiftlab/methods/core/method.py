@@ -1,0 +1,246 @@
+"""The loop that every method runs on.
+
+A method overrides only what is new in it:
+
+    start()                 create its state; runs when it is made and at every reset
+    step(images, labels)    adapt to one batch and return the logits to score
+    loss(batch)             what a gradient method minimises; None skips the step
+    parameter_groups()      what a gradient method moves
+"""
+
+from collections.abc import Callable
+from itertools import chain
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor, nn
+
+from shiftlab.errors import ShiftlabError
+from shiftlab.methods.core.network import Batch, Head, Network
+from shiftlab.methods.core.parameters import Parameters, select
+from shiftlab.methods.core.settings import GradientSettings, MethodSettings
+from shiftlab.methods.core.stats import SourceStats
+
+__all__ = ["Batch", "GradientMethod", "Method"]
+
+
+class Method(nn.Module):
+    """A classifier that adapts while it predicts. Call it like the model that it was made from."""
+
+    class Settings(MethodSettings):
+        pass
+
+    title: ClassVar[str] = "Method"
+    needs_stats: ClassVar[bool] = False
+    needs_labels: ClassVar[bool] = False
+
+    settings: Any  # an instance of the subclass's own Settings
+    stats: SourceStats  # only if `needs_stats`
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.title = vars(cls).get("title", cls.__name__)
+
+    def __init__(
+        self, model: nn.Module, *, stats: SourceStats | None = None, seed: int = 0, **settings: Any
+    ) -> None:
+        super().__init__()
+        self.training = False
+        self.settings = self.Settings.parse(settings, self.title)
+        if not hasattr(seed, "__index__") or not 0 <= seed < 2**63:
+            raise ShiftlabError(f"The seed is {seed!r}. Give a whole number from 0 to 2**63 - 1.")
+        self.seed = int(seed)
+        with torch.inference_mode(False):
+            self.network = Network(model, self.settings.precision)
+            if self.needs_stats:
+                if not isinstance(stats, SourceStats):
+                    raise ShiftlabError(
+                        f"{self.title} needs source statistics. Pass "
+                        "stats=shiftlab.source_stats(model, batches) or SourceStats.load(path)."
+                    )
+                stats.check(model)
+                self.stats = stats
+            self.model = self.network.model
+            self.device = self.network.device
+            tensors = chain(self.model.named_parameters(), self.model.named_buffers())
+            self.source = {name: value.detach().clone() for name, value in tensors}  # θ₀, by name
+            # pixels = images * std + mean
+            config = getattr(model, "pretrained_cfg", None) or {}
+            self.mean = self.constant(config.get("mean", 0.0)).view(-1, 1, 1)
+            self.std = self.constant(config.get("std", 1.0)).view(-1, 1, 1)
+            self._begin()
+
+    # What a method overrides
+
+    def start(self) -> None:
+        """Create the method's state. The weights are the source's when this runs."""
+
+    def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
+        """Adapt to one batch, and return the logits to score."""
+        return self.predict(images).logits
+
+    # What a method can use
+
+    @property
+    def head(self) -> Head:
+        """The final linear layer."""
+        return self.network.head
+
+    def predict(self, images: Tensor, labels: Tensor | None = None) -> Batch:
+        """One forward pass with the current weights."""
+        return self.network(images, labels)
+
+    def constant(self, value: Any) -> Tensor:
+        """`value` as a new float32 tensor on the model's device."""
+        return torch.as_tensor(value).detach().to(self.device, torch.float32, copy=True)
+
+    @torch.no_grad()
+    def restore(self) -> None:
+        """Put the source's weights and buffers back, and touch no other state."""
+        for name, value in chain(self.model.named_parameters(), self.model.named_buffers()):
+            if name in self.source:
+                value.copy_(self.source[name])
+
+    def tally(self, name: str, values: Tensor) -> None:
+        """Report the stream's mean of `values`: for a filter's mask, the share that passed."""
+        self.count(name, values.detach().sum())
+        self._sizes[name] = self._sizes.get(name, 0) + values.numel()
+
+    def count(self, name: str, amount: Tensor | float = 1) -> None:
+        """Report a total over the stream. Neither this nor `tally` waits for the device."""
+        self._totals[name] = self._totals.get(name, 0) + amount
+
+    def mark_stepped(self) -> None:
+        """Note that this batch changed the method's weights or state."""
+        self._stepped = True
+
+    # What a caller uses
+
+    def forward(self, images: Tensor, labels: Tensor | None = None) -> Tensor:
+        with torch.inference_mode(False), torch.autocast(self.device.type, enabled=False):
+            images = self.network.admit(images)
+            if not self.network.probed and self.network.probe(images):
+                self._begin()
+            labels = self._admit_labels(labels, len(images))
+            self._stepped = False
+            with torch.enable_grad():
+                logits = self.step(images, labels)
+            self.count("stepped", self._stepped)
+            self._sizes["stepped"] += 1
+            return logits.detach()
+
+    def reset(self) -> None:
+        """Become exactly as new: weights, buffers, optimiser, state and random numbers."""
+        with torch.inference_mode(False):
+            self.restore()
+            self._begin()
+
+    def diagnostics(self) -> dict[str, float]:
+        """`stepped`, the share of batches that led to an update, and the method's own tallies."""
+        sizes = self._sizes
+        return {name: float(n) / max(sizes.get(name, 1), 1) for name, n in self._totals.items()}
+
+    def train(self, mode: bool = True) -> Self:
+        """Does nothing: the method sets the mode of each layer, and dropout stays off."""
+        return self
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        moved = fn(self.mean)
+        if (moved.device, moved.dtype) != (self.mean.device, self.mean.dtype):
+            raise ShiftlabError(
+                "An adapted model cannot be moved or cast. Move the model before calling adapt, "
+                "and use the precision setting for bf16."
+            )
+        return self
+
+    def _begin(self) -> None:
+        # On the CPU, so that a seed gives the same numbers on every device.
+        self.generator = torch.Generator().manual_seed(self.seed)
+        self._totals: dict[str, Tensor | float] = {"stepped": 0}
+        self._sizes = {"stepped": 0}
+        self.network.set_modes(self.settings.batch_stats)
+        self._prepare()
+        self.start()
+
+    def _prepare(self) -> None:
+        """What a base class sets up before `start`, so that `start` needs no `super()`."""
+
+    def _admit_labels(self, labels: Tensor | None, images: int) -> Tensor | None:
+        if self.needs_labels != (labels is not None):
+            raise ShiftlabError(
+                f"{self.title} learns from labels. Call it as adapted(images, labels)."
+                if self.needs_labels
+                else f"{self.title} adapts without labels. Call it as adapted(images)."
+            )
+        if labels is None:
+            return None
+        return self.network.admit_labels(labels, images)
+
+
+class GradientMethod(Method):
+    """A method that predicts a batch, then takes one optimiser step on `loss` of that pass."""
+
+    class Settings(GradientSettings, Method.Settings):
+        pass
+
+    trained: Parameters  # what the optimiser moves, by name; all else is frozen
+
+    # What a method overrides
+
+    def loss(self, batch: Batch) -> Tensor | None:
+        """The number to minimise, or None to skip this batch."""
+        raise ShiftlabError(f"{self.title} has no loss. Add `def loss(self, batch)` to it.")
+
+    def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
+        batch = self.predict(images, labels)
+        self.update(self.loss(batch))
+        return batch.logits
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """The optimiser's groups. Each has `params`, and may set `lr` or any other option."""
+        return [{"params": list(self.modulated().values())}]
+
+    # What a method can use
+
+    def modulated(self) -> Parameters:
+        """The parameters that the `modulate` setting names."""
+        return select(self.model, self.settings.modulate, self.head)
+
+    def update(self, loss: Tensor | None) -> None:
+        """One optimiser step on `loss`; nothing for None."""
+        if loss is not None and self.trained:
+            self.backward(loss)
+            self.descend()
+
+    def backward(self, loss: Tensor) -> None:
+        """Replace the `grad` of the trained parameters by the gradient of `loss`."""
+        if not isinstance(loss, Tensor) or loss.numel() != 1 or not loss.requires_grad:
+            raise ShiftlabError(
+                f"{self.title}'s loss must be one number that depends on the adapted parameters. "
+                "Compute it from batch.logits or batch.features, and end with .mean()."
+            )
+        for parameter in self.trained.values():
+            parameter.grad = None
+        loss.backward()
+
+    def descend(self) -> None:
+        """Clip the current gradients, and let the optimiser apply them."""
+        if self.settings.clip is not None:
+            nn.utils.clip_grad_norm_(self.trained.values(), self.settings.clip, foreach=True)
+        self.optimizer.step()
+        self.mark_stepped()
+
+    def _prepare(self) -> None:
+        groups = [{**group, "params": list(group["params"])} for group in self.parameter_groups()]
+        chosen = {parameter for group in groups for parameter in group["params"]}
+        self.trained = {}
+        for name, parameter in self.model.named_parameters():
+            parameter.grad = None
+            if parameter.requires_grad_(parameter in chosen).requires_grad:
+                self.trained[name] = parameter
+        lr, momentum = self.settings.lr, self.settings.momentum
+        self.optimizer: torch.optim.Optimizer = (
+            torch.optim.Adam(groups, lr, betas=(momentum, 0.999), foreach=True)
+            if self.settings.optimizer == "adam"
+            else torch.optim.SGD(groups, lr, momentum, foreach=True)
+        )

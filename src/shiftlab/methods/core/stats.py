@@ -1,0 +1,203 @@
+"""Statistics of a model's features on its source data, and the moment file that holds them."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from math import comb
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from shiftlab import tensorfile
+from shiftlab.errors import ShiftlabError
+from shiftlab.methods.core.maths import bounded
+from shiftlab.methods.core.network import Network, TooFewImages
+from shiftlab.methods.core.parameters import norm_parameters
+
+KIND, VERSION = "moments", 1
+ORDERS = 5
+_CURE = "Compute it again with shiftlab.source_stats, or run `dvc repro`."
+
+
+@dataclass(frozen=True, eq=False)
+class SourceStats:
+    """What methods know of the source data. f is the raw feature, and h = tanh(standardised f)."""
+
+    moments: Tensor = field(repr=False)  # 5 × D: the mean of h, then central moments 2 to 5
+    class_means: Tensor = field(repr=False)  # C × D, of h; zero for a class without images
+    raw_moments: Tensor = field(repr=False)  # the same two of f
+    raw_class_means: Tensor = field(repr=False)
+    covariance: Tensor = field(repr=False)  # D × D, of f, with divisor n − 1
+    counts: Tensor = field(repr=False)  # C: the images of each class
+    fisher: dict[str, Tensor] = field(repr=False)  # by parameter name; may be empty
+    digest: str  # of the model's weights and buffers
+    checkpoint: str = ""  # the model's name, for messages
+    precision: str = "fp32"
+
+    @property
+    def images(self) -> int:
+        return int(self.counts.sum())
+
+    def check(self, model: nn.Module) -> None:
+        """Refuse any model but the one that these statistics describe."""
+        if (digest := weights_digest(model)) != self.digest:
+            raise ShiftlabError(
+                f"These source statistics belong to {self.checkpoint or 'another checkpoint'} "
+                f"(weights {self.digest[:12]}), not to this model (weights {digest[:12]}). "
+                "Compute them for this model with shiftlab.source_stats."
+            )
+
+    def save(self, path: str | Path) -> None:
+        values = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        values |= {f"fisher.{name}": value for name, value in values.pop("fisher").items()}
+        arrays = {name: v.numpy() for name, v in values.items() if isinstance(v, Tensor)}
+        info = {name: value for name, value in values.items() if name not in arrays}
+        tensorfile.write(Path(path), KIND, VERSION, arrays, info)
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        arrays, info = tensorfile.read(Path(path), KIND, VERSION, _CURE)
+        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        names = [name for name in tensors if name.startswith("fisher.")]
+        fisher = {name.removeprefix("fisher."): tensors.pop(name) for name in names}
+        values: dict[str, Any] = {**tensors, **info, "fisher": fisher}
+        try:
+            return cls(**values)
+        except TypeError as error:
+            raise ShiftlabError(f"{path} does not hold source statistics. {_CURE}") from error
+
+
+def weights_digest(model: nn.Module) -> str:
+    """SHA-256 of the state dict, whatever its device and memory layout."""
+    state = {name: v for name, v in model.state_dict().items() if isinstance(v, Tensor)}
+    arrays = {
+        name: (value.float() if value.is_floating_point() else value).cpu().numpy()
+        for name, value in state.items()
+    }
+    return tensorfile.arrays_digest(arrays)
+
+
+def source_stats(
+    model: nn.Module,
+    batches: Iterable[tuple[Tensor, Tensor]],
+    *,
+    fisher_images: int = 2000,
+    precision: str = "fp32",
+    checkpoint: str = "",
+) -> SourceStats:
+    """Pass once over `batches` of (images, labels), in memory that does not grow with them.
+
+    EATA's Fisher information comes from the first `fisher_images` images, which cost a backward
+    pass each and should be shuffled. `checkpoint` names the model in the file and in messages.
+    """
+    if not isinstance(fisher_images, int) or fisher_images < 0:
+        raise ShiftlabError(f"fisher_images is {fisher_images!r}. Give a whole number, 0 or more.")
+    with torch.inference_mode(False):
+        network = Network(model, precision)
+        fisher = _Fisher(network, fisher_images)
+        raw, squashed = _Sums(covariance=True), _Sums(covariance=False)
+        for pair in batches:
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise ShiftlabError("Each source batch must be a pair. Give (images, labels).")
+            images = network.admit(pair[0])
+            if not network.probed:
+                network.probe(images)
+            labels = network.admit_labels(pair[1], len(images))
+            features = network(images).features.double()
+            raw.add(features, labels, len(network.head.weight))
+            squashed.add(bounded(features), labels, len(network.head.weight))
+            fisher.add(images)
+        if not raw.n:
+            raise ShiftlabError(
+                "The source batches are empty. Give at least one; a generator can be used once."
+            )
+        if not raw.powers.isfinite().all():
+            raise ShiftlabError("The model's features hold NaN or infinity. Check its weights.")
+        return SourceStats(
+            moments=squashed.moments(),
+            class_means=squashed.class_means(),
+            raw_moments=raw.moments(),
+            raw_class_means=raw.class_means(),
+            covariance=raw.covariance(),
+            counts=raw.counts.cpu(),
+            fisher=fisher.mean(),
+            digest=weights_digest(model),
+            checkpoint=checkpoint,
+            precision=network.precision,
+        )
+
+
+class _Sums:
+    """Float64 power sums, taken about the first batch's mean so that no digits cancel."""
+
+    def __init__(self, covariance: bool) -> None:
+        self.n = 0
+        self.pairwise = covariance
+
+    def add(self, x: Tensor, labels: Tensor, classes: int) -> None:
+        if not self.n:
+            width = x.shape[1]
+            self.origin = x.mean(0)
+            self.powers = x.new_zeros(ORDERS, width)
+            self.by_class = x.new_zeros(classes, width)
+            self.counts = labels.new_zeros(classes)
+            self.products = x.new_zeros((width, width) if self.pairwise else 0)
+        self.n += len(x)
+        self.counts.index_add_(0, labels, torch.ones_like(labels))
+        self.by_class.index_put_((labels,), x, accumulate=True)  # deterministic on a GPU too
+        x = x - self.origin
+        self.powers += x.expand(ORDERS, -1, -1).cumprod(0).sum(1)
+        if self.pairwise:
+            self.products.addmm_(x.T, x)
+
+    def moments(self) -> Tensor:
+        about = [torch.ones_like(self.origin), *(self.powers / self.n)]  # E[(x − origin)^j]
+        central = [
+            torch.stack([comb(k, j) * about[j] * (-about[1]) ** (k - j) for j in range(k + 1)])
+            for k in range(2, ORDERS + 1)
+        ]
+        return torch.stack([self.origin + about[1], *(terms.sum(0) for terms in central)]).cpu()
+
+    def class_means(self) -> Tensor:
+        return (self.by_class / self.counts.clamp(min=1)[:, None]).cpu()
+
+    def covariance(self) -> Tensor:
+        centred = self.products - self.powers[0].outer(self.powers[0]) / self.n
+        return (centred / max(self.n - 1, 1)).cpu()
+
+
+class _Fisher:
+    """The mean over batches of the squared gradient of the loss on the model's own labels."""
+
+    def __init__(self, network: Network, images: int) -> None:
+        self.network, self.left, self.batches = network, images, 0
+        self.norms = norm_parameters(network.model)
+        self.sums = {
+            name: torch.zeros_like(v, dtype=torch.float64) for name, v in self.norms.items()
+        }
+
+    def add(self, images: Tensor) -> None:
+        if self.left <= 0 or not self.norms:
+            return
+        self._switch(on=True)  # as while adapting: BatchNorm uses the batch
+        with torch.enable_grad(), suppress(TooFewImages):
+            logits = self.network(images[: self.left]).logits
+            loss = F.cross_entropy(logits, logits.argmax(1))
+            gradients = torch.autograd.grad(loss, list(self.norms.values()), materialize_grads=True)
+            for total, gradient in zip(self.sums.values(), gradients, strict=True):
+                total += gradient.double().square()
+            self.batches += 1
+        self._switch(on=False)
+        self.left -= len(images)
+
+    def mean(self) -> dict[str, Tensor]:
+        sums = self.sums if self.batches else {}
+        return {name: (total / self.batches).float().cpu() for name, total in sums.items()}
+
+    def _switch(self, on: bool) -> None:
+        self.network.set_modes(batch_stats=on)
+        for parameter in self.norms.values():
+            parameter.requires_grad_(on)
