@@ -1,0 +1,190 @@
+"""Every data set of a study, by name: what it is, whether it is here, and its images."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from shiftlab.data import corruptions, kinds
+from shiftlab.data.images import ImageSet
+from shiftlab.data.source import Places, Source
+from shiftlab.data.specs import Corrupted, Derived, Published, Spec
+from shiftlab.errors import ShiftlabError, suggest
+
+MANIFEST_FORMAT = 1
+_REDO = "Run `dvc repro -f download`."
+
+
+class DataCatalog:
+    """The built-in sets, with `own` (the `datasets` of `params.yaml`) added or laid over them.
+
+    Downloads go under `root`. Relative paths in `own` start from `base`.
+    """
+
+    def __init__(self, own: Mapping[str, Mapping], root: Path, base: Path = Path()) -> None:
+        self._specs = kinds.parse(own)
+        self._places = Places(root.expanduser().absolute(), base.absolute())
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._specs)
+
+    def spec(self, name: str) -> Spec:
+        if name not in self._specs:
+            raise ShiftlabError(f"Unknown data set '{name}'. {suggest(name, self._specs)}")
+        return self._specs[name]
+
+    def lineage(self, name: str) -> list[str]:
+        """The set itself, then the sets that it is made from."""
+        spec = self.spec(name)
+        return [name, *self.lineage(spec.base)] if isinstance(spec, Derived) else [name]
+
+    def count(self, name: str, split: str = "test") -> int | None:
+        """The nominal number of images, or None where only the files can tell."""
+        counts = (self.spec(each).counts.items() for each in self.lineage(name))
+        return next((n for items in counts for key, n in items if key == split), None)
+
+    def download_bytes(self, name: str) -> int:
+        spec = self.spec(name)
+        if not isinstance(spec, Published) or not spec.url:
+            return 0
+        return sum(file.size or 0 for file in spec.files.values()) or spec.approximate_bytes
+
+    def disk_bytes(self, name: str) -> int:
+        """What the set occupies once prepared. An archive is deleted after it is unpacked."""
+        spec = self.spec(name)
+        unpacked = spec.unpacked_bytes if isinstance(spec, Published) else 0
+        return unpacked or self.download_bytes(name)
+
+    def present(self, name: str) -> bool:
+        """Whether the set opens with nothing downloaded or unpacked first."""
+        return self._source(name).present()
+
+    def problems(self, name: str) -> list[str]:
+        """What the user must supply before the set can be prepared."""
+        return self._source(name).problems()
+
+    def noise_sigma(self, name: str, severity: int) -> float:
+        """The deviation of the set's Gaussian noise, for pixels from 0 to 1."""
+        spec = self.spec(name)
+        self._check_condition(name, "gaussian_noise", severity)
+        if isinstance(spec, Corrupted):
+            return corruptions.noise_sigma(severity, spec.constants)
+        return corruptions.noise_sigma(severity, 32 if spec.kind == "cifar_c" else 224)
+
+    def prepare(self, name: str) -> dict[str, Any]:
+        """Find or fetch the set, check it, and return its manifest."""
+        source = self._source(name)
+        spec = source.spec
+        if problems := source.problems():
+            raise ShiftlabError("\n".join(problems))
+        base = {"base": self.prepare(spec.base)} if isinstance(spec, Derived) else {}
+        source.fetch()
+        conditions = [("", 0)]
+        if spec.corrupted:
+            conditions = [(c, s) for c in spec.corruptions for s in spec.severities]
+        if isinstance(spec, Corrupted):
+            sizes = base["base"]["splits"]
+        else:
+            sizes = {
+                split: len(self._open(source, split, *condition))
+                for split in source.splits
+                for condition in conditions
+            }
+        manifest = {"format": MANIFEST_FORMAT, "name": name, "splits": sizes}
+        return manifest | {"spec": _recipe(spec), "files": source.contents()} | base
+
+    def verify(self, name: str, manifest: Mapping[str, Any]) -> None:
+        """Refuse to go on unless the set is still what `manifest` recorded."""
+        source = self._source(name)
+        version = manifest.get("format") if isinstance(manifest, Mapping) else None
+        if isinstance(version, int) and version > MANIFEST_FORMAT:
+            raise ShiftlabError(
+                f"The manifest of '{name}' has format {version}, newer than this shiftlab reads "
+                f"({MANIFEST_FORMAT}). Upgrade shiftlab, or run `dvc repro -f download`."
+            )
+        if version != MANIFEST_FORMAT or not isinstance(manifest.get("files"), Mapping):
+            raise ShiftlabError(f"The manifest of '{name}' is damaged. {_REDO}")
+        if manifest.get("spec") != _recipe(source.spec):
+            raise ShiftlabError(f"The settings of '{name}' differ from its manifest's. {_REDO}")
+        if isinstance(source.spec, Derived):
+            self.verify(source.spec.base, manifest.get("base", {}))
+        try:
+            self._require(source)
+            then, now = manifest["files"], source.contents()
+        except (ShiftlabError, OSError) as error:
+            raise ShiftlabError(
+                f"The data of '{name}' has changed since its manifest was written. {_REDO}\n{error}"
+            ) from error
+        if changed := sorted(key for key in {*then, *now} if then.get(key) != now.get(key)):
+            raise ShiftlabError(
+                f"The data of '{name}' has changed since its manifest was written "
+                f"({', '.join(changed[:5])}). {_REDO}"
+            )
+
+    def open(
+        self,
+        name: str,
+        split: str = "test",
+        corruption: str | None = None,
+        severity: int | None = None,
+        images: int | None = None,
+    ) -> ImageSet:
+        """The set's images, or a fixed subset of `images` that is the same for each corruption."""
+        source = self._source(name)
+        if split not in source.splits:
+            raise ShiftlabError(
+                f"'{name}' has no '{split}' split. Choose from: {', '.join(source.splits)}."
+            )
+        self._check_condition(name, corruption, severity)
+        self._require(source)
+        whole = self._open(source, split, corruption or "", severity or 0)
+        if images is None or images == len(whole):
+            return whole
+        if not 0 < images < len(whole):
+            raise ShiftlabError(
+                f"Asked for {images:,} images, but the {split} split of '{name}' has "
+                f"{len(whole):,}. Ask for 1 to {len(whole):,}."
+            )
+        return whole.take(np.sort(np.random.default_rng(0).permutation(len(whole))[:images]))
+
+    def _source(self, name: str) -> Source:
+        spec = self.spec(name)
+        base = [self._source(spec.base)] if isinstance(spec, Derived) else []
+        source = resolve_name(f"shiftlab.data.{kinds.KINDS[spec.kind].source}")
+        return source(name, spec, self._places, *base)
+
+    def _require(self, source: Source) -> None:
+        if not source.present():
+            absent = f"The files of '{source.name}' are not under {self._places.root}. {_REDO}"
+            raise ShiftlabError("\n".join(source.problems()) or absent)
+
+    def _open(self, source: Source, split: str, corruption: str, severity: int) -> ImageSet:
+        images, nominal = source.open(split, corruption, severity), self.count(source.name, split)
+        if nominal is not None and len(images) != nominal:
+            part = f"{corruption} at severity {severity}" if corruption else f"the {split} split"
+            raise ShiftlabError(
+                f"In '{source.name}', {part} has {len(images):,} images, not {nominal:,}. "
+                f"Complete the copy, or state its size under datasets.{source.name}.counts."
+            )
+        return images
+
+    def _check_condition(self, name: str, corruption: str | None, severity: int | None) -> None:
+        spec = self.spec(name)
+        if spec.offers(corruption, severity):
+            return
+        if not spec.corrupted:
+            raise ShiftlabError(f"'{name}' is a clean set. Give it no corruption or severity.")
+        if corruption not in spec.corruptions:
+            cure = suggest(corruption or "", spec.corruptions)
+            raise ShiftlabError(f"'{name}' has no corruption {corruption!r}. {cure}")
+        offered = ", ".join(str(s) for s in spec.severities if spec.offers(corruption, s))
+        raise ShiftlabError(
+            f"'{name}' has no severity {severity} of {corruption}. Choose from: {offered}."
+        )
+
+
+def _recipe(spec: Spec) -> dict[str, Any]:
+    return spec.model_dump(mode="json", exclude=spec.INCIDENTAL)

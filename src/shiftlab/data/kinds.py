@@ -1,0 +1,116 @@
+"""The kinds of data set, and how `params.yaml`'s `datasets` become checked specifications."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from shiftlab.data import specs
+from shiftlab.data.builtin import BUILT_IN, OFFICIAL
+from shiftlab.errors import ShiftlabError, suggest
+from shiftlab.schema import Name, Strict, fold
+
+
+class Kind(NamedTuple):
+    spec: type[specs.Spec]
+    source: str  # a class under shiftlab.data, imported on first use
+
+
+KINDS = {
+    "arrays": Kind(specs.Arrays, "arrays:ArraySource"),
+    "folder": Kind(specs.Folder, "photo_sets:FolderSource"),
+    "corrupted": Kind(specs.Corrupted, "corrupted:CorruptedSource"),
+    "digits": Kind(specs.Digits, "digits:DigitSource"),
+    "restyled": Kind(specs.Restyled, "digits:RestyledSource"),
+    "cifar10": Kind(specs.Published, "cifar:Cifar10"),
+    "cifar100": Kind(specs.Published, "cifar:Cifar100"),
+    "cifar_c": Kind(specs.Published, "cifar:CifarC"),
+    "imagenet": Kind(specs.Published, "imagenet:ImageNet"),
+    "imagenet_c": Kind(specs.Published, "imagenet_shifts:ImageNetC"),
+    "robustbench": Kind(specs.Derived, "imagenet_shifts:RobustBenchSubset"),
+    "imagenet_sketch": Kind(specs.Published, "imagenet_shifts:Sketch"),
+    "svhn": Kind(specs.Published, "digit_files:Svhn"),
+    "mnist": Kind(specs.Published, "digit_files:Mnist"),
+    "mnist_m": Kind(specs.Published, "digit_files:MnistM"),
+    "usps": Kind(specs.Published, "digit_files:Usps"),
+}
+OWN_KINDS = ("arrays", "folder", "corrupted")
+
+
+class _Key(Strict):
+    name: Name
+
+
+def parse(own: Mapping[str, Any]) -> dict[str, specs.Spec]:
+    """Every built-in and own set, by name. All faults are reported at once."""
+    given: dict[str, Any] = {}
+    for key, values in own.items():
+        name = _Key.parse({"name": key}, f"datasets.{key}").name
+        if name in given:
+            raise ShiftlabError(f"datasets.{key}: '{name}' is given twice. Remove one.")
+        given[name] = values
+
+    parsed, faults = {}, []
+    for name, values in ({name: {} for name in BUILT_IN} | given).items():
+        try:
+            parsed[name] = _parse(name, values, f"datasets.{name}")
+        except ShiftlabError as error:
+            faults.append(str(error))
+    if faults or (faults := _base_faults(parsed)):
+        raise ShiftlabError("\n".join(faults))
+    return {name: _titled(name, parsed, given) for name in parsed}
+
+
+def _parse(name: str, values: Any, place: str) -> specs.Spec:
+    if not isinstance(values, Mapping):
+        example = "path" if name in OFFICIAL else "kind"
+        raise ShiftlabError(f"{place}: should hold keys, such as '{example}', but is {values!r}.")
+    if "official" in values:
+        raise ShiftlabError(f"{place}.official: this follows from the files. Remove it.")
+    defaults = BUILT_IN.get(name, {"label": name})
+    kind = fold(values.get("kind", defaults.get("kind")))
+    if name in BUILT_IN and kind != defaults["kind"]:
+        raise ShiftlabError(f"{place}.kind: '{name}' is built in. Give your set a name of its own.")
+    if name not in BUILT_IN and kind is None:
+        raise ShiftlabError(
+            f"{place}.kind: a new set needs this key: {', '.join(OWN_KINDS)}. "
+            f"Or is it a built-in set? {suggest(name, BUILT_IN)}"
+        )
+    if name not in BUILT_IN and kind not in OWN_KINDS:
+        raise ShiftlabError(f"{place}.kind: unknown kind {kind!r}. {suggest(str(kind), OWN_KINDS)}")
+    merged = {**defaults, **values, "kind": kind}
+    if "files" in defaults and isinstance(values.get("files"), Mapping):
+        for file in values["files"].keys() - defaults["files"].keys():
+            cure = suggest(str(file), defaults["files"])
+            raise ShiftlabError(f"{place}.files: unknown file '{file}'. {cure}")
+        merged["files"] = {**defaults["files"], **values["files"]}
+    return KINDS[kind].spec.parse(merged, place)
+
+
+def _base_faults(parsed: Mapping[str, specs.Spec]) -> list[str]:
+    faults = []
+    for name, spec in parsed.items():
+        if not isinstance(spec, specs.Derived):
+            continue
+        base, place = parsed.get(spec.base), f"datasets.{name}.base"
+        if base is None:
+            faults.append(f"{place}: unknown set '{spec.base}'. {suggest(spec.base, parsed)}")
+        elif spec.kind == "corrupted" and base.corrupted:
+            faults.append(f"{place}: '{spec.base}' is corrupted already. Name a clean set.")
+        elif spec.kind == "robustbench" and base.kind != "imagenet_c":
+            faults.append(f"{place}: RobustBench's list applies to 'imagenet_c'. Remove this key.")
+        elif spec.kind == "restyled" and base.kind not in {"digits", "mnist", "usps"}:
+            faults.append(f"{place}: name a set of grey digits, such as 'mnist5k'.")
+    return faults
+
+
+def _titled(name: str, parsed: Mapping[str, specs.Spec], given: Mapping[str, Any]) -> specs.Spec:
+    """Settle `official` and `label`, so that no caption passes other data off as a benchmark."""
+    spec, values = parsed[name], given.get(name, {})
+    base = _titled(spec.base, parsed, given) if isinstance(spec, specs.Derived) else None
+    official = name in OFFICIAL and set(values) <= {"path"} and (base is None or base.official)
+    label = spec.label
+    if "label" not in values:
+        if name in OFFICIAL and not official:
+            label = f"unofficial {label}"
+        elif base and spec.kind == "corrupted" and (name not in BUILT_IN or "base" in values):
+            label = f"{base.label} with generated corruptions"
+    return spec.model_copy(update={"official": official, "label": label})
