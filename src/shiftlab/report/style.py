@@ -1,0 +1,99 @@
+"""The one look of every figure: print sizes, and a fixed colour and marker for each method.
+
+The colours are from Okabe and Ito's and Paul Tol's palettes, made for colour-blind readers. There
+are more methods than safe colours, so every method has a marker too.
+"""
+
+import zlib
+from typing import Any
+
+import matplotlib as mpl
+from cycler import cycler
+
+COLUMN = 3.3  # inches across one column of a two-column paper
+PAGE = 6.8  # and across both
+
+GREY, BLUE, VERMILION, GREEN = "#666666", "#0072B2", "#D55E00", "#009E73"
+ORANGE, SKY, PINK = "#E69F00", "#56B4E9", "#CC79A7"
+PALETTE = (BLUE, VERMILION, GREEN, ORANGE, SKY, PINK, GREY)
+
+_METHODS = {
+    "source": (GREY, "o"),
+    "t3a": ("#999933", "P"),
+    "tent": (VERMILION, "s"),
+    "pl": (ORANGE, "v"),
+    "shot_im": (PINK, "^"),
+    "tfa": ("#882255", "X"),
+    "cfa_f": (SKY, "<"),
+    "cfa_c": ("#332288", ">"),
+    "cfa": (BLUE, "D"),
+    "norm": ("#DDCC77", "h"),
+    "dua": ("#AA4499", "p"),
+    "ttt": ("#CC6677", "d"),
+    "nhl": (GREEN, "*"),
+    "oracle": ("#000000", "H"),
+    "eata": ("#332288", "v"),
+    "sar": (SKY, "X"),
+    "deyo": ("#882255", "P"),
+    "roid": (ORANGE, "d"),
+}
+
+RC: dict[Any, Any] = {
+    "figure.figsize": (PAGE, 2.6),
+    "figure.dpi": 110,
+    "figure.constrained_layout.use": True,
+    "figure.titlesize": 8,
+    "figure.labelsize": 8,
+    "savefig.dpi": 200,
+    "font.family": "DejaVu Sans",  # it ships with matplotlib, so it is the same everywhere
+    "font.size": 8,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.titlesize": 8,
+    "axes.labelsize": 8,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.grid": True,
+    "grid.color": "#E6E6E6",
+    "grid.linewidth": 0.5,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 4,
+    "errorbar.capsize": 2,
+    "legend.fontsize": 7,
+    "legend.frameon": False,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+}
+
+
+def use() -> None:
+    """Apply the style to every figure made from now on."""
+    mpl.rcParams.update(RC)
+
+
+def colour(method: str) -> str:
+    return _look(method)[0]
+
+
+def marker(method: str) -> str:
+    return _look(method)[1]
+
+
+def line(method: str) -> dict[str, Any]:
+    """Keywords for `Axes.plot` or `Axes.errorbar`."""
+    return {"color": colour(method), "marker": marker(method)}
+
+
+def literal(text: str) -> str:
+    """Text that matplotlib prints as it is, where it would read $...$ as TeX."""
+    return text.replace("$", r"\$")
+
+
+def _look(method: str) -> tuple[str, str]:
+    """A user's method gets a look from its name, the same in every figure."""
+    code = zlib.crc32(method.encode())
+    return _METHODS.get(method, (PALETTE[code % 6], "8pH"[code // 6 % 3]))
