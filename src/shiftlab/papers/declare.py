@@ -21,6 +21,13 @@ class PerWidth:
 
 
 @dataclass(frozen=True)
+class Times:
+    """A setting worth `factor` times what it would otherwise be at this scale."""
+
+    factor: float
+
+
+@dataclass(frozen=True)
 class Need:
     """The runs behind one number: a method on a target, over corruptions, severities and seeds."""
 

@@ -11,7 +11,7 @@ from shiftlab import methods, papers
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.models.catalog import ModelCatalog
-from shiftlab.papers.declare import CLEAN, Item, Need, PerWidth
+from shiftlab.papers.declare import CLEAN, Item, Need, PerWidth, Times
 from shiftlab.pipeline.layout import Layout
 from shiftlab.pipeline.params import Params, Thinning, read_params
 from shiftlab.runs.spec import Run, Stream
@@ -143,19 +143,21 @@ class Study:
         ]
 
     def _settings_json(self, need: Need) -> str:
+        factors = {name: v.factor for name, v in need.settings.items() if isinstance(v, Times)}
         values = {
             "precision": self.grid(need.experiment).precision,
             **(self.params.methods | self.params.own_methods).get(need.method, {}),
             **self.scale.grid.methods.get(need.method, {}),
-            **need.settings,
+            **{name: value for name, value in need.settings.items() if name not in factors},
         }
         for name, value in values.items():
             if isinstance(value, PerWidth):
                 values[name] = self._width(need) ** -value.power
-        key = repr((need.method, values))
+        key = repr((need.method, values, factors))
         if key not in self._settings:
             parsed = self.method(need.method).Settings.parse(values, f"methods.{need.method}")
             full = parsed.model_dump(mode="json")
+            full |= {name: full[name] * factor for name, factor in factors.items()}
             if full.get("optimizer") == "sgd":
                 full["lr"] = float(f"{full['lr'] * self.scale.grid.rate_factor:.12g}")
             self._settings[key] = json.dumps(full, sort_keys=True)

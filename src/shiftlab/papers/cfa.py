@@ -1,0 +1,258 @@
+"""Tables 1 to 18 of the CFA paper: Kojima, Matsuo and Iwasawa, IJCAI 2022."""
+
+from functools import partial
+from typing import Any
+
+from shiftlab.papers.declare import CLEAN, Need, PerWidth
+from shiftlab.papers.table import METHOD, MODEL, TARGET, About, Table, by_corruption, column, row
+
+BACKBONES = (
+    *("resnet50", "resnet101", "vit_b16", "vit_l16", "deit_s16", "deit_b16"),
+    *("mixer_b16", "mixer_l16", "vit_b16_augreg", "vit_l16_augreg", "beit_b16", "beit_l16"),
+)
+# target → the model that was trained on its source
+SHIFTS = {
+    "cifar10_c": "vit_b16_cifar10",
+    "cifar100_c": "vit_b16_cifar100",
+    "imagenet_c": "vit_b16",
+    "mnist": "vit_b16_svhn",
+    "mnist_m": "vit_b16_svhn",
+    "imagenet_sketch": "vit_b16",
+}
+KINDS = {
+    "source": "",
+    "t3a": "gradient-free",
+    **dict.fromkeys(["tent", "pl", "shot_im"], "shapes outputs"),
+    **dict.fromkeys(["tfa", "cfa_f", "cfa_c", "cfa"], "aligns features"),
+}
+PARAMETER_SETS = {"main_norms": "LN", "cls": "CLS", "feature": "Feature", "all": "All"}
+SEVERITIES = (1, 2, 3, 4, 5)
+
+
+def need(
+    experiment: str,
+    method: str,
+    model: str = "vit_b16",
+    target: str = "imagenet_c",
+    *,
+    corruptions: tuple[str, ...] | None = None,
+    severities: tuple[int, ...] = (5,),
+    batch_size: int = 64,
+    **settings: Any,
+) -> Need:
+    """The paper's standard experiment, but for what is named. Source ignores `settings`."""
+    settings = {} if method == "source" else settings
+    return Need(experiment, model, target, method, settings, corruptions, severities, batch_size)
+
+
+def noise(experiment: str, method: str, severity: int, **settings: Any) -> Need:
+    """Gaussian noise: ImageNet-C's up to severity 5, and generated beyond it."""
+    target = "imagenet_c" if severity <= 5 else "imagenet_noise"
+    conditions: dict[str, Any] = {"corruptions": ("gaussian_noise",), "severities": (severity,)}
+    return need(experiment, method, target=target, **conditions, **settings)
+
+
+_MODULATED = ("tent", "pl", "shot_im", "cfa")
+_BY_SEVERITY = ("source", "tent", "shot_im", "cfa")
+_BY_SHIFT = ("source", "tent", "pl", "tfa", "t3a", "shot_im", "cfa_f", "cfa_c", "cfa")
+_ABLATIONS: list[tuple[str, dict[str, Any]]] = [
+    *((str(k), {"method": "cfa_f", "moments": k}) for k in (1, 3, 5)),
+    ("", {"method": "cfa_c"}),
+    *((str(k), {"method": "cfa", "moments": k}) for k in (1, 3, 5)),
+]
+_FEATURES = {"Normalised": False, "Raw": True}
+_FEATURES_NOTE = "K is the number of moments. Raw features are neither standardised nor bounded."
+_BETAS = {"0": 0.0, "1": 1.0, "1/D": PerWidth(1), "1/D²": PerWidth(2)}
+_BETA_PAIRS = ("1 1", "1 1/D", "1 0", "0 1/D", "1/D 1/D", "1/D 1/D²", "1/D 0", "0 1/D²")
+_CHANGES: list[tuple[str | About, dict[str, Any]]] = [
+    *((About("lr", "rate {}"), {"lr": lr}) for lr in (0.01, 0.0001)),
+    *((f"batch {size}", {"batch_size": size}) for size in (32, 128)),
+    ("no clipping", {"clip": None}),
+]
+
+
+def _parameters_by_corruption(name: str, model: str, which: str) -> Table:
+    return Table(
+        name=name,
+        title=f"Which parameters to adapt, by corruption: the {which} ViT",
+        make=partial(need, "cfa_01", model=model),
+        headings=("Method", "Parameters"),
+        rows=[row(METHOD, "", method="source")]
+        + [
+            row(METHOD, label, method=method, modulate=modulate)
+            for method in _MODULATED
+            for modulate, label in PARAMETER_SETS.items()
+        ],
+        columns=by_corruption(),
+    )
+
+
+def _backbones_by_corruption(name: str, method: str, title: str) -> Table:
+    return Table(
+        name=name,
+        title=f"Backbones by corruption: {title}",
+        make=partial(need, "cfa_03", method),
+        headings=("Model",),
+        rows=[row(MODEL, model=model) for model in BACKBONES],
+        columns=by_corruption(),
+    )
+
+
+TABLES = (
+    Table(
+        name="cfa_01",
+        title="Which parameters to adapt",
+        make=partial(need, "cfa_01"),
+        headings=("Model", "Parameters"),
+        rows=[
+            row(MODEL, label, block=model, model=model, modulate=modulate)
+            for model in ("vit_b16", "vit_l16")
+            for modulate, label in PARAMETER_SETS.items()
+        ],
+        columns=[column(METHOD, method=method) for method in _MODULATED],
+        note="LN is the layer norms, CLS the class token, and Feature all but the classifier.",
+    ),
+    Table(
+        name="cfa_02",
+        title="Methods across six shifts",
+        make=partial(need, "cfa_02"),
+        headings=("Method", "Kind", "By class"),
+        rows=[
+            row(METHOD, kind, "yes" if method in ("cfa_c", "cfa") else "", method=method)
+            for method, kind in KINDS.items()
+        ],
+        columns=[column(TARGET, target=target, model=model) for target, model in SHIFTS.items()],
+    ),
+    Table(
+        name="cfa_03",
+        title="Backbones",
+        make=partial(need, "cfa_03"),
+        headings=("Model", "Method"),
+        rows=[
+            row(MODEL, METHOD, block=model, model=model, method=method)
+            for model in BACKBONES
+            for method in ("source", "cfa", "shot_im")
+        ],
+        columns=[column(TARGET, target=target) for target in ("imagenet_c", "imagenet_sketch")],
+    ),
+    Table(
+        name="cfa_04",
+        title="Error by severity",
+        make=partial(need, "cfa_04", model="beit_l16"),
+        headings=("Severity",),
+        rows=[row(str(level), severities=(level,)) for level in SEVERITIES]
+        + [row("Mean", block="mean", severities=SEVERITIES)],
+        columns=[column(METHOD, method=method) for method in _BY_SEVERITY],
+        best="row",
+    ),
+    Table(
+        name="cfa_05",
+        title="Ablation of CFA",
+        make=partial(need, "cfa_05"),
+        headings=("Method", "K"),
+        rows=[row(METHOD, "", method="source")] + [row(METHOD, k, **c) for k, c in _ABLATIONS],
+        columns=[column(f"{label} features", no_tanh=raw) for label, raw in _FEATURES.items()],
+        decimals=2,
+        note=_FEATURES_NOTE,
+    ),
+    Table(
+        name="cfa_06",
+        title="The weights of TFA(-)",
+        make=partial(need, "cfa_06", "tfa"),
+        headings=("β₁", "β₂"),
+        rows=[
+            row(first, second, mean_weight=_BETAS[first], covariance_weight=_BETAS[second])
+            for first, second in map(str.split, _BETA_PAIRS)
+        ],
+        columns=[column("Error")],
+        note="β₁ weighs the mean and β₂ the covariance. D is the width of the features.",
+    ),
+    Table(
+        name="cfa_07",
+        title="Extreme noise",
+        make=partial(noise, "cfa_07"),
+        headings=("Severity", "σ"),
+        rows=[row(str(level), About("sigma"), severity=level) for level in range(1, 9)],
+        columns=[
+            column(METHOD, method="source"),
+            column(About("method", "{}, no clipping"), method="tent", clip=None),
+            column(METHOD, method="tent"),
+            column(METHOD, method="cfa"),
+        ],
+        best="row",
+    ),
+    Table(
+        name="cfa_08",
+        title="Where the backbones come from",
+        make=partial(need, "cfa_08", "source", target=CLEAN),
+        headings=("Model", "Architecture", "Weights"),
+        rows=[row(MODEL, About("architecture"), About("weights"), model=m) for m in BACKBONES],
+        columns=[column("Clean error")],
+        best=None,
+    ),
+    Table(
+        name="cfa_09",
+        title="Input normalisation",
+        make=partial(need, "cfa_09", "source", target=CLEAN),
+        headings=("Model", "Mean", "Deviation"),
+        rows=[row(MODEL, About("mean"), About("std"), model=model) for model in BACKBONES],
+        note="The values apply to red, green and blue, for pixels from 0 to 1.",
+    ),
+    _parameters_by_corruption("cfa_10", "vit_b16", "main"),
+    _parameters_by_corruption("cfa_11", "vit_l16", "larger"),
+    Table(
+        name="cfa_12",
+        title="Methods by corruption",
+        make=partial(need, "cfa_02"),
+        headings=("Target", "Method"),
+        rows=[
+            row(TARGET, METHOD, block=target, target=target, model=SHIFTS[target], method=method)
+            for target in ("cifar10_c", "cifar100_c", "imagenet_c")
+            for method in _BY_SHIFT
+        ],
+        columns=by_corruption(),
+    ),
+    _backbones_by_corruption("cfa_13", "source", "Source"),
+    _backbones_by_corruption("cfa_14", "shot_im", "SHOT-IM"),
+    _backbones_by_corruption("cfa_15", "cfa", "CFA"),
+    Table(
+        name="cfa_16",
+        title="Error by severity and corruption",
+        make=partial(need, "cfa_04", model="beit_l16"),
+        headings=("Method", "Severity"),
+        rows=[
+            row(METHOD, str(level), block=method, method=method, severities=(level,))
+            for method in _BY_SEVERITY
+            for level in SEVERITIES
+        ],
+        columns=by_corruption(),
+        best=None,
+    ),
+    Table(
+        name="cfa_17",
+        title="Sensitivity to settings, by corruption",
+        make=partial(need, "cfa_17"),
+        headings=("Method", "Change"),
+        rows=[
+            row(METHOD, label, block=method, method=method, **change)
+            for method in ("tent", "cfa")
+            for label, change in _CHANGES
+        ]
+        + [row(METHOD, f"λ = {w:g}", block="cfa", method="cfa", class_weight=w) for w in (0.5, 2)],
+        columns=by_corruption(),
+        note="Each row changes one setting. The rate does not follow the batch size.",
+    ),
+    Table(
+        name="cfa_18",
+        title="Ablation of CFA, by corruption",
+        make=partial(need, "cfa_05"),
+        headings=("Method", "K", "Features"),
+        rows=[
+            row(METHOD, k, label, no_tanh=raw, **choices)
+            for k, choices in _ABLATIONS
+            for label, raw in _FEATURES.items()
+        ],
+        columns=by_corruption(),
+        note=_FEATURES_NOTE,
+    ),
+)

@@ -1,0 +1,5 @@
+"""The runs and images behind each figure."""
+
+from shiftlab.papers.declare import Figure
+
+FIGURES: tuple[Figure, ...] = ()
