@@ -44,7 +44,8 @@ def check_photo(path: Path | str, resize: int | None, crop: int) -> None:
 def _opened(path: Path | str) -> Iterator[Image.Image]:
     too_large = ShiftlabError(f"{path} has more than {MAX_PIXELS:,} pixels. Save a smaller copy.")
     try:
-        with Image.open(path, formats=_FORMATS) as file:
+        # Given a path, Pillow memory-maps a raw TIFF, and scrambles one that EXIF turns sideways.
+        with Path(path).open("rb") as stream, Image.open(stream, formats=_FORMATS) as file:
             if file.width * file.height > MAX_PIXELS:
                 raise too_large
             if file.mode in ("I", "F"):
