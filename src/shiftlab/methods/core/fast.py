@@ -1,11 +1,117 @@
-"""Faster layers with the same answers."""
+"""Faster layers with the same answers, and the same parameters under the same names."""
 
-from torch import nn
+from typing import Any
+
+import torch
+from timm.layers import Attention
+from timm.models.deit import VisionTransformerDistilled
+from timm.models.vision_transformer import Block, VisionTransformer
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+# Below this many weights, oneDNN's cost per call outweighs its faster float32 kernels.
+ONEDNN_WEIGHTS = 2**17
 
 
-def accelerate(model: nn.Module) -> None:
-    """Swap in the faster layers."""
+def accelerate(model: nn.Module, head: nn.Module, precision: str, device: torch.device) -> None:
+    """Swap the faster layers into `model`, which must be a private copy."""
+    for module in model.modules():
+        if type(module) in (nn.Linear, CachedLinear, Float32Linear):
+            module.__class__ = Float32Linear if module is head else CachedLinear
+        # On a CPU, the fused attention kernel is slower in bf16 than its three plain steps.
+        if hasattr(module, "fused_attn") and (device.type, precision) == ("cpu", "bf16"):
+            vars(module)["fused_attn"] = False
+    # Only if the ViT is the whole model: a module around it may read every token.
+    if tokens := _tokens_read(model):
+        last: Any = list(model.get_submodule("blocks").children())[-1]
+        last.__class__, last.tokens = ClassTokenBlock, tokens
 
 
-def keep_float32(head: nn.Module) -> None:
-    """Exempt the classifier from bf16."""
+class Float32Linear(nn.Linear):
+    """The classifier. It costs little, and logits rounded to bf16 would often tie."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, enabled=False):
+            return super().forward(x.float())
+
+
+class CachedLinear(nn.Linear):
+    """While frozen, it casts its weights to bf16 once, or sends float32 products to oneDNN."""
+
+    _cast: tuple[tuple[int, ...], Tensor, Tensor | None] | None = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight, bias = self.weight, self.bias
+        if not _frozen(weight) or not (bias is None or _frozen(bias)):
+            return F.linear(x, weight, bias)
+        if torch.is_autocast_enabled(x.device.type):
+            state = (weight.data_ptr(), weight._version, 0 if bias is None else bias._version)
+            if self._cast is None or self._cast[0] != state:
+                self._cast = state, weight.bfloat16(), None if bias is None else bias.bfloat16()
+            return F.linear(x, *self._cast[1:])
+        if x.is_cpu and weight.numel() >= ONEDNN_WEIGHTS and torch.backends.mkldnn.is_available():
+            return _OneDNNLinear.apply(x, weight, bias)
+        return F.linear(x, weight, bias)
+
+
+class _OneDNNLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(weight)
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return _OneDNNLinear.apply(gradient, ctx.saved_tensors[0].T, None), None, None
+
+
+class ClassTokenBlock(Block):
+    """A ViT's last block, which computes only the first `tokens`: the classifier reads no other."""
+
+    tokens: int
+
+    def forward(self, x: Tensor, attn_mask: Tensor | None = None, **options: Any) -> Tensor:
+        if attn_mask is not None or any(options.values()):
+            return super().forward(x, attn_mask, **options)
+        x = x[:, : self.tokens] + self.ls1(self._attend(self.norm1(x)))
+        return x + self.ls2(self.mlp(self.norm2(x)))
+
+    def _attend(self, x: Tensor) -> Tensor:
+        """With so few queries, it is cheaper to project them than the keys and values.
+
+        q·(W_k x) = (W_kᵀ q)·x, and Σ a (W_v x) = W_v (Σ a x). The keys' bias adds the same to
+        every score, so the softmax cancels it.
+        """
+        attention = self.attn
+        heads, width = attention.num_heads, attention.head_dim
+        w_q, w_k, w_v = attention.qkv.weight.view(3, heads, width, -1)
+        q = torch.einsum("btd,hed->bthe", x[:, : self.tokens], w_q)
+        if (bias := attention.qkv.bias) is not None:
+            q = q + bias.view(3, heads, width)[0]
+        q = torch.einsum("bthe,hed->bthd", q * attention.scale, w_k).flatten(1, 2)
+        pooled = ((q @ x.mT).softmax(-1) @ x).unflatten(1, (self.tokens, heads))
+        values = torch.einsum("bthd,hed->bthe", pooled, w_v)
+        if bias is not None:
+            values = values + bias.view(3, heads, width)[2]
+        return attention.proj(attention.norm(values.flatten(2)))
+
+
+def _frozen(value: Tensor) -> bool:
+    # A plain tensor here was put in by torch.func, which the fast paths do not serve.
+    return type(value) is nn.Parameter and not value.requires_grad
+
+
+def _tokens_read(model: Any) -> int:
+    """How many leading tokens the head reads, if `model` is a plain timm ViT or DeiT; else 0."""
+    tokens = {VisionTransformer: 1, VisionTransformerDistilled: 2}.get(type(model), 0)
+    if not tokens or model.global_pool != "token" or model.attn_pool is not None:
+        return 0
+    last = model.blocks[-1]
+    plain = (
+        type(last) is Block
+        and type(last.attn) is Attention
+        and isinstance(last.attn.q_norm, nn.Identity)
+        and type(last.attn.qkv) in (nn.Linear, CachedLinear)
+        and getattr(last.attn, "gate", None) is None
+    )
+    return tokens if plain else 0

@@ -43,7 +43,6 @@ class Network:
         self.probed = False
         self._convolves = any(isinstance(m, nn.Conv2d) for m in self.model.modules())
         self._layout = torch.contiguous_format
-        fast.accelerate(self.model)
 
     def set_modes(self, batch_stats: bool) -> None:
         """Dropout off. BatchNorm uses its stored statistics, or else the batch's alone."""
@@ -117,7 +116,7 @@ class Network:
         guess = self.head
         if called and not (hasattr(self.model, "get_classifier") and guess in called):
             self.head = called[-1] if isinstance(guess, nn.Linear) else guess
-        fast.keep_float32(self.head)
+        fast.accelerate(self.model, self.head, self.precision, self.device)
         self.probed = True
         return self.head is not guess
 
