@@ -7,21 +7,19 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from shiftlab.errors import ShiftlabError
+from shiftlab.methods.core.parameters import first_convolution
 
 Reduction = Literal["max_abs", "mean", "per_filter"]
 
 
-def first_convolution(model: nn.Module) -> nn.Conv2d:
-    """The first 2-D convolution that a CNN declares."""
-    convolutions = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d)]
-    cure = "This method adapts the first convolution of a CNN: use one, or a method such as 'tent'."
-    if not convolutions:
-        raise ShiftlabError(f"{type(model).__name__} has no 2-D convolution. {cure}")
-    first = convolutions[0]
-    if len(convolutions) == 1 and first.kernel_size == first.stride != (1, 1):
+def stem(model: nn.Module) -> nn.Conv2d:
+    """A CNN's first convolution. A patch embedding with no convolution after it is none."""
+    first = first_convolution(model)
+    alone = sum(isinstance(layer, nn.Conv2d) for layer in model.modules()) == 1
+    if alone and first.kernel_size == first.stride != (1, 1):
         raise ShiftlabError(
-            f"The only convolution of {type(model).__name__} cuts the image into patches, "
-            f"as in a transformer or a mixer. {cure}"
+            f"The only convolution of {type(model).__name__} cuts the image into patches, as in a "
+            "transformer. This method needs a CNN: use one, or a method such as 'tent'."
         )
     return first
 

@@ -1,0 +1,123 @@
+"""Weight ensembling, diversity weighting and prior correction: Marsden et al., WACV 2024."""
+
+from contextlib import suppress
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn import functional as F
+
+from shiftlab.errors import ShiftlabError
+from shiftlab.methods.core.augment import Normalisation, jittered
+from shiftlab.methods.core.batchnorm import batch_norms
+from shiftlab.methods.core.maths import entropy
+from shiftlab.methods.core.method import Batch
+from shiftlab.methods.core.network import TooFewImages
+from shiftlab.methods.core.selective import SelectiveMethod
+
+
+def rescaled(values: Tensor) -> Tensor:
+    """From 0 at the smallest to 1 at the largest; all ones if they are equal."""
+    low, high = values.aminmax()
+    return torch.where(high > low, (values - low) / (high - low), 1.0)
+
+
+def soft_likelihood_ratio(logits: Tensor) -> Tensor:
+    r = logits.softmax(1).clamp(max=0.99)
+    return -(r * torch.log(r / (1 - r) + 1e-5)).sum(1)
+
+
+def symmetric_cross_entropy(logits: Tensor, others: Tensor) -> Tensor:
+    log_p, log_q = logits.log_softmax(1), others.log_softmax(1)
+    return -(log_p.exp() * log_q + log_q.exp() * log_p).sum(1) / 2
+
+
+def smoothed_prior(logits: Tensor) -> Tensor:
+    """π: the batch's mean prediction, nearer to uniform the smaller the batch is."""
+    p = logits.softmax(1).mean(0)
+    gamma = 1 / min(logits.shape) / p.max()
+    return (p + gamma) / (1 + gamma * len(p))
+
+
+class ROID(SelectiveMethod):
+    r"""ROID learns from certain, diverse predictions, and keeps drifting back to the source.
+
+    $$L = \frac{1}{B} \sum_{d_i \ge \bar d} e^{d_i c_i / T} (\ell_i + s_i), \qquad
+      \theta \leftarrow (1 - \alpha)\, \theta + \alpha\, \theta_0$$
+
+    Diversity $d$ is $1 - \cos(p, m)$, with $m$ a running mean of predictions, and certainty $c$
+    is $-H$; both are rescaled to $[0, 1]$ within the batch. $\ell$ is the soft likelihood ratio,
+    $s$ the symmetric cross-entropy with an augmented view, and $\alpha$ is `source_weight`.
+    The scored logits are multiplied by a smoothed estimate of the batch's class prior.
+    """
+
+    class Settings(SelectiveMethod.Settings):
+        temperature: Annotated[float, Field(ge=0.02)] = 1 / 3
+        source_weight: Annotated[float, Field(ge=0, le=1)] = 0.01
+        consistency: bool = True
+        prior_correction: bool = True
+        flip: bool = True
+        window: Annotated[int, Field(ge=2)] | None = None
+
+    title = "ROID"
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        nesterov = self.settings.optimizer == "sgd" and self.settings.momentum > 0
+        return [{**group, "nesterov": nesterov} for group in super().parameter_groups()]
+
+    def start(self) -> None:
+        self.m = self.constant([1 / self.classes] * self.classes)
+        self.batch_size = 0  # the largest so far, so that a short last batch counts for less
+        self.recent: Tensor | None = None  # the window
+        self.waiting = 0  # its images that no update has seen
+        self.needs_context = self.settings.batch_stats and bool(batch_norms(self.model))
+
+    def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
+        if (window := self.settings.window) is None:
+            return self.learn(images)
+        self.waiting += len(images)
+        joined = torch.cat([images] if self.recent is None else [self.recent, images])
+        self.recent = joined[-max(window, self.waiting) :]
+        if self.waiting >= window:
+            self.waiting = 0
+            return self.learn(self.recent)[-len(images) :]
+        with torch.no_grad():
+            context = self.recent if self.needs_context else images
+            return self.predict(context).logits[-len(images) :]
+
+    def learn(self, images: Tensor) -> Tensor:
+        """One update on `images`, and their logits from before it."""
+        self.batch_size = max(self.batch_size, len(images))
+        if self.batch_size == 1:
+            raise ShiftlabError(
+                "ROID compares the images of a batch, so it cannot learn from one at a time. "
+                "Use larger batches, or set window to a number of images, such as 64."
+            )
+        logits = super().step(images, None).detach()
+        with torch.no_grad():
+            for name, value in self.trained.items():
+                value.lerp_(self.source[name], self.settings.source_weight)
+        return logits * smoothed_prior(logits) if self.settings.prior_correction else logits
+
+    def loss(self, batch: Batch) -> Tensor:
+        keep, weight = self.weigh(batch.logits.detach())
+        logits = batch.logits[keep]
+        losses = soft_likelihood_ratio(logits)
+        if self.settings.consistency and len(logits):
+            scale = Normalisation.of(self.model, batch.images)
+            pixels = scale.pixels(batch.images[keep])
+            views = jittered(pixels, flip=self.settings.flip, generator=self.generator)
+            with suppress(TooFewImages):  # BatchNorm cannot run a lone image: it gets no view
+                others = self.predict(scale.inputs(views)).logits
+                losses = losses + symmetric_cross_entropy(logits, others)
+        return (weight * losses).sum() / self.batch_size
+
+    def weigh(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """Which images to keep, and their weights. Also moves m."""
+        p = logits.softmax(1)
+        diversity = rescaled(1 - F.cosine_similarity(p, self.m[None]))
+        certainty = rescaled(-entropy(logits))
+        keep = self.passed("diversity", diversity >= diversity.mean())
+        self.m = 0.9 * self.m + 0.1 * p.mean(0)
+        return keep, torch.exp(diversity * certainty / self.settings.temperature)[keep]
