@@ -1,6 +1,6 @@
 """What every data set looks like once opened."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,3 +23,17 @@ class ImageSet:
 
     def take(self, chosen: Indices) -> "ImageSet":
         return ImageSet(self.labels[chosen], self.classes, lambda rows: self.read(chosen[rows]))
+
+
+def concatenate(parts: Sequence[ImageSet]) -> ImageSet:
+    """Sets of the same classes and image size, laid end to end."""
+    if len(parts) == 1:
+        return parts[0]
+    starts = np.cumsum([0, *map(len, parts)])
+
+    def read(rows: Indices) -> Pixels:
+        owners = np.searchsorted(starts, rows, side="right") - 1
+        pieces = [parts[k].read(rows[owners == k] - starts[k]) for k in np.unique(owners)]
+        return np.concatenate(pieces)[np.argsort(np.argsort(owners, kind="stable"))]
+
+    return ImageSet(np.concatenate([part.labels for part in parts]), parts[0].classes, read)

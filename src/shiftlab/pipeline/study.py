@@ -67,7 +67,9 @@ class Study:
             thin = self.scale.grid.thin
             own = self.params.comparisons.get(rest) if group == "own" else None
             values: dict[str, Any] = {}
-            for layer in filter(None, [self.scale.grid, thin.get(group), thin.get(experiment), own]):
+            for layer in filter(
+                None, [self.scale.grid, thin.get(group), thin.get(experiment), own]
+            ):
                 values |= layer.model_dump(include=set(Thinning.model_fields), exclude_unset=True)
             self._grids[experiment] = Thinning(**values)
         return self._grids[experiment]

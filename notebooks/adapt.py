@@ -1,0 +1,54 @@
+# %% [markdown]
+# # Adaptation
+#
+# A *run* starts from the source weights and passes once over one target stream, predicting each
+# batch and adapting as it goes. Its error over the $N$ images is
+#
+# $$\text{error} = \frac{100}{N} \sum_{i=1}^{N} [\hat{y}_i \ne y_i]$$
+#
+# Labels serve this score alone, unless the method is the oracle. This page covers one method's
+# runs, for all the selected tables.
+
+# %% tags=["parameters"]
+scale = "quick"
+method = "cfa"
+
+# %%
+from IPython.display import Markdown
+
+from shiftlab.pipeline.stages import adapt
+from shiftlab.pipeline.study import Study
+from shiftlab.report import pages, style
+from shiftlab.report.results import Results
+
+style.use()
+study = Study.load(scale=scale)
+Markdown(pages.description(study, method))
+
+# %% [markdown]
+# ## Runs
+#
+# A run that the store already holds, for the same code, weights, data and settings, is not
+# computed again. The rates below include the scale's `rate_factor`.
+
+# %%
+adapt.run(study, method)
+results = Results.load(study, method)
+pages.settings(results)
+
+# %% [markdown]
+# ## Error along the stream
+#
+# A line that falls shows a model recovering from the shift; one that rises, a model making itself
+# worse. The first few batches are noisy.
+
+# %%
+pages.curves(results)
+
+# %% [markdown]
+# ## Result
+#
+# The `figures` stage sorts these runs into the papers' tables.
+
+# %%
+pages.summary(results)

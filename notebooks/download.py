@@ -1,0 +1,40 @@
+# %% [markdown]
+# # Data and checkpoints
+#
+# This stage finds or fetches everything that the selected tables need. Missing data, missing
+# weights and lack of disk space are reported together, before any long work.
+#
+# DVC does not track the images. It tracks a *manifest* for each set: checksums of its files, or
+# the recipe of a generated one. Later stages check the data against it. A generated image is
+#
+# $$x' = \operatorname{corrupt}(x;\ \text{corruption},\ \text{severity},\ \text{its own seed})$$
+#
+# so it is the same whichever run asks for it, in whatever batch.
+
+# %% tags=["parameters"]
+scale = "quick"
+
+# %%
+from shiftlab.pipeline.stages import download
+from shiftlab.pipeline.study import Study
+from shiftlab.report import pages, style
+
+style.use()
+study = Study.load(scale=scale)
+datasets = download.run(study)
+
+# %% [markdown]
+# ## What the images look like
+#
+# Test images of each set. In a corrupted set, the corruption changes along the row.
+
+# %%
+pages.samples(study)
+
+# %% [markdown]
+# ## Result
+#
+# Only a set marked `official` can reproduce a published number.
+
+# %%
+datasets

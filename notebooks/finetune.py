@@ -1,0 +1,37 @@
+# %% [markdown]
+# # Source models
+#
+# A model with a recipe is trained on the labelled training split $\mathcal{S}$ of its source:
+#
+# $$\min_\theta\ \frac{1}{|\mathcal{S}|} \sum_{(x, y) \in \mathcal{S}} -\ln p_\theta(y \mid x)$$
+#
+# TTT's models add the loss of telling how an image was turned, and AugMix adds a consistency term.
+# A model without a recipe is used as published. Each becomes one weights file, which also records
+# the normalisation that its inputs need. No target image is seen here.
+
+# %% tags=["parameters"]
+scale = "quick"
+
+# %%
+from shiftlab.pipeline.stages import finetune
+from shiftlab.pipeline.study import Study
+from shiftlab.report import pages, style
+
+style.use()
+study = Study.load(scale=scale)
+cards = finetune.run(study)
+
+# %% [markdown]
+# ## Training
+
+# %%
+pages.training(cards)
+
+# %% [markdown]
+# ## Result
+#
+# The clean error is measured on the source's own test split. Where a paper gives one, it stands
+# beside ours.
+
+# %%
+pages.models(study, cards)

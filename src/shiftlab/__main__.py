@@ -1,0 +1,3 @@
+from shiftlab.pipeline.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""What each stage does. Its notebook calls `run`, and shows what came of it."""

@@ -1,0 +1,161 @@
+"""The plots and tables on the pages of the stages before `figures`."""
+
+import inspect
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import pyplot as plt
+
+from shiftlab.methods.core.stats import SourceStats
+from shiftlab.models.card import warning
+from shiftlab.pipeline.study import Study
+from shiftlab.report import style
+from shiftlab.report.figures.canvas import show
+from shiftlab.report.results import Results
+from shiftlab.runs import table
+
+SAMPLES = 10
+CURVES = 4
+
+
+def samples(study: Study) -> None:
+    """A row of test images from each data set, at severity 5 if it comes corrupted."""
+    names = study.datasets_of(study.items)
+    _, grid = plt.subplots(
+        len(names), SAMPLES, figsize=(style.PAGE, 0.56 * len(names)), squeeze=False
+    )
+    for name, row in zip(names, grid, strict=True):
+        spec = study.data.spec(name)
+        for column, axes in enumerate(row):
+            if spec.corrupted:
+                corruption = spec.corruptions[column * len(spec.corruptions) // SAMPLES]
+                severity = min(spec.severities, key=lambda level: abs(level - 5))
+                images = study.data.open(name, "test", corruption, severity)
+            elif not column:
+                images = study.data.open(name)
+            show(axes, images.read(np.array([column * len(images) // SAMPLES]))[0])
+        row[0].set_ylabel(name, rotation=0, ha="right", va="center")
+    plt.show()
+
+
+def training(cards: Mapping[str, Mapping[str, Any]]) -> None:
+    """Each trained model's loss, beside every model's clean error."""
+    _, (losses, errors) = plt.subplots(1, 2, figsize=(style.PAGE, 1.6 + 0.1 * len(cards)))
+    for card in cards.values():
+        if history := card.get("history"):
+            steps, loss = ([point[key] for point in history] for key in ("step", "loss"))
+            losses.plot(steps, loss, color=style.BLUE, alpha=0.5)
+    losses.set(xlabel="Step", ylabel="Training loss", title="One line for each trained model")
+    errors.barh(list(cards), [card["clean_error"] for card in cards.values()])
+    errors.set(xlabel="Clean test error (%)", ylim=(len(cards) - 0.4, -0.6))
+    plt.show()
+
+
+def models(study: Study, cards: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
+    rows = {
+        name: {
+            "model": card["label"],
+            "source data": study.models.spec(name).source,
+            "clean error (%)": round(card["clean_error"], 1),
+            "published (%)": card.get("published_error") or "",
+            "warning": warning(card) or "",
+        }
+        for name, card in cards.items()
+    }
+    frame = pd.DataFrame.from_dict(rows, orient="index")
+    return frame.loc[:, (frame != "").any()]
+
+
+def moments(study: Study, names: list[str]) -> pd.DataFrame:
+    """Plots the statistics of the first model, and tables the sizes of all."""
+    rows = {}
+    for name in names:
+        stats = SourceStats.load(study.layout.stats(name))
+        if not rows:
+            _plot_moments(name, stats)
+        rows[name] = {
+            "source images": stats.images,
+            "feature width D": stats.moments.shape[1],
+            "classes seen": int((stats.counts > 0).sum()),
+            "checkpoint": stats.digest[:12],
+        }
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def _plot_moments(name: str, stats: SourceStats) -> None:
+    figure, (lines, classes) = plt.subplots(1, 2)
+    order = stats.moments[0].argsort()
+    for k, moment in enumerate(stats.moments[:3], 1):
+        lines.plot(moment[order], label=f"$M_{k}$")
+    across = "Feature, in order of its mean"
+    lines.set(xlabel=across, ylabel="Moment of h", title=f"Moments of {name}")
+    lines.legend(ncols=3)
+    shown = classes.imshow(stats.class_means[:, order], cmap="PuOr", vmin=-1, vmax=1, aspect="auto")
+    classes.set(xlabel=across, ylabel="Class", title=r"Class means $\mu_c$")
+    classes.grid(False)
+    figure.colorbar(shown)
+    plt.show()
+
+
+def description(study: Study, method: str) -> str:
+    """The method's own account of itself, as Markdown."""
+    found = study.method(method)
+    return f"## {found.title}\n\n{inspect.cleandoc(vars(found).get('__doc__') or '')}"
+
+
+def settings(results: Results) -> pd.DataFrame:
+    """Each setting's commonest value among the runs, and the others that some table asks for."""
+    given = [json.loads(text) for text in results.frame.settings]
+    rows = {}
+    for name in given[0] if given else ():
+        counts = pd.Series([json.dumps(each[name]).replace('"', "") for each in given])
+        usual, *others = counts.value_counts().index
+        rows[name] = {"most runs": usual, "other runs": ", ".join(others)}
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def curves(results: Results) -> None:
+    """The running error of the model, target and settings that have the most runs."""
+    frame = results.frame[results.frame.order == "shuffled"]
+    frame = results.frame if frame.empty else frame
+    if frame.empty:
+        print("No selected table needs this method.")
+        return
+    keys = ["model", "data", "severity", "images", "batch_size", "settings"]
+    chosen = max((runs for _, runs in frame.groupby(keys)), key=len)
+    first = chosen.iloc[0]
+    path = results.study.layout.results(first.method)
+    chosen = chosen.join(table.read(path, ["id", "curve"], list(chosen.index)).set_index("id"))
+    groups = list(chosen.groupby("corruption", sort=False))
+    _, axes = plt.subplots()
+    for corruption, runs in groups[:: -(-len(groups) // CURVES)]:
+        seen = np.minimum(
+            first.batch_size * np.arange(1, len(runs.curve.iloc[0]) + 1), first.images
+        )
+        wrong = np.cumsum(np.stack(runs.curve).mean(0) * np.diff(seen, prepend=0))
+        axes.plot(seen, wrong / seen, label=str(corruption or first.data).replace("_", " "))
+    title = f"{first.model} on {first.data}, mean over seeds"
+    axes.set(xlabel="Images seen", ylabel="Error so far (%)", title=title)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    plt.show()
+
+
+def summary(results: Results) -> pd.DataFrame:
+    """All the method's runs, whatever their settings, by model and target."""
+    frame = results.frame.assign(flagged=results.frame.status != "ok")
+    return (
+        frame.groupby(["model", "data"])
+        .agg(
+            **{
+                "runs": ("error", "size"),
+                "lowest error (%)": ("error", "min"),
+                "median (%)": ("error", "median"),
+                "highest (%)": ("error", "max"),
+                "collapsed or diverged": ("flagged", "sum"),
+            }
+        )
+        .round(1)
+    )

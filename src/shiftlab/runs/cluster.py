@@ -1,0 +1,48 @@
+"""Tasks on a Ray cluster whose nodes all see the study, the store and the data."""
+
+from collections.abc import Callable, Iterator, Sequence
+from importlib.util import find_spec
+
+import torch
+
+from shiftlab.errors import ShiftlabError
+from shiftlab.runs.workers import KEEPS_DYING, RETRIES, Task, Workers, prepare
+
+
+def run_on_cluster(tasks: Sequence[Task], workers: Workers) -> Iterator[Task]:
+    if find_spec("ray") is None:
+        raise ShiftlabError(
+            "compute.ray: Ray is not installed. Run `pip install ray`, or set null."
+        )
+    import ray
+
+    try:
+        ray.init(address=workers.ray, logging_level="ERROR")
+    except ConnectionError as error:
+        raise ShiftlabError(
+            f"compute.ray: no cluster answers at '{workers.ray}'. "
+            "Start one with `ray start --head`, or set it to null."
+        ) from error
+    try:
+        gpus = int(workers.device == "cuda")
+        if ray.cluster_resources().get("GPU", 0) < gpus:
+            raise ShiftlabError("compute.device: the Ray cluster has no GPU. Set it to cpu.")
+        # Left alone, Ray starts a new process for every GPU task and reloads the model in it.
+        remote = ray.remote(
+            num_cpus=workers.threads, num_gpus=gpus, max_retries=RETRIES, max_calls=0
+        )(_perform)
+        waiting = {remote.remote(task, workers): task for task in tasks}
+        while waiting:
+            (done,), _ = ray.wait(list(waiting))
+            ray.get(done)
+            yield waiting.pop(done)
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause from error
+    except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError) as error:
+        raise ShiftlabError(KEEPS_DYING) from error
+    finally:
+        ray.shutdown()
+
+
+def _perform(task: Callable[[torch.device], None], workers: Workers) -> None:
+    task(prepare(workers.device, 0, workers.threads))  # Ray shows a task only its own GPU

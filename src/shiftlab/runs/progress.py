@@ -1,0 +1,15 @@
+"""Progress bars slow enough to relay from a notebook to the terminal."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tqdm import tqdm
+
+
+def progress(
+    steps: Iterable[Any] | None, label: str, *, quiet_for: float = 0, **options: Any
+) -> "tqdm[Any]":
+    """A bar that appears once the work has lasted `quiet_for` seconds."""
+    return tqdm(
+        steps, label, mininterval=2, delay=quiet_for, leave=not quiet_for, ncols=90, **options
+    )
