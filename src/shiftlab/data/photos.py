@@ -32,12 +32,14 @@ def read_photo(path: Path | str, resize: int | None, crop: int) -> NDArray[np.ui
     return np.array(image.crop((left, top, left + crop, top + crop)))
 
 
-def check_photo(path: Path | str, resize: int | None, crop: int) -> None:
-    """Raise what `read_photo` would, sooner: a JPEG is decoded at an eighth of its size."""
+def check_photo(path: Path | str, resize: int | None, crop: int) -> tuple[int, int]:
+    """The stored width and height, or `read_photo`'s error. Quick: JPEGs are decoded small."""
     with _opened(path) as file:
-        _resized(file.size, path, resize, crop)
+        size = file.size
+        _resized(size, path, resize, crop)
         file.draft(None, (1, 1))
         file.load()
+    return size
 
 
 @contextmanager
