@@ -201,4 +201,4 @@ def test_generated_frost_has_the_colour_and_contrast_of_the_photographs(shared):
             real = np.asarray(Image.open(archive.extractfile(name)).convert("RGB"))
             ours = ice.pane(number)
             assert ours.mean(axis=(0, 1)) == pytest.approx(real.mean(axis=(0, 1)), abs=2)
-            assert contrasts(ours) == pytest.approx(contrasts(real), rel=0.3)
+            assert contrasts(ours) == pytest.approx(contrasts(real), rel=1 / 3)

@@ -1,7 +1,7 @@
 """Generated panes of frost, standing in for the benchmark's five photographs.
 
 A pane is feathery crystals, lit from one side, over grain and slow changes of thickness. Its mean
-colour and its contrast at each scale are set to those measured on one of the photographs.
+colour, and roughly its contrast at each scale, are those measured on one of the photographs.
 """
 
 from functools import cache
@@ -27,11 +27,11 @@ class Look(NamedTuple):
 
 
 LOOKS = (
-    Look((78, 149, 166), feathers=1500, length=30, crystals=8, grain=5, clouds=15),
-    Look((201, 205, 214), feathers=700, length=70, crystals=13, grain=6, clouds=13),
-    Look((201, 205, 214), feathers=700, length=70, crystals=13, grain=6, clouds=13),
-    Look((138, 153, 165), feathers=3000, length=16, crystals=19, grain=9, clouds=17),
-    Look((112, 123, 135), feathers=900, length=40, crystals=25, grain=11, clouds=25),
+    Look((78, 149, 166), feathers=3750, length=30, crystals=9, grain=3, clouds=15),
+    Look((201, 205, 214), feathers=1750, length=70, crystals=15, grain=3.5, clouds=13),
+    Look((201, 205, 214), feathers=1750, length=70, crystals=15, grain=3.5, clouds=13),
+    Look((138, 153, 165), feathers=7500, length=16, crystals=22, grain=5.5, clouds=17),
+    Look((112, 123, 135), feathers=2250, length=40, crystals=29, grain=6.5, clouds=25),
 )
 
 
