@@ -5,6 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.grad import conv2d_weight
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.parameters import first_convolution
@@ -50,7 +51,7 @@ def hebbian_update(
         if anti_hebbian:
             winner = u.argmax(dim=1, keepdim=True)
             signed = (-y).scatter_(1, winner, y.gather(1, winner))
-        yx = nn.grad.conv2d_weight(x, w.shape, signed, stride=layer.stride, dilation=layer.dilation)
+        yx = conv2d_weight(x, w.shape, signed, stride=layer.stride, dilation=layer.dilation)
         change = radius * yx - (yx * w).sum(dim=(1, 2, 3), keepdim=True) * w
 
     if reduction == "max_abs":
