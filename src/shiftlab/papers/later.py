@@ -19,6 +19,8 @@ STREAMS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 _BATCH = 64
 _SGD = ("tent", "pl", "shot_im", "tfa", "cfa", "eata", "sar", "deyo")
+# Their authors' code has a rate of 0.001 for a ViT, and 0.00025, the default, for a ResNet.
+_FASTER_ON_VIT = ("eata", "sar", "deyo")
 
 
 def need(method: str, model: str = "later_vit", stream: str = "reset", **settings: Any) -> Need:
@@ -27,8 +29,9 @@ def need(method: str, model: str = "later_vit", stream: str = "reset", **setting
     share = arrival.get("batch_size", _BATCH) / _BATCH
     if share < 1 and method == "roid":  # it steps once for each window, so its rate stays
         settings = {"window": _BATCH} | settings
-    elif share < 1 and method in _SGD:
-        settings = {"lr": Times(share)} | settings
+    factor = share * (4 if model == "later_vit" and method in _FASTER_ON_VIT else 1)
+    if factor != 1 and method in _SGD:
+        settings = {"lr": Times(factor)} | settings
     experiment = "later_small" if share < 1 else "later_streams"
     return Need(experiment, model, "later_data", method, settings, **arrival)
 
@@ -51,6 +54,8 @@ def _errors(name: str, model: str, family: str) -> Table:
         note=(
             "Continual, mixed and Dirichlet streams join the corruptions and never reset. With "
             "batches of B < 64, SGD rates are scaled by B/64, and ROID steps once every 64 images."
+            + " EATA, SAR and DeYO use 4 times their default rate, as their authors do for a ViT."
+            * (model == "later_vit")
         ),
     )
 

@@ -56,7 +56,7 @@ class Table(Item):
     rows: Sequence[Row]
     columns: Sequence[Column] = ()
     make: Callable[..., Need] | None = None  # None for a table that describes no run
-    best: Literal["column", "row", "block"] | None = "column"  # where the lowest is marked
+    best: Literal["column", "row"] | None = "column"  # where the lowest is marked
     decimals: int = 1
     note: str = ""  # ends the caption
 

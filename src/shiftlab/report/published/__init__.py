@@ -1,0 +1,136 @@
+"""The published numbers, each tied to the runs that would reproduce it. README.md credits them."""
+
+import csv
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from shiftlab.papers import cfa, later, nhl
+from shiftlab.papers.declare import CLEAN, Need, PerWidth
+from shiftlab.pipeline.params import Params
+from shiftlab.pipeline.study import Study
+
+SOURCES = {
+    "cfa": "Kojima et al. (2022)",
+    "nhl": "Tang et al. (2023)",
+    "later": "the READMEs of github.com/mr-eggplant/FOA and github.com/mr-eggplant/SPA",
+}
+LATER_VIT = {
+    "label": "ViT-B/16 AugReg2",
+    "architecture": "vit_base_patch16_224",
+    "weights": "vit_base_patch16_224.augreg2_in21k_ft_in1k",
+    **{"source": "imagenet", "size": 224, "mean": 0.5, "std": 0.5},
+}
+_VARIANTS = {
+    "k": "moments",
+    "bs": "batch_size",
+    "lambda": "class_weight",
+    "beta1": "mean_weight",
+    "beta2": "covariance_weight",
+}
+_VALUES = {"": True, "off": None, "1/d": PerWidth(1), "1/d2": PerWidth(2)}
+
+
+@dataclass(frozen=True)
+class Published:
+    """One printed cell."""
+
+    table: str
+    need: Need
+    mean: float
+    std: float | None = None
+    unmatched: tuple[str, ...] = ()  # the fields in which no run of ours can match it
+
+
+@cache
+def reference() -> Study:
+    """The published experiments, whatever a user's params.yaml says."""
+    roles = {"later_vit": "vit_base_augreg2", "later_data": "imagenet_c"}
+    scale = {"tables": list(SOURCES), "roles": roles, "grid": {}}
+    values: dict[str, Any] = {"methods": {}, "own_methods": {}, "datasets": {}, "comparisons": {}}
+    values |= {"models": {"vit_base_augreg2": LATER_VIT}, "scales": {"paper": scale}}
+    return Study(Params.parse(values | {"scale": "paper"}), Path())
+
+
+@cache
+def cells() -> tuple[Published, ...]:
+    return (*_cfa(), *_nhl(), *_nhl_times(), *_later())
+
+
+def lookup(table: str, need: Need) -> Published | None:
+    """The number that the paper prints in `table` for these runs."""
+    index = _index(table)
+    return index.get(_key(need)) if index else None
+
+
+@cache
+def _index(table: str) -> dict[tuple[Any, ...], Published]:
+    return {_key(cell.need): cell for cell in cells() if cell.table == table}
+
+
+def _key(need: Need) -> tuple[Any, ...]:
+    stream = (need.target, need.corruptions, need.severities, need.order, need.batch_size)
+    return (need.model, *stream, need.method, repr(reference().settings(need)))
+
+
+def _rows(name: str) -> list[dict[str, str]]:
+    return list(csv.DictReader((files(__name__) / name).read_text("utf-8").splitlines()))
+
+
+def _choices(row: dict[str, str]) -> dict[str, Any]:
+    """A row's corruption, severity and departures from the default settings."""
+    choices: dict[str, Any] = {}
+    if row["corruption"] not in ("", "mean"):
+        choices["corruptions"] = (row["corruption"],)
+    if severity := row["severity"]:
+        choices["severities"] = cfa.SEVERITIES if severity == "mean" else (int(severity),)
+    if row["modulate"] not in ("", "ln", "bn"):
+        choices["modulate"] = row["modulate"]
+    for departure in filter(None, row["variant"].split(";")):
+        name, _, text = departure.partition("=")
+        value = _VALUES[text] if text in _VALUES else int(text) if text.isdigit() else float(text)
+        choices[_VARIANTS.get(name, name)] = value
+    return choices
+
+
+def _cfa() -> Iterator[Published]:
+    for row in _rows("cfa.csv"):
+        table, choices = f"cfa_{int(row['table']):02}", _choices(row)
+        source, target = row["source_data"], row["target"]
+        model = row["model"] if source == "imagenet" else f"{row['model']}_{source}"
+        if row["severity"] in ("6", "7", "8"):
+            target = "imagenet_noise"
+        need = cfa.need(
+            table, row["method"], model, CLEAN if target == "clean" else target, **choices
+        )
+        std = float(row["error_std"]) if row["error_std"] else None
+        yield Published(table, need, float(row["error_mean"]), std)
+
+
+def _nhl() -> Iterator[Published]:
+    for row in _rows("nhl.csv"):
+        table, choices = f"nhl_{row['table'].lower()}", _choices(row)
+        if "tau" in choices:  # 1/15 is stored as 0.0667
+            choices["tau"] = float(Fraction(choices["tau"]).limit_denominator(20))
+        twins = {"cifar100": "wrn40_2_cifar100", "svhn": "resnet26_svhn"}
+        model = twins.get(row["source_data"], row["model"])
+        target = row["target"].replace("imagenet_c", "imagenet_c_5000")
+        need = nhl.need(table, row["method"], model, target, **choices)
+        unmatched = () if row["model"] else ("checkpoint (the published one is unknown)",)
+        yield Published(table, need, float(row["error_mean"]), unmatched=unmatched)
+
+
+def _nhl_times() -> Iterator[Published]:
+    unmatched = ("setup (timed on one A100, with a model and severity that are not given)",)
+    for row in _rows("nhl_time.csv"):
+        need = nhl.need("nhl_s2", row["method"], corruptions=(row["corruption"],))
+        yield Published("nhl_s2", need, float(row["seconds"]), unmatched=unmatched)
+
+
+def _later() -> Iterator[Published]:
+    for row in _rows("later.csv"):
+        yield Published("later_01", later.need(row["method"]), float(row["error_mean"]))

@@ -1,0 +1,71 @@
+"""Whether our runs are the published experiment, and if not, in which fields they differ."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from shiftlab.data.catalog import DataCatalog
+from shiftlab.papers.declare import Need, PerWidth
+from shiftlab.pipeline.study import Study
+from shiftlab.report.published import Published, reference
+
+_CHECKPOINT = {"weights", "options", "recipe", "size"}
+
+
+class Matcher:
+    def __init__(self, study: Study) -> None:
+        self.study, self.paper = study, reference()
+        self._same_data = cache(self._compare_data)
+
+    def differences(
+        self, need: Need, records: Iterable[Mapping[str, Any]], published: Published
+    ) -> list[str]:
+        """The fields that keep `records`, the need's runs, from being a reproduction."""
+        fields = [*self._model(need), *self._stream(need, list(records)), *self._settings(need)]
+        return list(dict.fromkeys([*fields, *published.unmatched]))
+
+    def _model(self, need: Need) -> Iterator[str]:
+        ours = self.study.models.spec(self.study.bind(need.model))
+        theirs = self.paper.models.spec(self.paper.bind(need.model))
+        official = ours.official and ours.name == theirs.name
+        # A published file is the same under any name. A training recipe vouches for less.
+        same_file = ours.model_dump(include=_CHECKPOINT) == theirs.model_dump(include=_CHECKPOINT)
+        if not official and not (same_file and theirs.recipe is None):
+            yield "checkpoint"
+        if (ours.mean, ours.std) != (theirs.mean, theirs.std):
+            yield "normalisation"
+        if ours.stats_images != theirs.stats_images:
+            yield "size of the source statistics"
+        if not self._same_data(ours.source, theirs.source):
+            yield "source data"
+
+    def _stream(self, need: Need, records: list[Mapping[str, Any]]) -> Iterator[str]:
+        data = self.paper.target(need)
+        if not self._same_data(self.study.target(need), data):
+            yield "data"
+        if {record["images"] for record in records} != {self.paper.data.count(data)}:
+            yield "size"
+        if offered := self.paper.data.spec(data).corruptions:
+            if {record["corruption"] for record in records} != set(need.corruptions or offered):
+                yield "corruptions"
+            if {record["severity"] for record in records} != set(need.severities):
+                yield "severities"
+        if {record["precision"] for record in records} != {"fp32"}:
+            yield "precision"
+
+    def _settings(self, need: Need) -> Iterator[str]:
+        ours, theirs = self.study.settings(need), self.paper.settings(need)
+        # A weight of 1/D follows the model, which is compared on its own.
+        skipped = {"precision", *(k for k, v in need.settings.items() if isinstance(v, PerWidth))}
+        for name, value in ours.items():
+            if name not in skipped and value != theirs.get(name):
+                yield f"setting {name}"
+
+    def _compare_data(self, ours: str, theirs: str) -> bool:
+        return _recipe(self.study.data, ours) == _recipe(self.paper.data, theirs)
+
+
+def _recipe(catalog: DataCatalog, name: str) -> list[tuple[str, dict[str, Any]]]:
+    """All that decides a set's images, down through the sets that it is made from."""
+    specs = {each: catalog.spec(each) for each in catalog.lineage(name)}
+    return [(each, spec.model_dump(exclude=spec.INCIDENTAL)) for each, spec in specs.items()]

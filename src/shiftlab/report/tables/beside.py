@@ -1,0 +1,114 @@
+"""A table's cells beside the published ones. Only a matching run gets a difference."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from shiftlab.pipeline.study import Study
+from shiftlab.report import published
+from shiftlab.report.published.match import Matcher
+from shiftlab.report.tables.caption import marks, what_ran
+from shiftlab.report.tables.cells import Cell, Grid
+from shiftlab.report.tables.labels import column_label, listing, number, row_labels
+from shiftlab.report.tables.sheet import Entry, Line, Sheet, entry, has_spreads
+
+_CAVEATS = {
+    "nhl": "The NHL paper leaves its batch size and several settings open, so these are assumed."
+}
+
+
+@dataclass(frozen=True)
+class Pair:
+    ours: Cell
+    theirs: published.Published
+    differs: list[str]  # the fields
+
+    @property
+    def difference(self) -> float | None:
+        """Ours less theirs, if ours is a reproduction."""
+        return None if self.ours.mean is None or self.differs else self.ours.mean - self.theirs.mean
+
+
+def pairs(matcher: Matcher, grid: Grid) -> list[Pair]:
+    return [
+        Pair(cell, theirs, matcher.differences(cell.need, cell.records, theirs))
+        for cell in grid.cells
+        if cell.records and (theirs := published.lookup(grid.table.name, cell.need))
+    ]
+
+
+def sheet(study: Study, grid: Grid, found: list[Pair]) -> Sheet:
+    """For each row that has a published cell: our line, the published one, and their difference."""
+    table, paper, spreads = grid.table, published.reference(), has_spreads(grid)
+    columns = [c for c in grid.columns if any(pair.ours.column is c for pair in found)]
+    lines = []
+    for i, (_, group) in enumerate(groupby(found, lambda pair: id(pair.ours.row))):
+        by_column = {id(pair.ours.column): pair for pair in group}
+        cells = [by_column.get(id(column)) for column in columns]
+        row = next(filter(None, cells)).ours.row
+        ours, theirs = row_labels(study, table, row), row_labels(paper, table, row)
+        parts = [_entries(pair, table.decimals, spreads) for pair in cells]
+        lines.append(Line([*ours, "this run"], [part[0] for part in parts], str(i)))
+        lines.append(Line([*theirs, "published"], [part[1] for part in parts], str(i)))
+        if any(pair.difference is not None for pair in found):
+            lines.append(Line([*theirs, "difference"], [part[2] for part in parts], str(i)))
+    names = [(column_label(study, table, c), column_label(paper, table, c)) for c in columns]
+    return Sheet(
+        f"{number(table)}, beside the published numbers: {table.title}",
+        " ".join(_caption(study, grid, found)),
+        [*table.headings, "From"],
+        [ours if ours == theirs else f"{ours} (published: {theirs})" for ours, theirs in names],
+        lines,
+    )
+
+
+def _entries(pair: Pair | None, decimals: int, spreads: bool) -> tuple[Entry, Entry, Entry]:
+    if pair is None:
+        return Entry(), Entry("unknown"), Entry()
+    spread = "" if pair.theirs.std is None else f"{pair.theirs.std:.{decimals}f}"
+    gap = pair.difference
+    return (
+        replace(entry(pair.ours, decimals, spreads), bold=False),
+        Entry(f"{pair.theirs.mean:.{decimals}f}", spread),
+        Entry("no match" if gap is None else f"{gap:+z.{decimals}f}".replace("-", "−")),
+    )
+
+
+def _caption(study: Study, grid: Grid, found: list[Pair]) -> Iterator[str]:
+    unmatched = [pair for pair in found if pair.differs]
+    if not unmatched:
+        yield "These runs match the published setup. A difference is this run less the published."
+    else:
+        fields = [field for pair in unmatched for field in pair.differs]
+        plain = [field for field in fields if not field.startswith("setting ")]
+        settings = [field.removeprefix("setting ") for field in fields if field not in plain]
+        named = listing(plain + ([f"settings ({listing(settings)})"] if settings else []))
+        if len(unmatched) == len(found):
+            yield f"Not a reproduction: these runs differ from the published ones in {named}."
+        else:
+            yield (
+                f"“No match” marks the cells, {len(unmatched)} of {len(found)}, that are not "
+                f"reproductions: they differ in {named}. The CSV file has each cell's fields. "
+                "Elsewhere the difference is this run less the published."
+            )
+    paper = published.reference()
+    models = [paper.models.spec(paper.bind(pair.ours.need.model)) for pair in found]
+    labels = list(dict.fromkeys(model.label for model in models))
+    who = listing(labels) if len(labels) <= 4 else "the labelled models"
+    data = listing(paper.data.spec(paper.target(pair.ours.need)).label for pair in found)
+    # Where the source does not say which model it used, neither can we.
+    setup = f"on {data}" if all(p.theirs.unmatched for p in found) else f"for {who} on {data}"
+    yield f"Published: from {published.SOURCES[grid.table.group]}, {setup}."
+    cells = [pair.ours for pair in found]
+    ran = what_ran(study, cells)
+    yield f"This run: {ran[0].lower()}{ran[1:]}"
+    yield from marks(cells)
+    matched = zip(found, models, strict=True)
+    if trained := [model.label for pair, model in matched if model.recipe and not pair.differs]:
+        yield f"The authors' own weights are not public for {listing(trained)}, trained here."
+    if grid.table.group in _CAVEATS:
+        yield _CAVEATS[grid.table.group]
+    if any(cell.need.method == "dua" for cell in cells):
+        yield "DUA's own code reports its best step, chosen by the labels; this is its last."
+    if len(found) < sum(cell.table == grid.table.name for cell in published.cells()):
+        yield "Published cells that have no run here are left out."

@@ -1,0 +1,75 @@
+"""A table as plain text in rows and columns, ready for any format."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from shiftlab.pipeline.study import Study
+from shiftlab.report.tables.caption import MARKS, caption
+from shiftlab.report.tables.cells import Cell, Grid
+from shiftlab.report.tables.labels import column_label, number, row_labels
+
+
+@dataclass(frozen=True)
+class Entry:
+    text: str = ""
+    spread: str = ""  # what follows ±
+    marks: str = ""
+    bold: bool = False
+
+
+@dataclass(frozen=True)
+class Line:
+    labels: list[str]
+    entries: list[Entry]
+    block: str = ""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    caption: str
+    headings: list[str]  # of the labels
+    columns: list[str]  # of the entries
+    lines: list[Line]
+
+    def sparse(self) -> Iterator[Line]:
+        """The lines, with leading labels blank where they repeat the line above in its block."""
+        above = None
+        for line in self.lines:
+            same = 0
+            if above and above.block == line.block:
+                while same < len(line.labels) - 1 and line.labels[same] == above.labels[same]:
+                    same += 1
+            yield Line([""] * same + line.labels[same:], line.entries, line.block)
+            above = line
+
+
+def sheet(study: Study, grid: Grid) -> Sheet:
+    table, spreads = grid.table, has_spreads(grid)
+    return Sheet(
+        f"{number(table)}: {table.title}",
+        caption(study, grid),
+        list(table.headings),
+        [column_label(study, table, column) for column in grid.columns],
+        [
+            Line(
+                row_labels(study, table, row),
+                [entry(cell, table.decimals, spreads) for cell in cells],
+                row.block,
+            )
+            for row, cells in grid.rows
+        ],
+    )
+
+
+def has_spreads(grid: Grid) -> bool:
+    """Source's ± 0 is worth printing only beside a method that ran with several seeds."""
+    return any(cell.std is not None and cell.need.method != "source" for cell in grid.cells)
+
+
+def entry(cell: Cell, decimals: int, spreads: bool) -> Entry:
+    if cell.mean is None:
+        return Entry(cell.empty or cell.text)
+    spread = f"{cell.std:.{decimals}f}" if spreads and cell.std is not None else ""
+    marks = "".join(MARKS[fault] for fault in cell.faults)
+    return Entry(f"{cell.mean:.{decimals}f}", spread, marks, cell.best)

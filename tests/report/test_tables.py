@@ -1,0 +1,197 @@
+"""Tables rendered from made-up results, where every value can be worked out by hand."""
+
+import csv
+import io
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+
+from shiftlab.pipeline.params import Params, read_yaml
+from shiftlab.pipeline.study import Study
+from shiftlab.report.results import Results
+from shiftlab.report.tables import render_tables, write_tables
+
+ROOT = Path(__file__).resolve().parents[2]
+HOSTILE = '=1+1 | *a* <b>&amp; $x$ \\input{y} 100% #_^~ [z](w) "é" 猫\nnext'
+needs_tex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+
+
+def study(tables, grid=None, **changes):
+    """The quick scale's roles, on a grid of the test's own."""
+    values = read_yaml(ROOT / "params.yaml") | changes
+    grid = {"seeds": [1, 2], "corruptions": ["fog", "contrast"]} | (grid or {})
+    values["scales"]["quick"] |= {"tables": tables, "grid": grid}
+    return Study(Params.parse(values), ROOT, "quick")
+
+
+def results(study, record=lambda run: {}):
+    rows = {
+        run.id: {
+            "corruption": "+".join(run.stream.corruptions),
+            "severity": run.stream.severity or 0,
+            "seed": run.seed,
+            "images": run.stream.images or study.data.count(run.stream.data),
+            **{"error": 50.0, "status": "ok", "precision": "fp32", "diagnostics": "{}"},
+            **{"seconds": 1.0, "memory_mb": 10.0, "hardware": "an abacus"},
+            **record(run),
+        }
+        for run in study.runs_of(study.items)
+    }
+    return Results(study, pd.DataFrame.from_dict(rows, orient="index"))
+
+
+def rows(table):
+    return list(csv.DictReader(io.StringIO(table.files[f"{table.name}.csv"])))
+
+
+def comparison(**keys):
+    mine = {"model": "vit_b16", "targets": "imagenet_c", "methods": ["source", "tent", "cfa"]}
+    return {"mine": mine | keys}
+
+
+def by_hand(run):
+    errors = {("tent", 1): (10, 30), ("tent", 2): (40, 20), ("cfa", 1): (24, 90)}
+    fog, contrast = errors.get((run.method, run.seed), (26.08, 70))
+    error = fog if run.stream.corruptions == ("fog",) else contrast
+    return {"error": error, "status": "collapsed" if error == 90 else "ok"}
+
+
+@pytest.fixture(scope="module")
+def mine():
+    return render_tables(results(study("own", comparisons=comparison()), by_hand))[0]
+
+
+def test_a_mean_is_taken_within_each_seed_first(mine):
+    source, tent, _ = rows(mine)
+    assert (float(tent["Mean"]), float(tent["Mean std"])) == (25, pytest.approx(50**0.5, abs=1e-4))
+    assert (float(tent["fg"]), float(tent["fg std"])) == (25, pytest.approx(450**0.5, abs=1e-4))
+    assert (float(source["Mean"]), float(source["Mean std"])) == (48.04, 0)
+
+
+def test_values_that_print_alike_share_the_mark_and_a_collapse_stays_in_the_mean(mine):
+    lines = mine.markdown.replace("\u00a0", " ").splitlines()
+    assert lines[-2] == "| Tent | **25.0** ± 21.2 | **25.0** ± 7.1 | **25.0** ± 7.1 |"
+    assert lines[-1] == "| CFA | **25.0** ± 1.5 | †80.0 ± 14.1 | †52.5 ± 6.3 |"
+    assert rows(mine)[2]["notes"] == "fg: best; cnt: collapsed; Mean: collapsed"
+    assert "† A run collapsed" in mine.caption
+    assert "off this scale's grid: 13 columns" in mine.caption
+
+
+def test_a_caption_says_what_was_run():
+    grid = {"images": 100, "rate_factor": 25, "methods": {"cfa": {"moments": 2}}}
+    (table,) = render_tables(results(study("cfa_04", grid)))
+    label = study("cfa_04").models.spec("tiny_beit_l16").label
+    for fact in [label, "MNIST", "100 images", "seeds 1 and 2", "fog and contrast", "fp32"]:
+        assert fact in table.caption
+    assert "25 times" in table.caption
+    assert "CFA has moments = 2" in table.caption
+
+
+def test_a_label_shows_the_rate_that_was_used():
+    (table,) = render_tables(results(study("cfa_17", {"rate_factor": 25})))
+    assert [row["Change"] for row in rows(table)[:2]] == ["rate 0.25", "rate 0.0025"]
+
+
+def test_one_seed_has_no_deviation():
+    (table,) = render_tables(results(study("nhl_m4", {"seeds": [7]})))
+    assert "±" not in table.markdown
+    assert "with seed 7" in table.caption
+
+
+def test_an_empty_cell_says_why():
+    own = study("own", comparisons=comparison())
+    whole = results(own)
+    (table,) = render_tables(Results(own, whole.frame.iloc[:-1]))
+    assert table.markdown.splitlines()[-1].endswith("| not run | not run |")
+    assert "the results lack some of those runs" in table.caption
+    (table,) = render_tables(results(study("cfa_02", {"severities": [1]})))
+    assert "off this scale's grid: 3 columns" in table.caption
+    (table,) = render_tables(results(study("nhl_s4", {"severities": [5]})))
+    assert "leaves out all of its runs" in table.caption
+    assert not rows(table)
+
+
+def test_the_cost_table_shows_a_method_that_never_stepped():
+    def record(run):
+        idle = {"stepped": 0, "passed_entropy": 0.125, "recoveries": run.seed}
+        return {"diagnostics": json.dumps(idle if run.method == "sar" else {"stepped": 0.5})}
+
+    (table,) = render_tables(results(study("later_03"), record))
+    found = {row["Method"]: row for row in rows(table)}
+    assert [float(found[name]["Batches that stepped (%)"]) for name in ("SAR", "CFA")] == [0, 50]
+    assert found["SAR"]["Filters and counts"] == "entropy 12.5 %, recoveries 1.5"
+    assert "an abacus" in table.caption
+
+
+@pytest.fixture(scope="module")
+def hostile():
+    methods = ["source", {"method": "tent", "label": HOSTILE}, {"method": "cfa", "label": "[2pt]"}]
+    own = study("own", comparisons=comparison(title=HOSTILE, methods=methods))
+    return render_tables(results(own))[0]
+
+
+def test_a_users_text_stays_text_in_markdown_and_csv(hostile):
+    words = " ".join(HOSTILE.split())
+    tokens = MarkdownIt("commonmark").enable("table").parse(hostile.markdown)
+    inline = [[(c.type, c.content) for c in t.children] for t in tokens if t.children]
+    assert [("text", words)] in inline
+    assert ("text", f"Comparison mine: {words}") in inline[0]
+    assert rows(hostile)[1]["Method"] == f"'{words}"
+
+
+def pdflatex(path):
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", path.name]
+    done = subprocess.run(
+        command, cwd=path.parent, capture_output=True, text=True, errors="replace"
+    )
+    assert done.returncode == 0, done.stdout[-2000:]
+    return done.stdout
+
+
+@needs_tex
+def test_a_users_text_compiles_alone(hostile, tmp_path):
+    (tmp_path / "mine.tex").write_text(hostile.files["own_mine.tex"])
+    assert "1 page" in pdflatex(tmp_path / "mine.tex")
+    assert r"\textbackslash{}input\{y\} 100\%" in hostile.files["own_mine.tex"]
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tables")
+    grid = {"seeds": [1, 2], "corruptions": ["gaussian_noise"], "severities": [3, 5]}
+    return folder, write_tables(results(study(["cfa", "nhl", "later"], grid)), folder)
+
+
+def test_every_table_comes_in_three_formats(written):
+    folder, tables = written
+    names = [f"cfa_{n:02}" for n in range(1, 19)] + [f"nhl_s{n}" for n in range(1, 7)]
+    names += [f"nhl_m{n}" for n in range(1, 6)] + [f"later_{n:02}" for n in range(1, 5)]
+    assert [table.name for table in tables] == names
+    assert all(
+        (folder / f"{name}.{end}").is_file() for name in names for end in ("csv", "md", "tex")
+    )
+
+
+def test_a_quick_table_never_takes_the_papers_names(written):
+    for table in written[1]:
+        for name in ("ImageNet", "CIFAR", "SVHN", "USPS", "ViT-B", "ViT-L", "ResNet-50", "WRN-28"):
+            assert name not in table.markdown, table.name
+        assert table.reproduced == 0
+        assert not table.compared or "Not a reproduction" in table.published_markdown
+
+
+@needs_tex
+def test_every_table_can_be_input_in_a_paper_and_fits_its_page(written):
+    folder = written[0]
+    inputs = "".join(rf"\input{{{path.stem}}}\clearpage" for path in sorted(folder.glob("*.tex")))
+    preamble = r"\documentclass{article}\usepackage[a4paper,margin=15mm]{geometry}"
+    preamble += r"\usepackage{booktabs,graphicx,lmodern}"
+    (folder / "paper.ltx").write_text(rf"{preamble}\begin{{document}}{inputs}\end{{document}}")
+    log = pdflatex(folder / "paper.ltx")
+    assert "Float too large" not in log
+    assert "Overfull \\vbox" not in log
