@@ -1,14 +1,18 @@
 import pickle
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from ruamel.yaml import YAML
 
 from shiftlab.data import trees
 from shiftlab.data.builtin import OFFICIAL
 from shiftlab.data.catalog import DataCatalog
+from shiftlab.data.cifar_classes import CIFAR100
 from shiftlab.errors import ShiftlabError
 
 PIXELS = np.random.default_rng(0).integers(256, size=(100, 32, 32, 3), dtype=np.uint8)
@@ -272,3 +276,23 @@ def test_wnid_folders_keep_their_imagenet_numbers(catalog, tmp_path, monkeypatch
     assert everything(images).shape == (2, 224, 224, 3)
     monkeypatch.setattr(trees, "CONTENT_LIMIT", 10)
     assert sets.prepare("few")["files"]["test"].startswith("sizes:")
+
+
+def test_real_samples_open_as_own_sets(catalog, shared):
+    files = {"usps": "usps_test.npz", "cifar": "cifar100_test.npz"}
+    own = {
+        f"my_{n}": {"kind": "arrays", "test": str(shared / "data" / f)} for n, f in files.items()
+    }
+    usps, cifar = map(catalog(**own).open, own)
+    assert np.bincount(usps.labels).tolist() == [359, 264, 198, 166, 200, 160, 170, 147, 166, 177]
+    assert usps.read(np.arange(2)).shape == (2, 32, 32, 3)
+    assert cifar.classes == CIFAR100
+
+
+def test_the_manuals_examples_are_valid(catalog):
+    manual = (Path(__file__).parents[2] / "docs" / "data.md").read_text(encoding="utf-8")
+    examples = [YAML(typ="safe").load(text) for text in re.findall("```yaml(.*?)```", manual, re.S)]
+    copies, parts, own = (catalog(**example["datasets"]) for example in examples)
+    assert copies.spec("imagenet").official and parts.spec("imagenet_c").severities == (5,)
+    assert own.lineage("birds_c") == ["birds_c", "birds"]
+    assert all(f"`{name}`" in manual for name in catalog().names)

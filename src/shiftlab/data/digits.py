@@ -74,7 +74,7 @@ class RestyledSource(DerivedSource[Restyled]):
 
 def _blend(digits: ImageSet, random: np.random.Generator) -> ImageSet:
     """MNIST-M's recipe (Ganin and Lempitsky, 2015): a photograph, inverted under the strokes."""
-    photographs = np.stack([Image.open(_inside("sklearn", name)) for name in _PHOTOGRAPHS])
+    photographs = np.array([Image.open(_inside("sklearn", name)) for name in _PHOTOGRAPHS])
     patches = np.lib.stride_tricks.sliding_window_view(photographs, (SIDE, SIDE, 3), (1, 2, 3))
     corners = random.integers(patches.shape[:4], size=(len(digits), 4))
 

@@ -58,7 +58,7 @@ class RobustBenchSubset(DerivedSource[Derived]):
 
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         folder = self.base.get(f"{corruption}/{severity}")
-        paths = list(robustbench_files()[: self.spec.counts.get(split)])
+        paths = list(robustbench_files()[: self.spec.counts.get("test")])
         if absent := next((path for path in paths if not (folder / path).is_file()), None):
             raise ShiftlabError(f"{folder / absent} is missing. Complete the copy of ImageNet-C.")
         listing = Listing(paths, [path.partition("/")[0] for path in paths])
