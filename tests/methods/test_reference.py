@@ -8,6 +8,7 @@ from safetensors.torch import load_file
 from timm.models import Beit, MlpMixer, ResNet, VisionTransformer, deit, resnet
 
 import shiftlab
+from shiftlab.methods.core import fast
 
 T = {"img_size": 16, "patch_size": 4, "embed_dim": 24, "num_classes": 10}
 BLOCKS = {"depth": 2, "num_heads": 2}
@@ -46,7 +47,11 @@ def test_source_statistics_match(traced, traces):
         torch.testing.assert_close(getattr(stats, key), expected, atol=1e-5, rtol=0)
 
 
-def test_every_case_matches(traced, traces, shared):
+@pytest.mark.parametrize("as_large", [False, True])
+def test_every_case_matches(traced, traces, shared, monkeypatch, as_large):
+    if as_large:  # the paths that only full-size models take: oneDNN, and slices of the batch
+        monkeypatch.setattr(fast, "ONEDNN_PRODUCTS", 0)
+        monkeypatch.setattr(fast, "SLICE_VALUES", 20 * 16 * 24)
     name, model, stats = traced
     listed = json.loads((shared / "reference" / "cases.json").read_text())
     cases = listed["every_model"] | listed.get(name, {})

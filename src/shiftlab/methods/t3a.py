@@ -1,14 +1,15 @@
 """T3A: Iwasawa and Matsuo, NeurIPS 2021."""
 
-from typing import Annotated
-
 import torch
-from pydantic import Field
+from pydantic import PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
 
+from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.maths import entropy
 from shiftlab.methods.core.method import Method
+
+MAX_VALUES = 2**32
 
 
 class T3A(Method):
@@ -23,16 +24,21 @@ class T3A(Method):
     """
 
     class Settings(Method.Settings):
-        filter_size: Annotated[int, Field(ge=1, le=10_000)] = 100
+        filter_size: PositiveInt = 100
 
     title = "T3A"
 
     def start(self) -> None:
         self.weight = rows = self.head.weight.flatten(1)
-        # A table of slots for each class. An empty slot is a zero vector of infinite entropy.
-        self.entropies = rows.new_full((len(rows), self.settings.filter_size), torch.inf)
-        self.supports = rows.new_zeros(len(rows), self.settings.filter_size + 1, rows.shape[1])
-        self.entropies = F.pad(self.entropies, (0, 1))  # the last slot takes what is turned away
+        slots = self.settings.filter_size + 1  # the last takes what is turned away
+        if rows.numel() * slots > MAX_VALUES:
+            raise ShiftlabError(
+                f"T3A's supports for {len(rows)} classes would take over 16 GiB. "
+                f"Lower filter_size to {MAX_VALUES // rows.numel() - 1} or less."
+            )
+        # An empty slot holds a zero vector of infinite entropy.
+        self.supports = rows.new_zeros(len(rows), slots, rows.shape[1])
+        self.entropies = rows.new_full((len(rows), slots), torch.inf)
         self.sums = torch.zeros_like(rows, dtype=torch.float64)  # t_c
         self.prototypes = torch.zeros_like(rows)
         self.absorb(rows)
@@ -55,7 +61,7 @@ class T3A(Method):
         size = self.settings.filter_size
 
         rank = (label[:, None] == label).tril(-1).sum(1)
-        worst, slots = self.entropies[label, :size].topk(min(size, len(label)), dim=1)
+        worst, slots = self.entropies[label, :size].sort(dim=1, descending=True, stable=True)
         rival = rank.clamp(max=size - 1)[:, None]
         wins = (rank < size) & (h < worst.gather(1, rival)[:, 0])
         slot = slots.gather(1, rival)[:, 0].where(wins, size)

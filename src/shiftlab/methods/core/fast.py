@@ -4,13 +4,17 @@ from typing import Any
 
 import torch
 from timm.layers import Attention
+from timm.models import Beit, MlpMixer
 from timm.models.deit import VisionTransformerDistilled
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.modules.batchnorm import _BatchNorm
 
-# Below this many weights, oneDNN's cost per call outweighs its faster float32 kernels.
-ONEDNN_WEIGHTS = 2**17
+# Below this many multiplications, oneDNN's cost per call outweighs its faster float32 kernels.
+ONEDNN_PRODUCTS = 2**25
+# Tokens × width in one slice of a batch: four images of ViT-B/16.
+SLICE_VALUES = 4 * 196 * 768
 
 
 def accelerate(model: nn.Module, head: nn.Module, precision: str, device: torch.device) -> None:
@@ -25,6 +29,21 @@ def accelerate(model: nn.Module, head: nn.Module, precision: str, device: torch.
     if tokens := _tokens_read(model):
         last: Any = list(model.get_submodule("blocks").children())[-1]
         last.__class__, last.tokens = ClassTokenBlock, tokens
+
+
+def slice_size(model: Any, device: torch.device) -> int:
+    """How many images to send through `model` at a time; 0 for the whole batch.
+
+    On a CPU, small activations stay in cache and in memory that is already mapped. Only networks
+    known to treat each image alone are sliced, and the loss always sees the whole batch.
+    """
+    known = (VisionTransformer, VisionTransformerDistilled, Beit, MlpMixer)
+    if device.type != "cpu" or type(model) not in known:
+        return 0
+    if any(isinstance(module, _BatchNorm) for module in model.modules()):
+        return 0
+    embedding = model.stem if type(model) is MlpMixer else model.patch_embed
+    return max(1, SLICE_VALUES // (embedding.num_patches * model.num_features))
 
 
 class Float32Linear(nn.Linear):
@@ -49,7 +68,8 @@ class CachedLinear(nn.Linear):
             if self._cast is None or self._cast[0] != state:
                 self._cast = state, weight.bfloat16(), None if bias is None else bias.bfloat16()
             return F.linear(x, *self._cast[1:])
-        if x.is_cpu and weight.numel() >= ONEDNN_WEIGHTS and torch.backends.mkldnn.is_available():
+        large = x.numel() * self.out_features >= ONEDNN_PRODUCTS
+        if large and x.is_cpu and torch.backends.mkldnn.is_available():
             return _OneDNNLinear.apply(x, weight, bias)
         return F.linear(x, weight, bias)
 

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.methods.core.network import Batch, Head, Network
+from shiftlab.methods.core.network import Batch, Head, Network, own_modes
 from shiftlab.methods.core.parameters import Parameters, select
 from shiftlab.methods.core.settings import GradientSettings, MethodSettings
 from shiftlab.methods.core.stats import SourceStats
@@ -50,7 +50,7 @@ class Method(nn.Module):
         if not hasattr(seed, "__index__") or not 0 <= seed < 2**63:
             raise ShiftlabError(f"The seed is {seed!r}. Give a whole number from 0 to 2**63 - 1.")
         self.seed = int(seed)
-        with torch.inference_mode(False):
+        with own_modes():
             self.network = Network(model, self.settings.precision)
             if self.needs_stats:
                 if not isinstance(stats, SourceStats):
@@ -64,10 +64,6 @@ class Method(nn.Module):
             self.device = self.network.device
             tensors = chain(self.model.named_parameters(), self.model.named_buffers())
             self.source = {name: value.detach().clone() for name, value in tensors}  # θ₀, by name
-            # pixels = images * std + mean
-            config = getattr(model, "pretrained_cfg", None) or {}
-            self.mean = self.constant(config.get("mean", 0.0)).view(-1, 1, 1)
-            self.std = self.constant(config.get("std", 1.0)).view(-1, 1, 1)
             self._begin()
 
     # What a method overrides
@@ -117,21 +113,20 @@ class Method(nn.Module):
     # What a caller uses
 
     def forward(self, images: Tensor, labels: Tensor | None = None) -> Tensor:
-        with torch.inference_mode(False), torch.autocast(self.device.type, enabled=False):
+        with own_modes():
             images = self.network.admit(images)
             if not self.network.probed and self.network.probe(images):
                 self._begin()
             labels = self._admit_labels(labels, len(images))
             self._stepped = False
-            with torch.enable_grad():
-                logits = self.step(images, labels)
+            logits = self.step(images, labels)
             self.count("stepped", self._stepped)
             self._sizes["stepped"] += 1
             return logits.detach()
 
     def reset(self) -> None:
         """Become exactly as new: weights, buffers, optimiser, state and random numbers."""
-        with torch.inference_mode(False):
+        with own_modes():
             self.restore()
             self._begin()
 
@@ -145,8 +140,8 @@ class Method(nn.Module):
         return self
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        moved = fn(self.mean)
-        if (moved.device, moved.dtype) != (self.mean.device, self.mean.dtype):
+        moved = fn(self.constant(0.0))
+        if (moved.device, moved.dtype) != (self.device, torch.float32):
             raise ShiftlabError(
                 "An adapted model cannot be moved or cast. Move the model before calling adapt, "
                 "and use the precision setting for bf16."

@@ -1,6 +1,8 @@
 """A private copy of a classifier that gives both its logits and its features."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +31,19 @@ class Batch:
     labels: Tensor | None = None  # only for a method that declares `needs_labels`
 
 
+@contextmanager
+def own_modes() -> Iterator[None]:
+    """Set aside the caller's `no_grad`, `inference_mode` and `autocast`."""
+    on_gpu = torch.is_autocast_enabled("cuda")
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast("cpu", enabled=False),
+        torch.autocast("cuda" if on_gpu else "cpu", enabled=False),
+    ):
+        yield
+
+
 class Network:
     """Owns the copy, frozen and in evaluation mode, and runs it at one precision."""
 
@@ -43,6 +58,7 @@ class Network:
         self.probed = False
         self._convolves = any(isinstance(m, nn.Conv2d) for m in self.model.modules())
         self._layout = torch.contiguous_format
+        self._slice = fast.slice_size(self.model, self.device)
 
     def set_modes(self, batch_stats: bool) -> None:
         """Dropout off. BatchNorm uses its stored statistics, or else the batch's alone."""
@@ -121,6 +137,12 @@ class Network:
         return self.head is not guess
 
     def __call__(self, images: Tensor, labels: Tensor | None = None) -> Batch:
+        if not 0 < self._slice < len(images):
+            return Batch(images, *self._pass(images), labels)
+        logits, features = zip(*map(self._pass, images.split(self._slice)), strict=True)
+        return Batch(images, torch.cat(logits), torch.cat(features), labels)
+
+    def _pass(self, images: Tensor) -> tuple[Tensor, Tensor]:
         seen: list[Tensor] = []
         with self.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
             logits = self._logits(images)
@@ -133,7 +155,7 @@ class Network:
         if features.ndim > 2:  # a classifier that is applied at every position
             features = features.movedim(1, -1) if isinstance(self.head, nn.Conv2d) else features
             features = features.flatten(1, -2).mean(1)
-        return Batch(images, logits.float(), features, labels)
+        return logits.float(), features
 
     def _logits(self, images: Tensor) -> Tensor:
         try:

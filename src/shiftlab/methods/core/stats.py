@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from shiftlab import tensorfile
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.maths import bounded
-from shiftlab.methods.core.network import Network, TooFewImages
+from shiftlab.methods.core.network import Network, TooFewImages, own_modes
 from shiftlab.methods.core.parameters import norm_parameters
 
 KIND, VERSION = "moments", 1
@@ -95,7 +95,7 @@ def source_stats(
     """
     if not isinstance(fisher_images, int) or fisher_images < 0:
         raise ShiftlabError(f"fisher_images is {fisher_images!r}. Give a whole number, 0 or more.")
-    with torch.inference_mode(False):
+    with own_modes():
         network = Network(model, precision)
         fisher = _Fisher(network, fisher_images)
         raw, squashed = _Sums(covariance=True), _Sums(covariance=False)
@@ -183,7 +183,7 @@ class _Fisher:
         if self.left <= 0 or not self.norms:
             return
         self._switch(on=True)  # as while adapting: BatchNorm uses the batch
-        with torch.enable_grad(), suppress(TooFewImages):
+        with suppress(TooFewImages):
             logits = self.network(images[: self.left]).logits
             loss = F.cross_entropy(logits, logits.argmax(1))
             gradients = torch.autograd.grad(loss, list(self.norms.values()), materialize_grads=True)

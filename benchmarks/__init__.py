@@ -1,0 +1,1 @@
+"""shiftlab against the plain loop, measured in one run: `python -m benchmarks`."""

@@ -1,0 +1,92 @@
+"""Each fast path gives the answers of the plain loop that the benchmarks time."""
+
+import copy
+
+import pytest
+import torch
+from timm.models import VisionTransformer
+from torch import nn
+
+import shiftlab
+from benchmarks import baseline, steps
+from benchmarks.timing import noise
+from shiftlab.methods.core import fast
+from shiftlab.models.architectures import build, seeded
+
+
+@pytest.fixture(scope="module")
+def vit():
+    with seeded(0), torch.no_grad():
+        model = VisionTransformer(8, 4, num_classes=4, embed_dim=16, depth=2, num_heads=2).eval()
+        for value in model.parameters():  # biases start at zero, where they would prove nothing
+            value += torch.randn_like(value) / 5
+    return model
+
+
+@pytest.fixture
+def every_path(monkeypatch):
+    """Treat the small model as a large one: oneDNN, and slices of three images."""
+    monkeypatch.setattr(fast, "ONEDNN_PRODUCTS", 0)
+    monkeypatch.setattr(fast, "SLICE_VALUES", 3 * 4 * 16)
+
+
+@pytest.mark.parametrize("method", baseline.METHODS)
+def test_float32_equals_the_plain_loop(vit, every_path, method):
+    stream = steps.labelled(vit, 8, 4)
+    rate = {} if method in ("source", "t3a") else {"lr": 0.1}
+    plain = baseline.adapt(vit, method, baseline.source_stats(vit, stream), **rate)
+    adapted = shiftlab.adapt(vit, method, stats=shiftlab.source_stats(vit, stream), **rate)
+    for images, _ in stream:
+        torch.testing.assert_close(adapted(images + 1), plain(images + 1), atol=1e-4, rtol=0)
+    assert isinstance(adapted.model.blocks[-1], fast.ClassTokenBlock)
+    assert list(adapted.model.state_dict()) == list(vit.state_dict())
+
+
+@pytest.mark.parametrize("modulate", ["norms", "all"])
+def test_bf16_follows_float32(vit, every_path, modulate):
+    def run(**settings):
+        adapted = shiftlab.adapt(vit, "tent", modulate=modulate, **settings)
+        return torch.cat([adapted(images) for images in noise(4, 8, 3, 8, 8)])
+
+    exact, rounded = run(lr=0.05), run(lr=0.05, precision="bf16")
+    assert rounded.dtype == torch.float32
+    assert 0 < (rounded - exact).abs().max() < (run(lr=0) - exact).abs().max() / 5
+
+
+def test_cast_weights_never_go_stale(vit):
+    images, adapted = noise(4, 3, 8, 8), shiftlab.adapt(vit, "source", precision="bf16")
+    first, edited = adapted(images), copy.deepcopy(vit)
+    with torch.no_grad():
+        for model in (edited, adapted.model):
+            model.blocks[0].mlp.fc1.weight.mul_(2)
+    assert torch.equal(adapted(images), shiftlab.adapt(edited, "source", precision="bf16")(images))
+    adapted.reset()
+    assert torch.equal(adapted(images), first)
+
+
+def test_a_wrapper_still_sees_every_token(vit):
+    class Pooled(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.vit = vit
+
+        def forward(self, x):
+            return self.vit.head(self.vit.forward_features(x).mean(1))
+
+    images = noise(4, 3, 8, 8)
+    torch.testing.assert_close(shiftlab.adapt(Pooled(), "source")(images), Pooled()(images))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_every_benchmark_gives_its_rows(vit, device):
+    model = copy.deepcopy(vit).to(device)
+    rows = [
+        *steps.cfa_step(model, 4, 1, steps.matrix_rate(torch.bfloat16, device, 16)),
+        steps.t3a_bookkeeping(vit.head, 100, 1),
+        next(steps.source_statistics(model, 4, 2)),
+        steps.nhl_over_tent(build("resnet26", 4, blocks=1), 2, 1),
+        steps.column(model, 4, 2),
+    ]
+    targets = ["≥ 4×", "≥ 70%", "≥ 1.1×", "≥ 30×", "≥ 2×", "≤ 1.5×", "≥ 6×"]
+    assert [row.target for row in rows] == targets
+    assert all(row.met in ("yes", "no") for row in rows)
