@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from timm.models import VisionTransformer
+from timm.models import MlpMixer, VisionTransformer
 from torch import nn
 
 import shiftlab
@@ -51,6 +51,25 @@ def test_bf16_follows_float32(vit, every_path, modulate):
     exact, rounded = run(lr=0.05), run(lr=0.05, precision="bf16")
     assert rounded.dtype == torch.float32
     assert 0 < (rounded - exact).abs().max() < (run(lr=0) - exact).abs().max() / 5
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: MlpMixer(4, img_size=32, patch_size=4, embed_dim=16, num_blocks=1),
+        lambda: build("resnet26", 4, blocks=1, widths=(8, 8, 8)),
+        lambda: build("resnet26", 4, blocks=1, widths=(8, 8, 8), groups=2),
+    ],
+)
+def test_bf16_keeps_gradients_that_sum_over_many_positions(make):
+    with seeded(0):
+        model, gradients = make(), []
+        nn.init.normal_(model.get_classifier().weight)
+    for precision in ("fp32", "bf16"):
+        adapted = shiftlab.adapt(model, "tent", precision=precision)
+        adapted(noise(32, 3, 32, 32))
+        gradients.append(torch.cat([value.grad for value in adapted.trained.values()]))
+    assert (gradients[1] - gradients[0]).norm() < 0.05 * gradients[0].norm()
 
 
 def test_cast_weights_never_go_stale(vit):

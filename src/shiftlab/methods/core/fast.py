@@ -22,9 +22,14 @@ def accelerate(model: nn.Module, head: nn.Module, precision: str, device: torch.
     for module in model.modules():
         if type(module) in (nn.Linear, CachedLinear, Float32Linear):
             module.__class__ = Float32Linear if module is head else CachedLinear
-        # On a CPU, the fused attention kernel is slower in bf16 than its three plain steps.
-        if hasattr(module, "fused_attn") and (device.type, precision) == ("cpu", "bf16"):
-            vars(module)["fused_attn"] = False
+        if (device.type, precision) == ("cpu", "bf16"):
+            # The CPU's fused attention kernel is slower in bf16 than its three plain steps.
+            if hasattr(module, "fused_attn"):
+                vars(module)["fused_attn"] = False
+            # Given bf16, its LayerNorm sums the gradient of scale and shift in bf16 as well,
+            # which loses most of it. On a GPU, autocast makes this cast by itself.
+            if isinstance(module, nn.LayerNorm):
+                module.register_forward_pre_hook(_in_float32)
     # Only if the ViT is the whole model: a module around it may read every token.
     if tokens := _tokens_read(model):
         last: Any = list(model.get_submodule("blocks").children())[-1]
@@ -114,6 +119,10 @@ class ClassTokenBlock(Block):
         if bias is not None:
             values = values + bias.view(3, heads, width)[2]
         return attention.proj(attention.norm(values.flatten(2)))
+
+
+def _in_float32(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return (inputs[0].float(), *inputs[1:])
 
 
 def _frozen(value: Tensor) -> bool:

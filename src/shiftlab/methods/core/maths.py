@@ -11,11 +11,6 @@ def entropy(logits: Tensor) -> Tensor:
     return -(log_p.exp() * log_p).sum(-1)
 
 
-def masked_mean(values: Tensor, keep: Tensor) -> Tensor:
-    """The mean of `values[keep]`, or 0 if nothing is kept, without waiting for the device."""
-    return values.where(keep, 0).sum() / keep.sum().clamp(min=1)
-
-
 def bounded(features: Tensor) -> Tensor:
     """CFA's h: each feature vector standardised over its own entries, then squashed by tanh."""
     return torch.tanh(F.layer_norm(features, features.shape[-1:], eps=1e-5))
