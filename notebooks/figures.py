@@ -1,0 +1,35 @@
+# %% [markdown]
+# # Tables, figures and verdicts
+#
+# This stage turns the run records into the report. It adapts no model, so changing how something
+# is drawn reruns this stage alone. The result is read from the [front page](../README.md).
+
+# %% tags=["parameters"]
+scale = "quick"
+
+# %%
+from shiftlab.pipeline.study import Study
+from shiftlab.report.build import write_report
+from shiftlab.report.reader import Reader
+from shiftlab.report.results import Results
+
+study = Study.load(scale=scale)
+results = Results.load(study)
+report = write_report(results)
+print(
+    f"Runs: {len(results.frame):,}. Tables: {len(report.tables)}. Figures: {len(report.figures)}."
+)
+
+# %% [markdown]
+# ## The headline
+
+# %%
+Reader(scale).figures("headline")
+
+# %% [markdown]
+# ## What `dvc metrics show` reports
+#
+# Mean error in percent on the main comparisons, and the number of claims with each verdict.
+
+# %%
+report.metrics

@@ -1,0 +1,78 @@
+"""Write a study's whole report: tables, figures, verdicts, metrics and the front page."""
+
+import csv
+import io
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from shiftlab.files import write_json, writing
+from shiftlab.report import findings, readme
+from shiftlab.report.claims import CLAIMS
+from shiftlab.report.figures import DrawnFigure, write_figures
+from shiftlab.report.headline import contests
+from shiftlab.report.results import Results
+from shiftlab.report.tables import RenderedTable, write_tables
+from shiftlab.report.tables.markdown import escape
+from shiftlab.report.text import write_text
+from shiftlab.report.verdicts import Finding, judge
+
+
+@dataclass(frozen=True)
+class Report:
+    tables: list[RenderedTable]
+    figures: list[DrawnFigure]  # the headline first
+    findings: list[Finding]
+    metrics: dict[str, Any]
+
+
+def write_report(results: Results) -> Report:
+    """`tables` and `figures` start empty, so nothing stays from an earlier selection."""
+    study, folder = results.study, results.study.layout.report
+    for part in (folder / "tables", folder / "figures"):
+        with writing(part):
+            if part.exists():
+                shutil.rmtree(part)
+            part.mkdir(parents=True)
+    tables = write_tables(results, folder / "tables")
+    figures = write_figures(results, folder / "figures")
+    found = [judge(claim, results) for claim in CLAIMS]
+    values = metrics(results, found)
+
+    pages = {f"figures/{figure.stem}.md": _figure_page(figure) for figure in figures}
+    for paper in dict.fromkeys(claim.group for claim in CLAIMS):
+        its = [finding for finding in found if finding.claim.group == paper]
+        pages[f"tables/claims_{paper}.md"] = findings.details(study, its, paper)
+    if readme.stand_ins(study):
+        pages["tables/stand_ins.md"] = readme.stand_ins_page(study)
+    pages["errors.csv"] = _errors(values["error"])
+    pages["README.md"] = readme.readme(results, found, tables, figures)
+    for name, text in pages.items():
+        write_text(folder / name, text)
+    write_json(folder / "metrics.json", values)
+    return Report(tables, figures, found, values)
+
+
+def metrics(results: Results, found: Sequence[Finding]) -> dict[str, Any]:
+    errors = {
+        contest.name: {
+            entry.key: round(float(results.by_seed(entry.need).mean()), 2)
+            for entry in contest.entries
+        }
+        for contest in contests(results)
+    }
+    claims = {verdict.replace(" ", "_"): n for verdict, n in findings.counts(found).items()}
+    return {"error": errors, "claims": claims}
+
+
+def _errors(errors: dict[str, dict[str, float]]) -> str:
+    file = io.StringIO()
+    rows = [(f"{name}: {key}", error) for name in errors for key, error in errors[name].items()]
+    csv.writer(file, lineterminator="\n").writerows([("method", "error"), *rows])
+    return file.getvalue()
+
+
+def _figure_page(figure: DrawnFigure) -> str:
+    title = escape(figure.title)
+    return f"**{title}**\n\n![{title}]({figure.stem}.png)\n\n{escape(figure.caption)}\n"

@@ -1,0 +1,59 @@
+"""Draws the figures that `shiftlab.papers.figures` declares, and the headline."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import matplotlib as mpl
+
+from shiftlab.papers.declare import Figure
+from shiftlab.report import style
+from shiftlab.report.figures import cfa, examples, later, nhl
+from shiftlab.report.figures.canvas import Drawing, not_run, save
+from shiftlab.report.figures.headline import headline
+from shiftlab.report.results import Results
+
+DRAWINGS: dict[str, Callable[[Results, Figure], Drawing]] = {
+    "cfa_fig1": cfa.sensitivity,
+    "cfa_fig2": examples.corruptions,
+    "cfa_fig3": examples.noise_levels,
+    "cfa_fig4": examples.domains,
+    "cfa_fig5": examples.sample,
+    "cfa_fig6": cfa.backbones,
+    "nhl_figs1": nhl.predictions,
+    "nhl_figs2": nhl.feature_maps,
+    **dict.fromkeys(["later_fig1", "later_fig2"], later.streams),
+    **dict.fromkeys(["later_fig3", "later_fig4"], later.costs),
+    **dict.fromkeys(["later_fig5", "later_fig6"], later.continual),
+}
+
+
+@dataclass(frozen=True)
+class DrawnFigure:
+    name: str
+    stem: str  # of its PNG and its PDF
+    title: str  # with its number, as in "CFA Figure 2: The corruptions"
+    caption: str
+
+
+def write_figures(results: Results, folder: Path) -> list[DrawnFigure]:
+    """The headline, then every selected figure."""
+
+    def keep(name: str, title: str, drawing: Drawing) -> DrawnFigure:
+        stem = name.replace("_fig", "_")
+        save(drawing.canvas, folder / stem)
+        return DrawnFigure(name, stem, title, drawing.caption)
+
+    with mpl.rc_context(style.RC):
+        drawn = [keep("headline", "Mean error by method", headline(results))]
+        for item in results.study.items:
+            if isinstance(item, Figure):
+                ran = not item.series or any(len(results.of(need)) for need in item.needs())
+                drawing = DRAWINGS[item.name](results, item) if ran else not_run()
+                drawn.append(keep(item.name, f"{_number(item)}: {item.title}", drawing))
+    return drawn
+
+
+def _number(figure: Figure) -> str:
+    paper = "Later methods," if figure.group == "later" else figure.group.upper()
+    return f"{paper} Figure {figure.name.partition('_fig')[2].upper()}"

@@ -1,0 +1,81 @@
+"""What all drawings share: a blank figure, names for what was run, and saving."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+
+from shiftlab.files import atomic
+from shiftlab.papers.declare import Need
+from shiftlab.report import style
+from shiftlab.report.results import Results
+
+_BESIDE: dict[str, Any] = {"xytext": (2.5, 0), "textcoords": "offset points", "fontsize": 6.5}
+_PAPER = {"facecolor": "white", "linewidth": 0, "pad": 0.4}
+
+
+@dataclass(frozen=True)
+class Drawing:
+    canvas: Canvas
+    caption: str  # plain text
+
+
+def not_run(reason: str = "none of its runs is on this scale's grid") -> Drawing:
+    canvas = Canvas(figsize=(style.COLUMN, 0.7))
+    canvas.text(0.5, 0.5, wrap(f"Not run: {reason}.", 48), ha="center", va="center")
+    return Drawing(canvas, f"Not run: {reason}.")
+
+
+def mean_and_deviation(results: Results, need: Need) -> tuple[float, float]:
+    """The error over seeds. The deviation of a single seed is NaN, which draws no bar."""
+    errors = results.by_seed(need)
+    return float(errors.mean()), float(errors.std())
+
+
+def wrap(text: str, width: int) -> str:
+    return style.literal(textwrap.fill(text, width))
+
+
+def show(axes: Axes, image: np.ndarray, **options: Any) -> None:
+    """An image with its pixels as they are, in a frame that is hidden but can be coloured."""
+    axes.imshow(image, interpolation="none" if len(image) <= 64 else "auto", **options)
+    axes.set(xticks=[], yticks=[])
+    axes.spines[:].set_visible(False)
+
+
+def hide(unused: Iterable[Axes]) -> None:
+    for axes in unused:
+        axes.set_axis_off()
+
+
+def save(canvas: Canvas, stem: Path) -> None:
+    """As PNG and PDF, with no date or version, so that equal results give equal bytes."""
+    for kind, metadata in (("png", ["Software"]), ("pdf", ["CreationDate", "Creator", "Producer"])):
+        with atomic(stem.with_suffix(f".{kind}")) as scratch:
+            canvas.savefig(scratch, format=kind, metadata=dict.fromkeys(metadata))
+        canvas.set_layout_engine("none")  # laying out is most of the cost; once is enough
+
+
+def bars(axes: Axes, results: Results, needs: Sequence[Need], labels: Sequence[str]) -> None:
+    """A bar of error for each need, the first at the top, with Source's level ruled across."""
+    for place, need in enumerate(needs):
+        mean, deviation = mean_and_deviation(results, need)
+        if np.isnan(mean):
+            axes.annotate("not run", (0, place), va="center", color=style.GREY, **_BESIDE)
+            continue
+        thin = {"elinewidth": 0.7, "capthick": 0.7, "capsize": 1.5}
+        axes.barh(place, mean, 0.7, xerr=deviation, color=style.colour(need.method), error_kw=thin)
+        end = (mean + np.nan_to_num(deviation), place)
+        axes.annotate(f"{mean:.1f}", end, va="center", bbox=_PAPER, **_BESIDE)
+        if need.method == "source":
+            axes.axvline(mean, color=style.GREY, linestyle=":", linewidth=0.8, zorder=0.8)
+    axes.set_yticks(range(len(labels)), [wrap(label, 28) for label in labels])
+    axes.set_ylim(len(needs) - 0.4, -0.6)
+    axes.margins(x=0.16)
+    axes.tick_params(axis="y", length=0)
+    axes.yaxis.grid(False)

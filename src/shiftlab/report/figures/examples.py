@@ -1,0 +1,105 @@
+"""The CFA paper's Figures 2 to 5: what the images look like."""
+
+from math import ceil
+
+import numpy as np
+
+from shiftlab.data.images import ImageSet, Indices, Pixels
+from shiftlab.papers.declare import Figure
+from shiftlab.pipeline.study import Study
+from shiftlab.report import style
+from shiftlab.report.conditions import spoken
+from shiftlab.report.figures.canvas import Canvas, Drawing, hide, not_run, show, wrap
+from shiftlab.report.results import Results
+from shiftlab.report.tables.labels import listing
+
+SEVERITY = 5
+_RULE = "The images are drawn at random with a fixed seed, one from each class in turn."
+
+
+def one_per_class(images: ImageSet, count: int) -> Indices:
+    """Up to `count` images, sorted by class, with no class taken again before all have been."""
+    shuffled = np.random.default_rng(0).permutation(len(images))
+    grouped = np.argsort(images.labels[shuffled], kind="stable")
+    labels = images.labels[shuffled][grouped]
+    turn = np.empty_like(grouped)
+    turn[grouped] = np.arange(len(labels)) - np.searchsorted(labels, labels)
+    chosen = shuffled[np.argsort(turn, kind="stable")[:count]]
+    return chosen[np.argsort(images.labels[chosen], kind="stable")]
+
+
+def corruptions(results: Results, figure: Figure) -> Drawing:
+    study = results.study
+    name = study.bind(figure.images[0])
+    spec = study.data.spec(name)
+    if not spec.corrupted:
+        return not_run(f"{spec.label} has no corruptions")
+    level = max(level for level in spec.severities if level <= SEVERITY)
+    sets = {spoken(each): study.data.open(name, "test", each, level) for each in spec.corruptions}
+    pictures = [(title, _pick(images, 1)[0]) for title, images in sets.items()]
+    return Drawing(_gallery(pictures, 5), f"{spec.label}: one image at severity {level}.")
+
+
+def noise_levels(results: Results, figure: Figure) -> Drawing:
+    study = results.study
+    pictures, levels = [], {}
+    for level in range(1, 9):
+        name = study.bind(figure.images[level > SEVERITY])
+        if study.data.spec(name).offers("gaussian_noise", level):
+            title = f"Severity {level}\nσ = {study.data.noise_sigma(name, level):g}"
+            images = study.data.open(name, "test", "gaussian_noise", level)
+            pictures.append((title, _pick(images, 1)[0]))
+            levels[level] = study.data.spec(name).label
+    if not pictures:
+        return not_run("the data has no Gaussian noise")
+    spans = {label: [n for n in levels if levels[n] == label] for label in levels.values()}
+    origins = "; ".join(f"{label}, severities {ns[0]} to {ns[-1]}" for label, ns in spans.items())
+    caption = f"{origins}. σ is the deviation of the Gaussian noise, for pixels from 0 to 1."
+    return Drawing(_gallery(pictures, 4), caption)
+
+
+def domains(results: Results, figure: Figure) -> Drawing:
+    study = results.study
+    names = [study.bind(role) for role in figure.images]
+    labels = [study.data.spec(name).label for name in names]
+    canvas = Canvas(figsize=(style.COLUMN, 0.56 * len(names)))
+    for axes, name, label in zip(canvas.subplots(len(names)), names, labels, strict=True):
+        pixels = _pick(_open(study, name), 10)
+        spaced = np.pad(pixels, [(0, 0), (0, 0), (1, 1), (0, 0)], constant_values=255)
+        show(axes, np.hstack(list(spaced)))
+        axes.set_title(wrap(label, 55), fontsize=7, pad=2)
+    return Drawing(canvas, f"The test splits of {listing(labels)}. {_RULE}")
+
+
+def sample(results: Results, figure: Figure) -> Drawing:
+    study = results.study
+    name = study.bind(figure.images[0])
+    images = _open(study, name)
+    chosen = one_per_class(images, 10)
+    titles = [images.classes[label] for label in images.labels[chosen]]
+    canvas = _gallery(list(zip(titles, images.read(chosen), strict=True)), 5)
+    return Drawing(canvas, f"{study.data.spec(name).label}, titled by class. {_RULE}")
+
+
+def _open(study: Study, name: str) -> ImageSet:
+    """The test split; of a corrupted set, in its first condition."""
+    spec = study.data.spec(name)
+    return study.data.open(name, "test", *spec.corruptions[:1], *spec.severities[:1])
+
+
+def _pick(images: ImageSet, count: int) -> Pixels:
+    return images.read(one_per_class(images, count))
+
+
+def _gallery(pictures: list[tuple[str, Pixels]], across: int) -> Canvas:
+    titles = ["\n".join(wrap(line, 12) for line in title.split("\n")) for title, _ in pictures]
+    down = ceil(len(pictures) / across)
+    lines = 1 + max(title.count("\n") for title in titles)
+    canvas = Canvas(figsize=(style.COLUMN, down * (style.COLUMN / across + 0.11 * lines)))
+    canvas.set_layout_engine("constrained", w_pad=0.02, h_pad=0.02)
+    panels = canvas.subplots(down, across, squeeze=False).ravel()
+    for axes, title, (_, image) in zip(panels, titles, pictures, strict=False):
+        show(axes, image)
+        axes.set_title(title, fontsize=6.5, pad=2)
+    hide(panels[len(pictures) :])
+    return canvas

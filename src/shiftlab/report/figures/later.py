@@ -1,0 +1,100 @@
+"""The papers' methods beside later ones: by stream, by cost, and along a continual stream."""
+
+from math import ceil
+
+import numpy as np
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from shiftlab.papers.declare import Figure, Need
+from shiftlab.papers.later import STREAMS
+from shiftlab.report import style
+from shiftlab.report.conditions import conditions, spoken
+from shiftlab.report.figures.canvas import Canvas, Drawing, bars, hide
+from shiftlab.report.results import Results
+from shiftlab.report.tables.labels import listing
+
+POINTS = 120  # of a curve, at most
+
+
+def streams(results: Results, figure: Figure) -> Drawing:
+    methods = list(dict.fromkeys(method for _, method in figure.series))
+    titles = [results.study.method(method).title for method in methods]
+    canvas = Canvas(figsize=(style.PAGE, 1.0 + 0.27 * len(methods)))
+    panels = canvas.subplots(2, ceil(len(STREAMS) / 2), sharex=True, sharey=True).ravel()
+    for axes, (stream, (label, _)) in zip(panels, STREAMS.items(), strict=False):
+        bars(axes, results, [figure.series[stream, method] for method in methods], titles)
+        axes.set_title(label)
+    panels[0].set(xlim=(0, 115), xticks=range(0, 101, 20))
+    canvas.supxlabel("Error (%)")
+    return Drawing(
+        canvas,
+        f"{conditions(results, list(figure.needs()))}. The dotted line is Source. Whiskers are "
+        "one deviation over seeds.",
+    )
+
+
+def costs(results: Results, figure: Figure) -> Drawing:
+    canvas = Canvas(figsize=(style.PAGE, 2.7))
+    time, memory = canvas.subplots(1, 2, sharey=True)
+    for need in figure.needs():
+        runs = results.of(need)
+        title = results.study.method(need.method).title
+        look = style.line(need.method) | {"linestyle": "none", "markeredgecolor": "white"}
+        look |= {"markersize": 10 if look["marker"] == "*" else 7, "markeredgewidth": 0.4}
+        time.plot(runs["seconds"].mean(), runs["error"].mean(), label=title, **look)
+        memory.plot(runs["memory_mb"].mean(), runs["error"].mean(), **look)
+    time.set(xscale="log", xlabel="Seconds for one stream", ylabel="Mean error (%)")
+    time.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    time.xaxis.set_major_formatter("{x:g}")
+    time.xaxis.set_minor_formatter(NullFormatter())
+    memory.set(xlabel="Peak working memory (MB)")
+    canvas.legend(loc="outside right center", labelspacing=0.55)
+    needs = list(figure.needs())
+    hardware = listing(name for need in needs for name in results.of(need)["hardware"])
+    return Drawing(
+        canvas,
+        f"{conditions(results, needs)}, with a reset for each corruption. Lower and further left "
+        f"is better. Measured on {hardware}.",
+    )
+
+
+def continual(results: Results, figure: Figure) -> Drawing:
+    study = results.study
+    source, *adapted = figure.needs()
+    stream = study.runs(source)[0].stream
+    total = int(results.of(source)["images"].iloc[0])
+    edges = np.linspace(0, total, max(len(stream.corruptions), 1) + 1)
+    down = ceil(len(adapted) / 5)
+    canvas = Canvas(figsize=(style.PAGE, 0.4 + 1.2 * down))
+    panels = canvas.subplots(down, 5, sharex=True, sharey=True, squeeze=False).ravel()
+    unadapted = curve(results, source)
+    for axes, need in zip(panels, adapted, strict=False):
+        for start, end in zip(edges[1::2], edges[2::2], strict=False):
+            axes.axvspan(start, end, color="#F0F0F0", linewidth=0, zorder=0)
+        axes.plot(*unadapted, color=style.GREY, linestyle=":", linewidth=0.9)
+        axes.plot(*curve(results, need), color=style.colour(need.method))
+        axes.set_title(f"{study.method(need.method).title}: {results.by_seed(need).mean():.1f} %")
+        axes.xaxis.grid(False)
+    for axes in panels[len(adapted) - 5 : len(adapted)]:
+        axes.tick_params(labelbottom=True)
+    hide(panels[len(adapted) :])
+    panels[0].set(xlim=(0, total), ylim=(-2, 102))
+    panels[0].xaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 2.5, 3, 4, 5, 10]))
+    panels[0].xaxis.set_major_formatter(EngFormatter(sep=""))
+    canvas.supxlabel("Images seen")
+    canvas.supylabel("Error (%)")
+    caption = f"{conditions(results, [source, *adapted])}. Nothing is reset."
+    if stream.corruptions:
+        caption += f" The bands are {listing(map(spoken, stream.corruptions))}, in turn."
+    return Drawing(canvas, f"{caption} The dotted line is Source; titles give the mean error.")
+
+
+def curve(results: Results, need: Need) -> tuple[np.ndarray, np.ndarray]:
+    """Images seen and error, averaged over seeds and over neighbouring batches."""
+    runs = results.arrays(need, ["curve"])
+    errors = np.mean(list(runs["curve"]), axis=0)
+    bounds = np.minimum(np.arange(len(errors) + 1) * need.batch_size, runs["images"].iloc[0])
+    middles, sizes = (bounds[1:] + bounds[:-1]) / 2, np.diff(bounds)
+    groups = np.array_split(np.arange(len(errors)), min(POINTS, len(errors)))
+    x, y = ([np.average(v[g], weights=sizes[g]) for g in groups] for v in (middles, errors))
+    return np.array(x), np.array(y)

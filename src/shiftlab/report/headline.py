@@ -1,0 +1,81 @@
+"""The few comparisons that sum up a study: they make its headline figure and its metrics."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from shiftlab.papers.declare import Need
+from shiftlab.papers.table import Row, Table
+from shiftlab.pipeline.study import Study
+from shiftlab.report.results import Results
+from shiftlab.report.tables.labels import spell
+
+# a main table → the target that it is read on
+MAIN = {"cfa_02": "imagenet_c", "nhl_m1": "cifar10_c"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    key: str  # in metrics.json
+    label: str
+    need: Need
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Methods side by side on one model and one kind of stream."""
+
+    name: str
+    table: str
+    entries: tuple[Entry, ...]
+
+
+def contests(results: Results) -> list[Contest]:
+    """The user's comparisons and the papers' main ones, or else the widest that there is."""
+    tables = [item for item in results.study.items if isinstance(item, Table)]
+    found = [each for table in tables if table.group == "own" for each in _split(results, table)]
+    for table in (table for table in tables if table.name in MAIN):
+        main = [c for c in _split(results, table) if c.entries[0].need.target == MAIN[table.name]]
+        found += [Contest(table.name, table.name, contest.entries) for contest in main[:1]]
+    if not found:
+        rest = [contest for table in tables for contest in _split(results, table)]
+        found = sorted(rest, key=lambda c: -len({entry.need.method for entry in c.entries}))[:1]
+    return found
+
+
+def _split(results: Results, table: Table) -> list[Contest]:
+    """The table's errors, grouped so that only the method and its settings vary in a group."""
+    study = results.study
+    groups: dict[tuple[object, ...], dict[str, tuple[Row, Need]]] = defaultdict(dict)
+    for row in table.rows:
+        for column in table.columns:
+            need = table.need(row, column)
+            if column.measure == "error" and not column.part and len(runs := results.of(need)):
+                model = need.model.removesuffix("_ttt")  # TTT needs a twin of the others' model
+                kind = (model, need.target, tuple(runs["severity"].unique()), need.order)
+                groups[*kind, need.batch_size].setdefault(runs.index[0], (row, need))
+    found = []
+    for group in groups.values():
+        cells = list(group.values())
+        first = cells[0][1]
+        name = [table.name]
+        if len({kind[1] for kind in groups}) > 1:
+            name.append(study.target(first))
+        if len({kind[2] for kind in groups if kind[1] == first.target}) > 1:
+            name.append("severity_" + "_".join(map(str, first.severities)))
+        entries = (_entry(study, table, row, need, [n for _, n in cells]) for row, need in cells)
+        found.append(Contest("_".join(name), table.name, tuple(entries)))
+    return found
+
+
+def _entry(study: Study, table: Table, row: Row, need: Need, rivals: list[Need]) -> Entry:
+    """Named by the user's label, or by the method and the settings that tell it from its kin."""
+    kin = [study.settings(rival) for rival in rivals if rival.method == need.method]
+    apart = ", ".join(
+        f"{name} {spell(value)}"
+        for name, value in study.settings(need).items()
+        if any(other[name] != value for other in kin)
+    )
+    suffix = f" ({apart})" if apart else ""
+    given = row.labels[-1] if table.group == "own" else None
+    label = given if isinstance(given, str) else study.method(need.method).title + suffix
+    return Entry(need.method + suffix, label, need)
