@@ -159,10 +159,10 @@ TABLES = (
         name="cfa_06",
         title="The weights of TFA(-)",
         make=partial(need, "cfa_06", "tfa"),
-        headings=("β₁", "β₂"),
+        headings=("β₁, β₂",),
         rows=[
-            row(first, second, mean_weight=_BETAS[first], covariance_weight=_BETAS[second])
-            for first, second in map(str.split, _BETA_PAIRS)
+            row(f"{b1}, {b2}", mean_weight=_BETAS[b1], covariance_weight=_BETAS[b2])
+            for b1, b2 in map(str.split, _BETA_PAIRS)
         ],
         columns=[column("Error")],
         note="β₁ weighs the mean and β₂ the covariance. D is the width of the features.",

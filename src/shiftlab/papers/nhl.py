@@ -19,12 +19,13 @@ from shiftlab.papers.table import (
     Table,
     by_corruption,
     column,
+    in_words,
     row,
 )
 
 TENT = {"optimizer": "adam", "lr": 1e-3, "clip": None, "modulate": "norms"}
 # target → model → the methods that the paper runs on it
-LINEUPS = {
+LINEUPS: dict[str, dict[str, tuple[str, ...]]] = {
     "cifar10_c": {
         "resnet26": ("source", "ttt", "norm", "tent", "dua", "nhl"),
         "wrn28_10": ("source", "norm", "tent", "dua", "nhl"),
@@ -94,7 +95,7 @@ TABLES = (
         name="nhl_s1",
         title="The corruptions and their abbreviations",
         headings=("Corruption", "Abbreviation"),
-        rows=[row(name.replace("_", " "), short) for name, short in ABBREVIATIONS.items()],
+        rows=[row(in_words(name), short) for name, short in ABBREVIATIONS.items()],
     ),
     Table(
         name="nhl_s2",

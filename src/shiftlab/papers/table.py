@@ -83,6 +83,10 @@ def column(label: Label, **choices: Any) -> Column:
     return Column(label, choices)
 
 
+def in_words(corruption: str) -> str:
+    return corruption.replace("_", " ").replace("gaussian", "Gaussian").replace("jpeg", "JPEG")
+
+
 def by_corruption(corruptions: Iterable[str] = CORRUPTIONS) -> list[Column]:
     """A column for each corruption, and one for their mean."""
     parts = [Column(ABBREVIATIONS[c], {"corruptions": (c,)}, part=True) for c in corruptions]

@@ -12,8 +12,12 @@ from shiftlab.report.tables.cells import Cell, Grid
 from shiftlab.report.tables.labels import column_label, listing, number, row_labels
 from shiftlab.report.tables.sheet import Entry, Line, Sheet, entry, has_spreads
 
+# What a paper leaves open, said wherever a cell's paper, target or method is the key.
 _CAVEATS = {
-    "nhl": "The NHL paper leaves its batch size and several settings open, so these are assumed."
+    "nhl": "The NHL paper leaves its batch size and several settings open, so these are assumed.",
+    "imagenet_c_5000": "So are its subset of ImageNet-C and its ResNet-18 checkpoint.",
+    "imagenet_sketch": "The paper counts 50,000 sketches; the public release has 50,889.",
+    "dua": "DUA's own code reports its best step, chosen by the labels; this is its last.",
 }
 
 
@@ -77,7 +81,8 @@ def _entries(pair: Pair | None, decimals: int, spreads: bool) -> tuple[Entry, En
 def _caption(study: Study, grid: Grid, found: list[Pair]) -> Iterator[str]:
     unmatched = [pair for pair in found if pair.differs]
     if not unmatched:
-        yield "These runs match the published setup. A difference is this run less the published."
+        yield "These runs match the published setup, as far as it is known."
+        yield "A difference is this run less the published."
     else:
         fields = [field for pair in unmatched for field in pair.differs]
         plain = [field for field in fields if not field.startswith("setting ")]
@@ -106,9 +111,10 @@ def _caption(study: Study, grid: Grid, found: list[Pair]) -> Iterator[str]:
     matched = zip(found, models, strict=True)
     if trained := [model.label for pair, model in matched if model.recipe and not pair.differs]:
         yield f"The authors' own weights are not public for {listing(trained)}, trained here."
-    if grid.table.group in _CAVEATS:
-        yield _CAVEATS[grid.table.group]
-    if any(cell.need.method == "dua" for cell in cells):
-        yield "DUA's own code reports its best step, chosen by the labels; this is its last."
+    topics = {
+        grid.table.group,
+        *(x for cell in cells for x in (cell.need.target, cell.need.method)),
+    }
+    yield from (caveat for topic, caveat in _CAVEATS.items() if topic in topics)
     if len(found) < sum(cell.table == grid.table.name for cell in published.cells()):
         yield "Published cells that have no run here are left out."

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from shiftlab.data.corruptions import CORRUPTIONS
 from shiftlab.papers.declare import Times
-from shiftlab.papers.table import ABBREVIATIONS
+from shiftlab.papers.table import ABBREVIATIONS, in_words
 from shiftlab.pipeline.study import Study
 from shiftlab.report.tables.cells import NOT_MEASURED, NOT_RUN, OFF_GRID, Cell, Grid
 from shiftlab.report.tables.labels import listing, spell
@@ -87,15 +87,15 @@ def _pairings(study: Study, cells: list[Cell]) -> Iterator[str]:
     groups = defaultdict(list)
     for name, targets in sizes.items():
         model = study.models.spec(name)
-        met = listing(
-            f"{study.data.spec(data).label} "
-            f"({' or '.join(f'{n:,}' for n in sorted(counts))} images a run)"
+        met = ", or ".join(
+            f"{' or '.join(f'{n:,}' for n in sorted(counts))} images of "
+            + study.data.spec(data).label
             for data, counts in targets.items()
         )
         groups[study.data.spec(model.source).label, met].append(model.label)
     for (source, met), labels in groups.items():
         who = listing(labels) if len(labels) <= 4 else f"{len(labels)} as labelled"
-        yield f"Model{'s' * (len(labels) > 1)}: {who}, trained on {source}, tested on {met}."
+        yield f"Model{'s' * (len(labels) > 1)}: {who}, trained on {source}; a run has {met}."
 
 
 def _conditions(cells: list[Cell]) -> Iterator[str]:
@@ -104,12 +104,14 @@ def _conditions(cells: list[Cell]) -> Iterator[str]:
     if names := [name for name in CORRUPTIONS if name in found]:
         headings = {cell.column.label for cell in cells}
         words = [
-            name.replace("_", " ") + f" ({ABBREVIATIONS[name]})" * (ABBREVIATIONS[name] in headings)
+            in_words(name) + f" ({ABBREVIATIONS[name]})" * (ABBREVIATIONS[name] in headings)
             for name in names
         ]
         which = f"all {len(names)}" if len(names) == len(CORRUPTIONS) else listing(words)
         levels = sorted({record["severity"] for record in records} - {0})
-        severity = f"severit{'ies' if levels[1:] else 'y'} {listing(levels)}"
+        unbroken = 2 < len(levels) == levels[-1] - levels[0] + 1
+        span = f"{levels[0]} to {levels[-1]}" if unbroken else listing(levels)
+        severity = f"severit{'ies' if levels[1:] else 'y'} {span}"
         yield f"Corruption{'s' * (len(names) > 1)}: {which}, at {severity}."
     orders = {cell.need.order for cell in cells}
     if orders == {"dirichlet"}:

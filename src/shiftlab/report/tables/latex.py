@@ -14,7 +14,7 @@ _OPENING = r"""% Compile this alone, or \input it in a document that loads bookt
 \else
   \documentclass[a4paper]{article}
   \usepackage[T1]{fontenc}
-  \usepackage[margin=15mm]{geometry}
+  \usepackage[margin=15mm,ORIENTATION]{geometry}
   \usepackage{booktabs,graphicx,lmodern}
   \pagestyle{empty}
   \expandafter\def\csname @makecaption\endcsname#1#2{{\small\noindent#2\par}}
@@ -50,7 +50,6 @@ _ACCENTS = {
     for letter, command in zip("àáâãāăżäåőčç", "`'^~=u.\"rHvc", strict=True)
 }
 _HEADING_WIDTH = 18  # characters
-_WIDE = 12  # columns
 
 
 def escape(text: str) -> str:
@@ -65,7 +64,8 @@ def render(sheet: Sheet) -> str:
         _float(sheet, page, f"{title} (continued)" if i else rf"{title}. {escape(sheet.caption)}")
         for i, page in enumerate(_pages(sheet))
     ]
-    return _OPENING + "\\clearpage\n".join(floats) + "\\shiftlabend\n"
+    opening = _OPENING.replace("ORIENTATION", "landscape" if _is_wide(sheet) else "portrait")
+    return opening + "\\clearpage\n".join(floats) + "\\shiftlabend\n"
 
 
 @cache
@@ -74,15 +74,19 @@ def _character(sign: str) -> str:
         return _SIGNS[sign]
     if " " <= sign <= "~":
         return sign
-    letter, *accents = unicodedata.normalize("NFD", sign)
+    letter, *accents = list(unicodedata.normalize("NFD", sign))
     if letter.isascii() and len(accents) == 1 and accents[0] in _ACCENTS:
         return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
     return f"{{[}}U+{ord(sign):04X}{{]}}"
 
 
+def _is_wide(sheet: Sheet) -> bool:
+    return len(sheet.columns) > 10
+
+
 def _pages(sheet: Sheet) -> Iterator[list[list[Line]]]:
-    """Blocks of lines, a page at a time. A wide table is shrunk, so more of its lines fit."""
-    room = 64 if len(sheet.columns) > _WIDE else 42
+    """Blocks of lines, a page at a time."""
+    room = 30 if _is_wide(sheet) else 42
     page: list[list[Line]] = []
     for _, group in groupby(sheet.sparse(), lambda line: line.block):
         lines = list(group)
@@ -98,7 +102,7 @@ def _pages(sheet: Sheet) -> Iterator[list[list[Line]]]:
 def _float(sheet: Sheet, blocks: list[list[Line]], caption: str) -> str:
     body = [rf"\caption[{{{escape(sheet.title)}}}]{{{caption}}}"]
     if blocks:
-        gap = 3 if len(sheet.columns) > _WIDE else 6
+        gap = 3 if _is_wide(sheet) else 6
         body += [
             rf"\medskip\centering\small\setlength{{\tabcolsep}}{{{gap}pt}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
@@ -106,9 +110,11 @@ def _float(sheet: Sheet, blocks: list[list[Line]], caption: str) -> str:
             r"\toprule",
             _row([*map(escape, sheet.headings), *map(_heading, sheet.columns)]),
         ]
+        columns = zip(*(line.entries for line in sheet.lines), strict=True)
+        widths = [max(len(entry.spread) for entry in column) for column in columns]
         for block in blocks:
             body.append(r"\midrule")
-            body += [_row([*map(escape, x.labels), *map(_entry, x.entries)]) for x in block]
+            body += [_row([*map(escape, x.labels), *map(_entry, x.entries, widths)]) for x in block]
         body += [r"\bottomrule", r"\end{tabular}}"]
     return "\n".join([r"\begin{table}[!htbp]", *body, r"\end{table}", ""])
 
@@ -125,7 +131,12 @@ def _heading(text: str) -> str:
     return rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{stack}\end{{tabular}}"
 
 
-def _entry(entry: Entry) -> str:
+def _entry(entry: Entry, width: int) -> str:
+    """`width` is that of the column's longest spread. Padding to it lines up the decimal points."""
     text = rf"\textbf{{{escape(entry.text)}}}" if entry.bold else escape(entry.text)
-    spread = rf"{{\scriptsize\,$\pm$\,{entry.spread}}}" if entry.spread else ""
-    return escape(entry.marks) + text + spread
+    spread, padding = rf"\,$\pm$\,{entry.spread}", "0" * (width - len(entry.spread))
+    if not entry.spread:
+        spread, padding = "", spread + padding.replace("00", "0.", 1)
+    if padding:
+        spread += rf"\hphantom{{{padding}}}"
+    return escape(entry.marks) + text + rf"{{\scriptsize{spread}}}" * bool(width)
