@@ -6,7 +6,7 @@
 # match them: the central moments over all classes (CFA-F), and the mean of each predicted class
 # (CFA-C).
 #
-# This page follows the paper's argument, with the paper's numbers for its tables and figures. The
+# This page follows the paper's argument, and keeps its numbering of tables and figures. The
 # prose says what the paper reports and what to look for. Each caption says what was run here.
 
 # %% tags=["parameters"]

@@ -111,7 +111,7 @@ CLAIMS = (
     ),
     Claim(
         "cfa_clipping",
-        "Gradient clipping protects Tent from collapse",
+        "Gradient clipping protects Tent",
         "cfa_17",
         (_beats("against no clipping", *sensitivity("tent")["clip"]),),
     ),

@@ -33,6 +33,7 @@ a { color: #0062a0; text-decoration: none }
 a:hover { text-decoration: underline }
 blockquote { margin: 1rem 0; padding: .1rem 1rem; border-left: 4px solid #e69f00;
   background: #fdf6e7 }
+p:has(+ table), p:has(> img) + p { font-size: .85rem; color: #4b535d }
 img { max-width: 100%; height: auto }
 code, pre { font-size: .9em; background: #f3f4f6; padding: .1em .3em; overflow-x: auto }
 table { display: block; width: max-content; max-width: 100%; overflow-x: auto;

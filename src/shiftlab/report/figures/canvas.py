@@ -37,6 +37,12 @@ def mean_and_deviation(results: Results, need: Need) -> tuple[float, float]:
     return float(errors.mean()), float(errors.std())
 
 
+def whiskers(results: Results, needs: Iterable[Need]) -> str:
+    """The sentence that ends a caption, if there are whiskers to explain."""
+    several = any(results.of(need)["seed"].nunique() > 1 for need in needs)
+    return " Whiskers are one standard deviation over seeds." if several else ""
+
+
 def wrap(text: str, width: int) -> str:
     return style.literal(textwrap.fill(text, width))
 

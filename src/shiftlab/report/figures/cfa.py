@@ -8,7 +8,7 @@ from shiftlab.papers.declare import Figure, Need
 from shiftlab.pipeline.study import Study
 from shiftlab.report import style
 from shiftlab.report.conditions import conditions
-from shiftlab.report.figures.canvas import Canvas, Drawing, mean_and_deviation, not_run
+from shiftlab.report.figures.canvas import Canvas, Drawing, mean_and_deviation, not_run, whiskers
 from shiftlab.report.results import Results
 
 _PANELS = {
@@ -24,7 +24,7 @@ def sensitivity(results: Results, figure: Figure) -> Drawing:
     canvas = Canvas(figsize=(style.PAGE, 2.1))
     panels = canvas.subplots(1, len(_PANELS), sharey=True)
     for axes, (setting, title) in zip(panels, _PANELS.items(), strict=True):
-        ticks = {}
+        ticks: dict[float, str] = {}
         for method in ("tent", "cfa"):
             needs = [need for key, need in figure.series.items() if key[:2] == (setting, method)]
             points = sorted(
@@ -48,7 +48,7 @@ def sensitivity(results: Results, figure: Figure) -> Drawing:
     caption = f"{conditions(results, list(figure.needs()))}. One setting changes at a time."
     if (factor := study.scale.grid.rate_factor) != 1:
         caption += f" The rates include this scale's factor of {factor:g}."
-    return Drawing(canvas, f"{caption} Whiskers are one deviation over seeds.")
+    return Drawing(canvas, caption + whiskers(results, figure.needs()))
 
 
 def _value(study: Study, need: Need, setting: str) -> float:

@@ -46,7 +46,7 @@ def noise_levels(results: Results, figure: Figure) -> Drawing:
     for level in range(1, 9):
         name = study.bind(figure.images[level > SEVERITY])
         if study.data.spec(name).offers("gaussian_noise", level):
-            title = f"Severity {level}\nσ = {study.data.noise_sigma(name, level):g}"
+            title = f"Severity {level}\nσ = {study.data.noise_sigma(name, level):.2f}"
             images = study.data.open(name, "test", "gaussian_noise", level)
             pictures.append((title, _pick(images, 1)[0]))
             levels[level] = study.data.spec(name).label
@@ -62,7 +62,7 @@ def domains(results: Results, figure: Figure) -> Drawing:
     study = results.study
     names = [study.bind(role) for role in figure.images]
     labels = [study.data.spec(name).label for name in names]
-    canvas = Canvas(figsize=(style.COLUMN, 0.56 * len(names)))
+    canvas = Canvas(figsize=(style.COLUMN, 0.5 * len(names)))
     for axes, name, label in zip(canvas.subplots(len(names)), names, labels, strict=True):
         pixels = _pick(_open(study, name), 10)
         spaced = np.pad(pixels, [(0, 0), (0, 0), (1, 1), (0, 0)], constant_values=255)
@@ -84,7 +84,9 @@ def sample(results: Results, figure: Figure) -> Drawing:
 def _open(study: Study, name: str) -> ImageSet:
     """The test split; of a corrupted set, in its first condition."""
     spec = study.data.spec(name)
-    return study.data.open(name, "test", *spec.corruptions[:1], *spec.severities[:1])
+    if spec.corrupted:
+        return study.data.open(name, "test", spec.corruptions[0], spec.severities[0])
+    return study.data.open(name, "test")
 
 
 def _pick(images: ImageSet, count: int) -> Pixels:

@@ -4,7 +4,7 @@ from math import ceil
 
 from shiftlab.report import style
 from shiftlab.report.conditions import conditions
-from shiftlab.report.figures.canvas import Canvas, Drawing, bars, hide, not_run, wrap
+from shiftlab.report.figures.canvas import Canvas, Drawing, bars, hide, not_run, whiskers, wrap
 from shiftlab.report.headline import contests
 from shiftlab.report.results import Results
 
@@ -26,10 +26,13 @@ def headline(results: Results) -> Drawing:
         bars(axes, results, needs, [entry.label for entry in contest.entries])
         # TTT's twin of the model would double the title, so the caption speaks for it.
         plain = [need for need in needs if need.model == needs[0].model]
-        axes.set_title(wrap(conditions(results, plain), 46), fontsize=7)
+        what, _, how = conditions(results, plain).rpartition(": ")
+        lines = [*what.replace(" on ", "\non ", 1).split("\n"), how]
+        axes.set_title("\n".join(wrap(line, 56) for line in lines), fontsize=7)
         axes.set_xlabel("Error (%)")
     hide(panels[len(shown) :])
-    caption = "Top-1 error; lower is better. Whiskers are one deviation over seeds."
+    drawn = (entry.need for contest in shown for entry in contest.entries)
+    caption = f"Top-1 error; lower is better.{whiskers(results, drawn)}"
     if any(len({entry.need.model for entry in contest.entries}) > 1 for contest in shown):
         caption += " TTT runs on a twin of the model, trained with its rotation branch."
     if len(every) > PANELS:

@@ -9,7 +9,7 @@ from shiftlab.papers.declare import Figure, Need
 from shiftlab.papers.later import STREAMS
 from shiftlab.report import style
 from shiftlab.report.conditions import conditions, spoken
-from shiftlab.report.figures.canvas import Canvas, Drawing, bars, hide
+from shiftlab.report.figures.canvas import Canvas, Drawing, bars, hide, whiskers
 from shiftlab.report.results import Results
 from shiftlab.report.tables.labels import listing
 
@@ -28,8 +28,8 @@ def streams(results: Results, figure: Figure) -> Drawing:
     canvas.supxlabel("Error (%)")
     return Drawing(
         canvas,
-        f"{conditions(results, list(figure.needs()))}. The dotted line is Source. Whiskers are "
-        "one deviation over seeds.",
+        f"{conditions(results, list(figure.needs()))}. The dotted line is Source."
+        + whiskers(results, figure.needs()),
     )
 
 

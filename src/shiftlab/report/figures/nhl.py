@@ -24,7 +24,7 @@ def predictions(results: Results, figure: Figure) -> Drawing:
     study = results.study
     ran = {key: need for key, need in figure.series.items() if len(results.of(need))}
     targets = list(dict.fromkeys(target for target, _ in ran))
-    canvas = Canvas(figsize=(style.COLUMN, 1.15 * len(targets)))
+    canvas = Canvas(figsize=(style.COLUMN, 1.03 * len(targets)))
     for axes, target in zip(
         canvas.subplots(len(targets), squeeze=False).flat, targets, strict=True
     ):
