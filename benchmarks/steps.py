@@ -16,7 +16,8 @@ from shiftlab.methods.core.precision import resolve
 def matrix_rate(dtype: torch.dtype, device: str, size: int) -> float:
     """The best GFLOP/s that torch's own matrix product reaches."""
     a = noise(size, size, device=device).to(dtype)
-    return 2 * size**3 / min(once(partial(torch.mm, a, a)) for _ in range(6)) / 1e9
+    product = partial(torch.mm, a, a, out=torch.empty_like(a))
+    return 2 * size**3 / min(once(product) for _ in range(6)) / 1e9
 
 
 def labelled(model: nn.Module, batch: int, batches: int) -> list[tuple[Tensor, Tensor]]:

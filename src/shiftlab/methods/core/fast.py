@@ -95,9 +95,11 @@ class ClassTokenBlock(Block):
 
     tokens: int
 
-    def forward(self, x: Tensor, attn_mask: Tensor | None = None, **options: Any) -> Tensor:
-        if attn_mask is not None or any(options.values()):
-            return super().forward(x, attn_mask, **options)
+    def forward(
+        self, x: Tensor, attn_mask: Tensor | None = None, is_causal: bool = False
+    ) -> Tensor:
+        if attn_mask is not None or is_causal:
+            return super().forward(x, attn_mask, is_causal)
         x = x[:, : self.tokens] + self.ls1(self._attend(self.norm1(x)))
         return x + self.ls2(self.mlp(self.norm2(x)))
 
@@ -107,7 +109,7 @@ class ClassTokenBlock(Block):
         q·(W_k x) = (W_kᵀ q)·x, and Σ a (W_v x) = W_v (Σ a x). The keys' bias adds the same to
         every score, so the softmax cancels it.
         """
-        attention = self.attn
+        attention: Any = self.attn
         heads, width = attention.num_heads, attention.head_dim
         w_q, w_k, w_v = attention.qkv.weight.view(3, heads, width, -1)
         q = torch.einsum("btd,hed->bthe", x[:, : self.tokens], w_q)

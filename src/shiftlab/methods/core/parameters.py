@@ -101,7 +101,8 @@ def _stage(model: nn.Module, number: int) -> list[nn.Parameter]:
     convolutions = _convolutions(model)
     if number >= len(convolutions):
         return []
-    norms, seen = [], 0
+    norms: list[tuple[int, nn.Module]] = []
+    seen = 0
     for module in model.modules():
         seen += isinstance(module, nn.Conv2d)
         if isinstance(module, nn.Linear) and norms:
