@@ -39,5 +39,7 @@ def conditions(results: Results, needs: Sequence[Need]) -> str:
     facts.append(size + " each" * (len(corruptions) > 1 or runs["data"].nunique() > 1))
     if seeds := runs.loc[runs["method"] != "source", "seed"].nunique():
         facts.append(counted(seeds, "seed"))
+    if len(orders := set(runs["order"])) == 1 and orders != {"shuffled"}:
+        facts.append(f"{orders.pop().replace('dirichlet', 'Dirichlet')} stream")
     who = listing(models) if len(models) <= 3 else f"{len(models)} models"
     return f"{who} on {data}: {', '.join(facts)}"

@@ -19,7 +19,7 @@ def headline(results: Results) -> Drawing:
     down = ceil(len(shown) / across)
     labels = [[wrap(entry.label, 28) for entry in contest.entries] for contest in shown]
     tallest = max(len(each) * max(label.count("\n") + 1.5 for label in each) for each in labels)
-    canvas = Canvas(figsize=(style.PAGE if across > 1 else 4.4, down * (1.1 + 0.12 * tallest)))
+    canvas = Canvas(figsize=(style.PAGE if across > 1 else 4.4, down * (1.2 + 0.12 * tallest)))
     panels = canvas.subplots(down, across, squeeze=False).ravel()
     for axes, contest in zip(panels, shown, strict=False):
         needs = [entry.need for entry in contest.entries]
@@ -28,6 +28,8 @@ def headline(results: Results) -> Drawing:
         plain = [need for need in needs if need.model == needs[0].model]
         what, _, how = conditions(results, plain).rpartition(": ")
         lines = [*what.replace(" on ", "\non ", 1).split("\n"), how]
+        table = results.study.catalogue[contest.table]
+        lines = [table.title, *lines] if table.group == "own" else lines
         axes.set_title("\n".join(wrap(line, 56) for line in lines), fontsize=7)
         axes.set_xlabel("Error (%)")
     hide(panels[len(shown) :])
