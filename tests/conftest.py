@@ -22,3 +22,12 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _away_from_the_users_files(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SHIFTLAB_DATA", str(tmp_path_factory.mktemp("downloads")))
+        patch.delenv("SHIFTLAB_STORE", raising=False)
+        patch.delenv("SHIFTLAB_RECOMPUTE", raising=False)
+        yield

@@ -1,9 +1,9 @@
 """Test-time adaptation: a trained image classifier adapts, without labels, to a shifted stream.
 
-    stats = shiftlab.source_stats(model, batches)
-    adapted = shiftlab.adapt(model, "cfa", stats=stats)
-    logits = adapted(images)
-    adapted.reset()
+stats = shiftlab.source_stats(model, batches)
+adapted = shiftlab.adapt(model, "cfa", stats=stats)
+logits = adapted(images)
+adapted.reset()
 """
 
 from importlib import import_module
@@ -13,15 +13,24 @@ from shiftlab.errors import ShiftlabError
 
 if TYPE_CHECKING:
     from shiftlab.methods import adapt
-    from shiftlab.methods.core.method import GradientMethod, Method
+    from shiftlab.methods.core.method import Batch, GradientMethod, Method
     from shiftlab.methods.core.stats import SourceStats, source_stats
 
 __version__ = "0.1.0"
-__all__ = ["GradientMethod", "Method", "ShiftlabError", "SourceStats", "adapt", "source_stats"]
+__all__ = [
+    "Batch",
+    "GradientMethod",
+    "Method",
+    "ShiftlabError",
+    "SourceStats",
+    "adapt",
+    "source_stats",
+]
 
 # Imported on first use, so that the command line starts without torch.
 _HOMES = {
     "adapt": "methods",
+    "Batch": "methods.core.method",
     "Method": "methods.core.method",
     "GradientMethod": "methods.core.method",
     "SourceStats": "methods.core.stats",

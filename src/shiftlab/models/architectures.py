@@ -7,6 +7,7 @@ from typing import Any
 
 import timm
 import torch
+from timm.models import MlpMixer
 from torch import nn
 
 from shiftlab.errors import ShiftlabError, suggest
@@ -23,6 +24,8 @@ OWN: dict[str, Callable[..., nn.Module]] = {
     "resnet18_ttt": RotationResNet18,
     "cifar_resnet20": CifarResNet,
     "svhn_cnn": SvhnCnn,
+    # timm's named Mixers refuse options that change their shape.
+    "mixer": lambda classes, **options: MlpMixer(num_classes=classes, **options),
 }
 
 

@@ -44,20 +44,41 @@ def library_versions() -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Sources:
-    """Files that decide a result, with one digest over them and the numerical libraries."""
+class File:
+    """An input, as it was when its digest was taken."""
 
-    files: tuple[Path, ...]
+    path: Path
     digest: str
     since: int
 
     @classmethod
+    def of(cls, path: Path) -> "File":
+        if not path.is_file():
+            raise ShiftlabError(f"There is no file {path}. Run `dvc repro`, which makes it.")
+        # The package's own code may have been imported at any time since the start.
+        since = STARTED if path.is_relative_to(PACKAGE) else time.time_ns()
+        return cls(path, file_digest(path), since)
+
+    def check(self) -> None:
+        """Call before storing a result: what was read must be what the digest describes."""
+        refuse_changes([self.path], self.since)
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The code that decides a result, with one digest over it and the numerical libraries."""
+
+    files: tuple[File, ...]
+    digest: str
+
+    @classmethod
     def of(cls, *places: str | Path) -> "Sources":
         """`places` are absolute, or relative to the package."""
-        files = files_in(*(PACKAGE / place for place in places))
-        contents = [(file.name, file_digest(file)) for file in files]
-        return cls(tuple(files), value_digest([contents, library_versions()]), STARTED)
+        paths = files_in(*((PACKAGE / place).resolve() for place in places))
+        files = tuple(map(File.of, paths))
+        contents = [(file.path.name, file.digest) for file in files]
+        return cls(files, value_digest([contents, library_versions()]))
 
-    def check(self, *inputs: Path) -> None:
-        """Call before storing a result: what ran must be what the digest describes."""
-        refuse_changes([*self.files, *inputs], self.since)
+    def check(self, *inputs: File | None) -> None:
+        for file in filter(None, [*self.files, *inputs]):
+            file.check()

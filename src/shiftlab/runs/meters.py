@@ -1,5 +1,6 @@
 """What a method costs: seconds and memory, without the loading of images."""
 
+import os
 import platform
 import time
 from collections.abc import Callable, Iterator
@@ -44,6 +45,7 @@ def peak_megabytes(work: Callable[[], object], device: torch.device) -> float:
         before = torch.cuda.memory_allocated(device)
         work()
         return (torch.cuda.max_memory_allocated(device) - before) / 1e6
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler complains of the missing GPU
     with profile(profile_memory=True) as trace:
         work()
     assert trace.kineto_results is not None

@@ -4,6 +4,8 @@ Seconds and memory differ from one machine to the next, so they go in a file of 
 results of equal runs are equal to the byte.
 """
 
+import hashlib
+import io
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,8 @@ from shiftlab.files import atomic
 
 VERSION = 1
 _VERSION_KEY = b"shiftlab_results_version"
+# Parquet's own checksums leave out the footer. This one is of the whole file, with itself blank.
+_SUM_KEY, _BLANK = b"shiftlab_sha256", b"shiftlab_blank_".ljust(64, b"0")
 
 RESULTS = pa.schema(
     {
@@ -53,9 +57,13 @@ SUMMARY = [name for name in RESULTS.names if name not in BULKY]
 
 
 def write(path: Path, rows: Iterable[Mapping[str, Any]], schema: pa.Schema) -> None:
-    table = pa.Table.from_pylist(list(rows), schema.with_metadata({_VERSION_KEY: str(VERSION)}))
+    buffer = io.BytesIO()
+    with pq.ParquetWriter(buffer, schema, compression="zstd") as writer:
+        writer.write_table(pa.Table.from_pylist(list(rows), schema))
+        writer.add_key_value_metadata({_VERSION_KEY: str(VERSION), _SUM_KEY: _BLANK})
+    content = buffer.getvalue()
     with atomic(path) as scratch:
-        pq.write_table(table, scratch, compression="zstd", write_page_checksum=True)
+        scratch.write_bytes(content.replace(_BLANK, _sum(content)))
 
 
 def read(
@@ -65,17 +73,22 @@ def read(
     cure = "Restore it with `dvc checkout --force`, or make it again with `dvc repro`."
     if not path.is_file():
         raise ShiftlabError(f"There is no results file at {path}. {cure}")
+    content, damaged = path.read_bytes(), ShiftlabError(f"{path} is damaged or cut short. {cure}")
     try:
-        version = int(pq.read_schema(path).metadata[_VERSION_KEY])
-        if version <= VERSION:
-            rows = None if ids is None else pq.filters_to_expression([("id", "in", list(ids))])
-            table = pq.read_table(
-                path, columns=columns, filters=rows, page_checksum_verification=True
-            )
-            return table.to_pandas()
+        metadata = pq.read_metadata(pa.BufferReader(content)).metadata
+        version, expected = int(metadata[_VERSION_KEY]), metadata[_SUM_KEY]
     except (OSError, pa.ArrowException, KeyError, TypeError, ValueError) as error:
-        raise ShiftlabError(f"{path} is damaged or cut short. {cure}") from error
-    raise ShiftlabError(
-        f"{path} has results format {version}, and this shiftlab reads up to {VERSION}. "
-        "Upgrade shiftlab to open it."
-    )
+        raise damaged from error
+    if version > VERSION:
+        raise ShiftlabError(
+            f"{path} has results format {version}, and this shiftlab reads up to {VERSION}. "
+            "Upgrade shiftlab to open it."
+        )
+    if _sum(content.replace(expected, _BLANK)) != expected:
+        raise damaged
+    rows = None if ids is None else [("id", "in", list(ids))]
+    return pq.read_table(pa.BufferReader(content), columns=columns, filters=rows).to_pandas()
+
+
+def _sum(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()

@@ -10,15 +10,14 @@ from typing import Any
 import torch
 
 from shiftlab import methods, tensorfile
-from shiftlab.errors import ShiftlabError
-from shiftlab.files import file_digest, value_digest
+from shiftlab.files import value_digest
 from shiftlab.methods.core.precision import resolve
 from shiftlab.methods.core.stats import SourceStats
 from shiftlab.models import checkpoint
 from shiftlab.pipeline.stages import context
 from shiftlab.pipeline.study import Study
 from shiftlab.runs import table
-from shiftlab.runs.code import PACKAGE, Sources, library_versions
+from shiftlab.runs.code import PACKAGE, File, Sources, library_versions
 from shiftlab.runs.execute import execute
 from shiftlab.runs.progress import progress
 from shiftlab.runs.spec import Run
@@ -26,12 +25,6 @@ from shiftlab.runs.store import Store
 
 RECORD_VERSION = 1
 RUNS_IN_A_TASK = 6
-
-
-@dataclass(frozen=True)
-class File:
-    path: Path
-    digest: str
 
 
 @dataclass(frozen=True)
@@ -75,7 +68,7 @@ class Task:
                 "device": device.type,
                 "versions": library_versions(),
             }
-            job.sources.check(*(file.path for file in (job.weights, job.stats) if file))
+            job.sources.check(job.weights, job.stats)
             path = self.store.path("run", job.key)
             tensorfile.write(path, "run", RECORD_VERSION, record.arrays, record.info | made_by)
 
@@ -84,7 +77,7 @@ class Task:
 def _load(
     weights: File, stats: File | None, device: torch.device
 ) -> tuple[checkpoint.Classifier, SourceStats | None]:
-    return checkpoint.load(weights.path, device), stats and SourceStats.load(stats.path)
+    return checkpoint.load(weights.path, device), SourceStats.load(stats.path) if stats else None
 
 
 def jobs(study: Study, name: str, verify: bool = True) -> list[Job]:
@@ -95,12 +88,7 @@ def jobs(study: Study, name: str, verify: bool = True) -> list[Job]:
     sources = Sources.of(code, "methods/__init__.py", "methods/core", "models", "runs", __file__)
     data = context.datasets(study, (run.stream.data for run in runs), verify)
     data_digests = {name: dataset.digest for name, dataset in data.items()}
-
-    @cache
-    def file(path: Path) -> File:
-        if not path.is_file():
-            raise ShiftlabError(f"There is no file {path}. Run `dvc repro`, which makes it.")
-        return File(path, file_digest(path))
+    file = cache(File.of)
 
     found = []
     for run in runs:

@@ -1,17 +1,16 @@
 """One pass of each model over its source's training images, kept as a moment file."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
 
-from shiftlab.files import file_digest, value_digest, writing
+from shiftlab.files import value_digest, writing
 from shiftlab.methods.core.stats import source_stats
 from shiftlab.models import checkpoint
 from shiftlab.pipeline.stages import context
 from shiftlab.pipeline.study import Study
-from shiftlab.runs.code import Sources
+from shiftlab.runs.code import File, Sources
 from shiftlab.runs.progress import progress
 from shiftlab.runs.store import Store
 
@@ -21,7 +20,7 @@ BATCH_SIZE = 64  # EATA's Fisher information depends on it
 @dataclass(frozen=True)
 class Pass:
     name: str
-    weights: Path
+    weights: File
     source: context.Dataset
     images: int | None
     fisher_images: int
@@ -32,7 +31,7 @@ class Pass:
     def __call__(self, device: torch.device) -> None:
         if self.store.holds("moments", self.key):
             return
-        classifier = checkpoint.load(self.weights, device)
+        classifier = checkpoint.load(self.weights.path, device)
         train = self.source.open("train", self.images)
         # Shuffled, since the Fisher information comes from the first images alone.
         order = np.random.default_rng(0).permutation(len(train))
@@ -60,11 +59,9 @@ def run(study: Study) -> list[str]:
     sources = Sources.of("methods/core", "models", __file__)
     tasks = []
     for name, spec in specs.items():
-        source, weights = data[spec.source], layout.weights(name)
+        source, weights = data[spec.source], File.of(layout.weights(name))
         sizes = (spec.stats_images, spec.fisher_images)
-        key = value_digest(
-            [name, file_digest(weights), source.digest, sizes, sources.digest, device]
-        )
+        key = value_digest([name, weights.digest, source.digest, sizes, sources.digest, device])
         tasks.append(Pass(name, weights, source, *sizes, sources, store, key))
 
     context.complete(study, "moments", tasks, "moment files")

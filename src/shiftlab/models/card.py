@@ -1,0 +1,40 @@
+"""A weights file's card: what the model is and how it was made. It imports no torch."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from shiftlab import tensorfile
+
+KIND, VERSION = "weights", 1
+CURE = "Run `dvc repro` or `dvc pull` to get it again."
+TOLERANCE = 2.0  # points of error; the CFA paper's ResNets are 0.9 from torchvision's own figures
+
+Card = dict[str, Any]
+
+
+def read_card(path: Path) -> Card:
+    """The card alone, without reading the weights."""
+    try:
+        with safe_open(path, framework="np") as file:
+            header = json.loads(file.metadata()["shiftlab"])
+        if header["format"] == KIND and header["version"] <= VERSION:
+            return header["info"]
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError):
+        pass
+    return tensorfile.read(path, KIND, VERSION, CURE)[1]  # which says what is wrong
+
+
+def warning(card: Mapping[str, Any]) -> str | None:
+    """Words for a clean error that is far from the published one."""
+    measured, published = card.get("clean_error"), card.get("published_error")
+    if measured is None or published is None or abs(measured - published) <= TOLERANCE:
+        return None
+    return (
+        f"{card['label']} has a clean error of {measured:.1f} %, and the published one is "
+        f"{published:.1f} %. Check its weights, its normalisation and the labels of its source "
+        "data before comparing its results with the paper's."
+    )

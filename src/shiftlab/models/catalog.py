@@ -1,0 +1,139 @@
+"""Every model by name: the papers', the quick scale's and the user's. It imports no torch."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from shiftlab.errors import ShiftlabError, suggest
+from shiftlab.files import value_digest
+from shiftlab.models import references
+from shiftlab.models.inherit import complete, inherit
+from shiftlab.models.published import FROM_SCRATCH, PUBLISHED, Fields
+from shiftlab.models.spec import ModelSpec, Recipe
+from shiftlab.models.tiny import TINY
+from shiftlab.schema import fold
+
+__all__ = ["ModelCatalog", "ModelSpec", "Recipe"]
+
+BUILT_IN = PUBLISHED | TINY
+_KEYS = ["like", *(key for key in ModelSpec.model_fields if key not in ("name", "official"))]
+# What a user may change while the model stays the paper's.
+_HARMLESS: dict[str, Any] = {
+    **dict.fromkeys(["label", "checksum", "origin", "fisher_images"], True),
+    "recipe": {"micro_batch", "precision"},
+}
+
+
+class ModelCatalog:
+    """`own` is the `models:` mapping of params.yaml.
+
+    Downloads that are not from the hub go under `root`. Relative paths start at `base`.
+    """
+
+    def __init__(
+        self, own: Mapping[str, Mapping[str, Any]], root: Path, base: Path = Path()
+    ) -> None:
+        self.root, self.base = root, base
+        self._own = {fold(name): keys for name, keys in own.items()}
+        if len(self._own) < len(own):
+            raise ShiftlabError("models: two names differ only in case or dashes. Rename one.")
+        self._specs: dict[str, ModelSpec] = {}
+        faults = []
+        for name in self.names:
+            try:
+                self._specs[name] = self._resolve(name)
+            except ShiftlabError as error:
+                faults.append(str(error))
+        if faults:
+            raise ShiftlabError("\n".join(dict.fromkeys(faults)))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*BUILT_IN, *self._own]))
+
+    def spec(self, name: str) -> ModelSpec:
+        if fold(name) not in self._specs:
+            raise ShiftlabError(f"There is no model '{name}'. {suggest(name, self.names)}")
+        return self._specs[fold(name)]
+
+    def path(self, name: str) -> Path | None:
+        """Where the model's starting weights lie, or will lie. None for a hub file not yet here."""
+        weights = self.spec(name).weights
+        if weights is None:
+            return None
+        if references.kind(weights) == "url":
+            return self.root / "weights" / f"{value_digest(weights)[:16]}.weights"
+        if references.kind(weights) != "file":
+            return references.cached(weights)
+        if under_root := re.fullmatch(r"\$(?:SHIFTLAB_DATA|\{SHIFTLAB_DATA\})/+(.*)", weights):
+            return self.root / under_root[1]
+        return self.base / Path(weights).expanduser()
+
+    def present(self, name: str) -> bool:
+        """Whether the model can be made without a download."""
+        path = self.path(name)
+        return self.spec(name).weights is None or (path is not None and path.is_file())
+
+    def problems(self, name: str) -> list[str]:
+        """What the user must mend before the model can be made. It uses no network."""
+        if not self._is_local(name) or self.present(name):
+            return []
+        return [
+            f"models.{name}.weights: there is no file at {self.path(name)}. "
+            "Put the checkpoint there, or correct the path."
+        ]
+
+    def download_bytes(self, name: str) -> int:
+        """About how large the model's download is, present or not. 0 where that is unknown."""
+        spec = self.spec(name)
+        return 0 if spec.weights is None or self._is_local(name) else 4 * (spec.parameters or 0)
+
+    def disk_bytes(self, name: str) -> int:
+        """About how much room the download and the finished weights file take together."""
+        path = self.path(name)
+        if self._is_local(name) and path is not None and path.is_file():
+            return path.stat().st_size
+        return self.download_bytes(name) + 4 * (self.spec(name).parameters or 0)
+
+    def _is_local(self, name: str) -> bool:
+        weights = self.spec(name).weights
+        return weights is not None and references.kind(weights) == "file"
+
+    def _resolve(self, name: str) -> ModelSpec:
+        spec = ModelSpec.parse(complete(name, self._fields(name)), f"models.{name}")
+        if name not in PUBLISHED:
+            return spec
+        paper = ModelSpec.parse(complete(name, PUBLISHED[name]))
+        if spec.model_dump(exclude=_HARMLESS) == paper.model_dump(exclude=_HARMLESS):
+            return spec.model_copy(update={"official": True})
+        if spec.label == paper.label:
+            return spec.model_copy(update={"label": f"{paper.label} (modified)"})
+        return spec
+
+    def _fields(self, name: str, heirs: tuple[str, ...] = ()) -> Fields:
+        place, given = f"models.{name}", self._own.get(name, {})
+        if not isinstance(given, Mapping):
+            raise ShiftlabError(f"{place}: give it keys, such as `like` or `architecture`.")
+        for key in given:
+            if key not in _KEYS:
+                raise ShiftlabError(f"{place}: unknown key '{key}'. {suggest(str(key), _KEYS)}")
+        own = dict(given)
+        like = fold(str(own.pop("like", name)))
+        if like == name:
+            parent = BUILT_IN.get(name, {})
+        elif like not in self.names:
+            raise ShiftlabError(f"{place}.like: no model is '{like}'. {suggest(like, self.names)}")
+        elif like in heirs:
+            raise ShiftlabError(
+                f"{place}.like: {name} and {like} build on each other. Break the loop."
+            )
+        else:
+            inherited = self._fields(like, (*heirs, name))
+            parent = {k: v for k, v in inherited.items() if k not in ("label", "published_error")}
+        if like in FROM_SCRATCH and own.get("weights", "kept") is None:
+            parent = parent | {"recipe": parent.get("recipe") or FROM_SCRATCH[like]}
+        try:
+            return inherit(parent, own)
+        except ShiftlabError as error:
+            raise ShiftlabError(f"{place}.weights: {error}") from None

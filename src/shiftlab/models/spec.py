@@ -1,0 +1,101 @@
+"""What a model is: its network, its weights, its input and its training recipe."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from shiftlab.schema import Folded, Name, Strict
+
+
+def _per_channel(value: Any) -> Any:
+    return (value,) * 3 if isinstance(value, int | float) else value
+
+
+Level = Annotated[float, Field(ge=0, le=1)]
+Spread = Annotated[float, Field(gt=0, le=1)]
+
+
+class Recipe(Strict):
+    """How a model is trained. The defaults are those of the CFA paper's fine-tuning."""
+
+    steps: PositiveInt | None = None
+    epochs: PositiveInt | None = None
+    batch_size: PositiveInt = 512
+    micro_batch: PositiveInt | None = None  # images in one pass; gradients add up over a batch
+    optimizer: Annotated[Literal["sgd", "nesterov", "adam", "adamw"], Folded] = "sgd"
+    lr: PositiveFloat = 0.03
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    weight_decay: NonNegativeFloat = 0
+    clip: PositiveFloat | None = 1.0
+    warmup: NonNegativeInt = 0  # steps, counted in the total
+    schedule: Annotated[Literal["cosine", "step"], Folded] = "cosine"
+    final_lr: NonNegativeFloat = 0  # where the cosine ends
+    drops: tuple[PositiveInt, ...] = ()  # epochs after which the step schedule falls
+    drop_factor: Spread = 0.1
+    crop: NonNegativeInt = 0  # pixels of zero padding before a random crop
+    resized_crop: bool = False
+    flip: bool = False
+    augmix: bool = False
+    rotation: Annotated[Literal["all", "one"], Folded] | None = None  # turns shown of each image
+    precision: Annotated[Literal["fp32", "bf16", "auto"], Folded] = "fp32"
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if (self.steps is None) == (self.epochs is None):
+            raise ValueError("give its length as either `steps` or `epochs`.")
+        if self.optimizer == "nesterov" and not self.momentum:
+            raise ValueError("nesterov needs momentum. Raise `momentum`, or use sgd.")
+        return self
+
+
+class ModelSpec(Strict):
+    name: Name
+    label: Annotated[str, Field(min_length=1)]
+    architecture: str
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    weights: Annotated[str, Field(min_length=1)] | None = None
+    checksum: str | None = None  # SHA-256 of the weights file
+    source: Name
+    size: Annotated[int, Field(ge=8, le=1024)]
+    mean: Annotated[tuple[Level, Level, Level], BeforeValidator(_per_channel)]
+    std: Annotated[tuple[Spread, Spread, Spread], BeforeValidator(_per_channel)]
+    recipe: Recipe | None = None  # None: used as published
+    published_error: Annotated[float, Field(ge=0, le=100)] | None = None
+    width: PositiveInt | None = None  # of the feature that the classifier reads
+    parameters: PositiveInt | None = None  # roughly, to estimate downloads and disk
+    official: bool = False
+    origin: str
+    fisher_images: PositiveInt = 2000
+    stats_images: PositiveInt | None = None
+
+    @field_validator("checksum")
+    @classmethod
+    def _is_sha256(cls, checksum: str | None) -> str | None:
+        if checksum is None:
+            return None
+        digits = checksum.strip().lower().removeprefix("sha256:")
+        if len(digits) != 64 or digits.strip("0123456789abcdef"):
+            raise ValueError("give the file's SHA-256: the 64 characters that sha256sum prints.")
+        return digits
+
+    @model_validator(mode="after")
+    def _can_be_made(self) -> Self:
+        if self.weights is None and self.recipe is None:
+            raise ValueError("give it `weights` to load, a `recipe` to train by, or both.")
+        if self.recipe and self.recipe.rotation and not self.architecture.endswith("_ttt"):
+            raise ValueError(
+                f"{self.architecture} has no rotation branch. Set `recipe.rotation` to null, "
+                "or use resnet26_ttt or resnet18_ttt."
+            )
+        return self

@@ -1,0 +1,206 @@
+"""Real DVC and real notebooks, on a miniature study in a folder with a space and an accent.
+
+The tests share one study. Each leaves it up to date, so they pass alone and in any order.
+"""
+
+import json
+import os
+import re
+import shutil
+import signal
+import time
+from contextlib import contextmanager
+
+import psutil
+import pytest
+
+from shiftlab.runs import table
+from tests import studies
+
+UPSTREAM = {"download", "finetune", "source_stats"}
+ADAPTATION = {"adapt_source", "adapt_pl", "adapt_cfa"}
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    root = tmp_path_factory.mktemp("dvc") / "my étude"
+    project = studies.Project(root, studies.params(), methods=["source", "pl", "cfa"])
+    assert ran(project.run("dvc", "repro")) == UPSTREAM | ADAPTATION | {"figures"}
+    return project
+
+
+def ran(output):
+    return set(re.findall(r"Running stage '(\w+)@", output))
+
+
+def computed(output):
+    return {name: int(n) for name, n in re.findall(r"(\w+) runs: (\d+) to compute", output)}
+
+
+def results(project, method):
+    return table.read(project.root / f"data/mini/results/{method}.parquet")
+
+
+def records(project):
+    return set((project.root / ".store/run").rglob("*.safetensors"))
+
+
+def append(path, text):
+    path.write_text(path.read_text() + text)
+
+
+@contextmanager
+def held(project, method, after):
+    """Start `dvc repro` with an edit that makes the method's runs new, and hold the stage once
+    `after` runs are done. Removing the yielded gate lets it go on."""
+    gate, reached = project.root / "gate", project.root / "reached"
+    append(
+        project.root / f"src/shiftlab/methods/{method}.py",
+        f"""
+def start(self):  # {time.time_ns()}
+    import pathlib, time
+    count = len(list(pathlib.Path(".store/run").rglob("*.safetensors")))
+    while count == {len(records(project)) + after} and pathlib.Path("gate").exists():
+        pathlib.Path("reached").touch()
+        time.sleep(0.02)
+{method.upper()}.start = start
+""",
+    )
+    gate.touch()
+    process = project.start("dvc", "repro")
+    try:
+        while not reached.exists():
+            assert process.poll() is None, process.stdout.read()
+            time.sleep(0.02)
+        yield process, gate
+    finally:
+        gate.unlink(missing_ok=True)
+        process.wait()
+        reached.unlink(missing_ok=True)
+
+
+def test_a_second_repro_runs_nothing_and_sources_are_untouched(project):
+    (project.root / "src/shiftlab/runs/__pycache__").mkdir(exist_ok=True)
+    (project.root / "src/shiftlab/runs/__pycache__/stray.pyc").write_bytes(b"new")
+    assert ran(project.run("dvc", "repro")) == set()
+    for notebook in (studies.REPOSITORY / "notebooks").glob("*.py"):
+        assert (project.root / "notebooks" / notebook.name).read_bytes() == notebook.read_bytes()
+
+
+def test_editing_a_rate_reruns_that_method_and_the_figures(project):
+    """The file is saved as an editor on Windows might, with the method's name in capitals."""
+    studies.edit(project.root, "methods.pl.lr", 0.5)
+    path = project.root / "params.yaml"
+    text = path.read_text().replace("  pl: {lr: 0.5}", "  PL: {lr: 4e-3}")
+    assert "4e-3" in text
+    path.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    output = project.run("dvc", "repro")
+    assert ran(output) == {"adapt_pl", "figures"}
+    assert {json.loads(text)["lr"] for text in results(project, "pl").settings} == {0.1}
+    path.write_text(text.replace("  PL:", "  pl:"))
+    assert ran(project.run("dvc", "repro")) == {"figures"}
+
+
+def test_editing_a_loss_reruns_that_method_and_serves_nothing_stale(project):
+    before = results(project, "pl")
+    append(
+        project.root / "src/shiftlab/methods/pl.py",
+        "\n_loss = PL.loss\nPL.loss = lambda self, batch, loss=_loss: -loss(self, batch)\n",
+    )
+    output = project.run("dvc", "repro")
+    assert ran(output) == {"adapt_pl", "figures"}
+    assert computed(output) == {"pl": len(before)}
+    after = results(project, "pl")
+    assert list(after.id) == list(before.id)
+    assert any((a != b).any() for a, b in zip(after.predictions, before.predictions, strict=True))
+
+
+def test_editing_a_plot_runs_no_adaptation(project):
+    append(project.root / "src/shiftlab/report/style.py", '\nRC["font.size"] = 9\n')
+    assert ran(project.run("dvc", "repro")) == {"figures"}
+
+
+def test_adding_a_seed_computes_only_that_seed(project):
+    before = results(project, "cfa").set_index("id").error
+    studies.edit(project.root, "scales.mini.grid.seeds", [7, 1])
+    output = project.run("dvc", "repro")
+    assert not ran(output) & UPSTREAM
+    assert computed(output) == {"source": 0, "pl": 2, "cfa": 2}
+    after = results(project, "cfa").set_index("id")
+    assert sorted(after.seed) == [1, 1, 7, 7]
+    assert after.error[before.index].equals(before)
+
+
+def test_a_killed_stage_resumes_and_a_second_repro_is_turned_away(project):
+    before = (project.root / "data/mini/results/cfa.parquet").read_bytes()
+    total = len(results(project, "cfa"))
+    with held(project, "cfa", after=1) as (process, _):
+        assert "is busy" in project.run("dvc", "repro", succeeds=False)
+        for each in [*psutil.Process(process.pid).children(recursive=True), process]:
+            os.kill(each.pid, signal.SIGKILL)
+    assert not (project.root / "data/mini/results/cfa.parquet").exists()
+    assert computed(project.run("dvc", "repro")) == {"cfa": total - 1}
+    assert (project.root / "data/mini/results/cfa.parquet").read_bytes() == before
+
+
+def test_a_dead_kernel_is_named_and_loses_no_run(project):
+    total = len(results(project, "pl"))
+    with held(project, "pl", after=1) as (process, _):
+        children = psutil.Process(process.pid).children(recursive=True)
+        (kernel,) = (child for child in children if "ipykernel_launcher" in child.cmdline())
+        kernel.kill()
+        assert "kernel running notebooks/adapt.py died" in process.communicate()[0]
+    assert computed(project.run("dvc", "repro")) == {"pl": total - 1}
+
+
+def test_code_edited_during_a_stage_fails_it_and_is_never_filed(project):
+    known = records(project)
+    with held(project, "pl", after=1) as (process, gate):
+        append(project.root / "src/shiftlab/methods/pl.py", "\n# edited\n")
+        gate.unlink()
+        assert "pl.py changed while the stage was running" in process.communicate()[0]
+    assert len(records(project) - known) == 1  # the run that ended before the edit
+    assert "adapt_pl" in ran(project.run("dvc", "repro"))
+
+
+def test_params_edited_during_a_stage_fail_it(project):
+    with held(project, "pl", after=0) as (process, gate):
+        studies.edit(project.root, "methods.pl.lr", 0.002)
+        gate.unlink()
+        assert "params.yaml changed while the stage was running" in process.communicate()[0]
+    assert "adapt_pl" in ran(project.run("dvc", "repro"))
+    assert {json.loads(text)["lr"] for text in results(project, "pl").settings} == {0.05}
+
+
+def test_metrics_plots_experiments_and_a_remote(project, tmp_path):
+    project.run("dvc", "remote", "add", "--default", "--force", "local", str(tmp_path))
+    project.run("git", "add", "--all")
+    project.run("git", "commit", "--quiet", "--message", "A study")
+    metrics = json.loads(project.run("dvc", "metrics", "show", "--json"))
+    assert '"cfa"' in json.dumps(metrics[""]["data"]["reports/mini/metrics.json"]["data"]).lower()
+
+    output = project.run("dvc", "exp", "run", "-S", "methods.cfa.lr=0.01")
+    assert ran(output) == {"adapt_cfa", "figures"}
+    assert {json.loads(text)["lr"] for text in results(project, "cfa").settings} == {0.25}
+    plots = json.loads(project.run("dvc", "plots", "diff", "--json", "--out", str(tmp_path / "p")))
+    assert sorted(plots["data"]["reports/mini/errors.csv"][0]["revisions"]) == ["HEAD", "workspace"]
+
+    before = studies.outputs(project.root)
+    project.run("dvc", "push")
+    for folder in ("data", ".dvc/cache"):
+        shutil.rmtree(project.root / folder)
+    project.run("dvc", "pull")
+    assert studies.outputs(project.root) == before
+
+
+def test_the_example_method_gets_a_stage_a_cache_and_a_row(project):
+    example = studies.REPOSITORY / "examples/own_method/methods/confident.py"
+    shutil.copy(example, project.root / "methods")
+    studies.edit(project.root, "own_methods", {"confident": {"threshold": 0.3}})
+    rows = ["source", "pl", "cfa", "confident"]
+    studies.edit(project.root, "comparisons.mini.methods", rows)
+    output = project.run("dvc", "repro")
+    assert "Running stage 'adapt_own@mini-confident'" in output
+    assert {name for name, new in computed(output).items() if new} == {"confident"}
+    assert "Confident" in (project.root / "reports/mini/tables/own_mini.md").read_text()
+    assert ran(project.run("dvc", "repro")) == set()

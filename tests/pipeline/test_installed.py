@@ -1,0 +1,54 @@
+"""The package as it is installed, away from the checkout."""
+
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from shiftlab.errors import ShiftlabError
+from shiftlab.pipeline.init import init
+from shiftlab.runs.code import PACKAGE
+from tests.studies import REPOSITORY
+
+STUDY = [
+    "dvc.yaml",
+    "params.yaml",
+    *(f"notebooks/{p.name}" for p in REPOSITORY.glob("notebooks/*.py")),
+]
+
+
+@pytest.mark.parametrize("module", ["shiftlab", "shiftlab.pipeline.cli"])
+def test_importing_loads_nothing_heavy(module):
+    heavy = {"dvc", "papermill", "nbformat", "IPython", "torch", "pandas"}
+    code = f"import sys, {module}; print(sorted({heavy} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_init_writes_the_repositorys_own_files_and_overwrites_nothing(tmp_path):
+    assert init(tmp_path) == []
+    for name in STUDY:
+        assert (tmp_path / name).read_bytes() == (REPOSITORY / name).read_bytes()
+
+    (tmp_path / "params.yaml").write_text("mine")
+    (tmp_path / "src/shiftlab").unlink()
+    (tmp_path / "src/shiftlab").symlink_to("an/old/environment")
+    assert "params.yaml" in init(tmp_path)
+    assert (tmp_path / "params.yaml").read_text() == "mine"
+    assert (tmp_path / "src/shiftlab").resolve() == PACKAGE
+
+
+def test_init_refuses_a_file(tmp_path):
+    (tmp_path / "notes").touch()
+    with pytest.raises(ShiftlabError, match="is a file"):
+        init(tmp_path / "notes")
+
+
+@pytest.mark.slow
+def test_the_wheel_holds_the_study_the_published_numbers_and_the_type_marker(tmp_path):
+    subprocess.run([sys.executable, "-m", "build", "-o", tmp_path, REPOSITORY], check=True)
+    wheel = zipfile.ZipFile(next(tmp_path.glob("*.whl")))
+    for name in STUDY:
+        assert wheel.read(f"shiftlab/template/{name}") == (REPOSITORY / name).read_bytes()
+    names = {name.rpartition("/")[2] for name in wheel.namelist()}
+    assert {"py.typed", "cfa.csv", "nhl.csv", "imagenet_wnids.txt"} <= names

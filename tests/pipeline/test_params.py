@@ -1,0 +1,106 @@
+import pytest
+
+from shiftlab.errors import ShiftlabError
+from shiftlab.methods import METHODS
+from shiftlab.pipeline.params import read_yaml
+from shiftlab.pipeline.plan import plan
+from shiftlab.pipeline.study import Study
+from tests import studies
+
+SHIPPED = (studies.REPOSITORY / "params.yaml").read_text(encoding="utf-8")
+
+
+def runs(root):
+    study = Study.load(root)
+    return study.runs_of(study.items)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("methods.cfa.lrr", 0.1, r"methods\.cfa: unknown key 'lrr'\. Did you mean 'lr'"),
+        ("methods.cfa.lr", -1, r"methods\.cfa\.lr: should be greater than"),
+        ("methods.cfa.lr", "fast", r"methods\.cfa\.lr: should be a valid number.*'fast'"),
+        ("methods.cfa.lr", True, r"methods\.cfa: 'lr' is not a switch"),
+        ("methods.cfa.lr", float("nan"), r"methods\.cfa\.lr: should be a finite number"),
+        ("methods.cfa.moments", 9, r"methods\.cfa\.moments: should be less than or equal to 5"),
+        ("methods.tnet", {}, r"methods: unknown method 'tnet'\. Did you mean 'tent'"),
+        ("methods.CFA", {}, r"methods: cfa is listed twice"),
+        ("scael", "mini", r"unknown key 'scael'\. Did you mean 'scale'"),
+        ("scale", "qick", r"scale: unknown scale 'qick'\. Did you mean 'quick'"),
+        ("scale", "Mini", r"scale: 'Mini' is used in paths\. Write it 'mini'"),
+        ("scales.mini.grid.sedes", [1], r"scales\.mini\.grid: .*Did you mean 'seeds'"),
+        ("scales.mini.grid.seeds", [1, 1], r"grid\.seeds: 1 is listed twice"),
+        ("scales.mini.grid.seeds", [], r"grid\.seeds: the list is empty"),
+        ("scales.mini.grid.corruptions", ["fogg"], r"corruptions\.0: .*Did you mean 'fog'"),
+        ("scales.mini.grid.images", 2001, r"asks for 2001, but mnist5k_c has 2000"),
+        ("scales.mini.grid.thin", {"cfa_2": {}}, r"thin: unknown experiment .* 'cfa_02'"),
+        ("scales.mini.tables", ["cfa_2"], r"tables: unknown table 'cfa_2'\. Did you mean"),
+        ("scales.mini.roles", {"vit_b16": "nett"}, r"roles\.vit_b16: .*Did you mean 'net'"),
+        ("comparisons.mini.model", "nett", r"comparisons\.mini: .*Did you mean 'net'"),
+        ("comparisons.mini.severities", [6], r"mnist5k_c has no severity 6"),
+        ("comparisons.mini.corruptions", "fog; rm -r x", r"is not a name"),
+        ("own_methods", {"cfa": {}}, r"own_methods\.cfa: a built-in method has that name"),
+        ("own_methods", {"mine": {}}, r"no method file at .*methods/mine\.py"),
+    ],
+)
+def test_a_fault_names_its_place_and_cure(tmp_path, key, value, message):
+    studies.write_yaml(tmp_path / "params.yaml", studies.params())
+    studies.edit(tmp_path, key, value)
+    with pytest.raises(ShiftlabError, match=message):
+        Study.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "holds no keys"),
+        (SHIPPED.encode("utf-16"), "Save it as UTF-8"),
+        (SHIPPED.replace("  pl:", "\tpl:").encode(), r"(?s)not valid YAML.*line \d+"),
+        (SHIPPED.replace("  pl:", "  tent:").encode(), r'(?s)duplicate key "tent"'),
+    ],
+    ids=["empty", "utf-16", "tab", "duplicate"],
+)
+def test_an_unreadable_file_says_why(tmp_path, content, message):
+    (tmp_path / "params.yaml").write_bytes(content)
+    with pytest.raises(ShiftlabError, match=message):
+        Study.load(tmp_path)
+
+
+def test_a_file_as_people_type_it_means_the_same(tmp_path):
+    typed = (
+        SHIPPED.replace("0.001", "1e-3")
+        .replace("  cfa: {lr", "  CFA: {lr")
+        .replace("  shot_im:", "  SHOT-IM:")
+        .replace("source: {}", "source:")
+        .replace("[cfa, nhl, later, own]", "[CFA, NHL, later, own]")
+        .replace("\n", "  \r\n")
+    )
+    (tmp_path / "params.yaml").write_bytes(typed.encode("utf-8-sig"))
+    assert runs(tmp_path) == runs(studies.REPOSITORY)
+
+
+def test_the_rate_factor_scales_sgd_alone(tmp_path):
+    values = studies.params()
+    adam = {"method": "tent", "settings": {"optimizer": "adam"}}
+    values["comparisons"]["mini"]["methods"] = ["tent", adam]
+    studies.write_yaml(tmp_path / "params.yaml", values)
+    rates = {run.settings["optimizer"]: run.settings["lr"] for run in runs(tmp_path)}
+    assert rates == {"sgd": 0.025, "adam": 0.001}
+
+
+def test_every_method_has_its_stage_and_runs_at_the_quick_scale():
+    stages = read_yaml(studies.REPOSITORY / "dvc.yaml")["stages"]
+    for name, home in METHODS.items():
+        (given,) = stages[f"adapt_{name}"]["vars"]
+        assert (given["method"], given["file"]) == (name, home.partition(":")[0])
+    assert {run.method for run in runs(studies.REPOSITORY)} == set(METHODS)
+
+
+def test_the_paper_plan_names_all_that_is_missing_together(tmp_path):
+    (tmp_path / "params.yaml").write_text(SHIPPED, encoding="utf-8")
+    summary = plan(Study.load(tmp_path, "paper"))
+    assert summary["groups"]["cfa"]["runs"] == 5679
+    assert summary["runs"] == sum(group["runs"] for group in summary["groups"].values())
+    assert summary["done"] == 0
+    assert "ILSVRC2012_img_val.tar" in "\n".join(summary["obstacles"])

@@ -1,0 +1,129 @@
+"""A miniature study, and ways to run it."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+from shiftlab.pipeline.params import read_yaml
+from shiftlab.runs.code import PACKAGE
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+
+
+def params(**changes):
+    """The shipped params.yaml, cut down to three methods, one small model and 128 images."""
+    values = read_yaml(REPOSITORY / "params.yaml")
+    values["scale"] = "mini"
+    values["scales"]["mini"] = {
+        "tables": ["own"],
+        "roles": {},
+        "grid": {
+            "seeds": [1],
+            "images": 128,
+            "rate_factor": 25,
+            "corruptions": ["fog", "contrast"],
+        },
+    }
+    values["models"] = {
+        "net": {
+            "like": "tiny_vit_b16",
+            "recipe": {"steps": 30, "epochs": None, "warmup": 3},
+            "stats_images": 256,
+            "fisher_images": 64,
+        }
+    }
+    values["comparisons"] = {
+        "mini": {"model": "net", "targets": ["mnist5k_c"], "methods": ["source", "pl", "cfa"]}
+    }
+    values["compute"] = {"workers": 1, "device": "cpu"}
+    return values | changes
+
+
+def write_yaml(path, values):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    writer = YAML(typ="safe", pure=True)
+    writer.sort_base_mapping_type_on_output = False
+    writer.dump(values, path)
+
+
+def edit(root, key, value):
+    """Set a dotted key of the study's params.yaml."""
+    values = section = read_yaml(root / "params.yaml")
+    *parents, last = key.split(".")
+    for parent in parents:
+        section = section[parent]
+    section[last] = value
+    write_yaml(root / "params.yaml", values)
+
+
+def load(root, values=None):
+    from shiftlab.pipeline.study import Study
+
+    if values is not None:
+        write_yaml(root / "params.yaml", values)
+    return Study.load(root)
+
+
+def prepare(study):
+    """The stages before adaptation, without DVC or notebooks."""
+    from shiftlab.pipeline.stages import download, finetune, source_stats
+
+    for stage in (download, finetune, source_stats):
+        stage.run(study)
+
+
+def outputs(root, scale="mini"):
+    """The bytes of every output that equal inputs must reproduce."""
+    folder = root / "data" / scale
+    files = [file for file in folder.rglob("[!.]*") if file.is_file() and "costs" not in file.parts]
+    return {str(file.relative_to(folder)): file.read_bytes() for file in files}
+
+
+class Project:
+    """A study under real DVC, with a copy of the package that a test may edit."""
+
+    def __init__(self, root, values, methods=None):
+        from shiftlab.pipeline.init import init
+
+        self.root = root
+        init(root)
+        write_yaml(root / "params.yaml", values)
+        (root / "src/shiftlab").unlink()
+        shutil.copytree(PACKAGE, root / "src/shiftlab", ignore=shutil.ignore_patterns("template"))
+        if methods is not None:  # even a stage with nothing to do takes seconds
+            pipeline = read_yaml(root / "dvc.yaml")
+            keep = {f"adapt_{method}" for method in [*methods, "own"]}
+            stages = pipeline["stages"].items()
+            pipeline["stages"] = {n: s for n, s in stages if n in keep or "adapt_" not in n}
+            write_yaml(root / "dvc.yaml", pipeline)
+        self.env = os.environ | {
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "PYTHONPATH": str(root / "src"),
+            "DVC_NO_ANALYTICS": "1",
+            "DVC_SITE_CACHE_DIR": str(root.parent / "site cache"),
+            "SHIFTLAB_DATA": str(root.parent / "données"),
+            **{f"GIT_{who}_NAME": "test" for who in ("AUTHOR", "COMMITTER")},
+            **{f"GIT_{who}_EMAIL": "test@example.com" for who in ("AUTHOR", "COMMITTER")},
+        }
+        self.run("dvc", "config", "core.check_update", "false")
+
+    def start(self, *command):
+        return subprocess.Popen(
+            command,
+            cwd=self.root,
+            env=self.env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+
+    def run(self, *command, succeeds=True):
+        process = self.start(*command)
+        output = process.communicate()[0]
+        assert (process.returncode == 0) == succeeds, output
+        return output
