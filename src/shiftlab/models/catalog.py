@@ -1,10 +1,10 @@
 """Every model by name: the papers', the quick scale's and the user's. It imports no torch."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from shiftlab.data.source import Places
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.files import value_digest
 from shiftlab.models import references
@@ -66,9 +66,7 @@ class ModelCatalog:
             return self.root / "weights" / f"{value_digest(weights)[:16]}.weights"
         if references.kind(weights) != "file":
             return references.cached(weights)
-        if under_root := re.fullmatch(r"\$(?:SHIFTLAB_DATA|\{SHIFTLAB_DATA\})/+(.*)", weights):
-            return self.root / under_root[1]
-        return self.base / Path(weights).expanduser()
+        return Places(self.root, self.base).resolve(weights)
 
     def present(self, name: str) -> bool:
         """Whether the model can be made without a download."""

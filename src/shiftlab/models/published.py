@@ -1,5 +1,7 @@
 """The models of the two papers, written as a user would write them in params.yaml."""
 
+# ruff: noqa: E501 (the table of backbones keeps each on one line)
+
 from typing import Any
 
 Fields = dict[str, Any]

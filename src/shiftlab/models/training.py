@@ -31,6 +31,13 @@ def autocast(precision: str, device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16")
 
 
+def progress_bar(
+    batches: Iterable[tuple[Tensor, Tensor]], title: str, total: int, done: int = 0
+) -> tqdm:
+    """Silent for short work, and sparing enough for a log file."""
+    return tqdm(batches, title, total, initial=done, mininterval=10, maxinterval=60, delay=10)
+
+
 def learning_rate(recipe: Recipe, step: int, total: int, per_epoch: int) -> float:
     """The rate of a step, counted from 0."""
     if step < recipe.warmup:
@@ -117,7 +124,7 @@ def fit(
     losses = torch.cat([done, torch.zeros(total - len(done))]).to(device)
     steps = range(len(done), total)
     batches = read_ahead(images, _batches(len(images), recipe, steps, per_epoch), device)
-    progress = tqdm(batches, f"train {name}", total, initial=len(done), mininterval=5, delay=5)
+    progress = progress_bar(batches, f"train {name}", total, len(done))
     with progress, torch.enable_grad(), torch.backends.cudnn.flags(True, deterministic=True):
         for step, (pixels, labels) in enumerate(progress, len(done)):
             group["lr"] = learning_rate(recipe, step, total, per_epoch)
