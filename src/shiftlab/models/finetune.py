@@ -1,22 +1,20 @@
-"""Make a source model: load its weights, train it if it has a recipe, and score it."""
+"""Make a source model: load its starting weights, train it by its recipe, and score it."""
 
 from pathlib import Path
 
 import numpy as np
 import torch
+from tqdm import tqdm
 
 from shiftlab.data.images import ImageSet
-from shiftlab.errors import ShiftlabError
-from shiftlab.files import file_digest
+from shiftlab.files import value_digest
 from shiftlab.methods.core.precision import resolve
-from shiftlab.models.assemble import assemble
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.checkpoint import Classifier
-from shiftlab.models.downloads import fetch_weights
-from shiftlab.models.training import autocast, fit, progress_bar, read_ahead
-from shiftlab.tensorfile import arrays_digest
+from shiftlab.models.pretrained import assemble
+from shiftlab.models.training import autocast, fit, read_ahead
 
-SCORING_BATCH = 128
+BATCH_SIZE = 64
 
 
 def produce(
@@ -27,48 +25,30 @@ def produce(
     device: torch.device | str,
     resume: Path,
 ) -> Classifier:
-    """The finished model, with its error on `test` on its card.
-
-    Long training keeps a snapshot at `resume`, and a later call continues from it.
-    """
+    """Training goes on from the snapshot at `resume`, if a killed one left it."""
     spec, device = catalog.spec(name), torch.device(device)
-    if not len(test) or (spec.recipe and not train):
-        raise ShiftlabError(f"'{spec.source}' has no images to train or score {name} on. Add some.")
-    digest = fetch_weights(catalog, name)["sha256"]
-    classifier = assemble(spec, len(test.classes), catalog.path(name), digest)
-    module, card = classifier.module, classifier.card
-    precision = resolve(spec.recipe.precision, device) if spec.recipe else "fp32"
-    card |= {"class_names": list(test.classes), "precision": precision, "clean_images": len(test)}
-    module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if spec.recipe and train:
-        if train.classes != test.classes:
-            raise ShiftlabError(
-                f"The training and test images of '{spec.source}' have different classes. "
-                "Give both splits the same ones."
-            )
+    classifier = assemble(catalog, name, len(test.classes))
+    classifier.module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    precision = "fp32"
+    if spec.recipe is not None:
+        assert train is not None
+        precision = resolve(spec.recipe.precision, device)
         recipe = spec.recipe.model_copy(update={"precision": precision})
-        card["history"] = fit(classifier, recipe, train, resume, _training_key(classifier, train))
-    card["clean_error"] = error_percent(classifier, test, precision)
-    module.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-    resume.unlink(missing_ok=True)
+        key = value_digest([classifier.card, recipe.model_dump(mode="json"), train.labels.tolist()])
+        classifier.card["history"] = fit(classifier, recipe, train, resume, key)
+    classifier.card["clean_error"] = error(classifier, test, precision)
     return classifier
 
 
-def error_percent(classifier: Classifier, images: ImageSet, precision: str = "fp32") -> float:
+@torch.no_grad()
+def error(classifier: Classifier, images: ImageSet, precision: str = "fp32") -> float:
+    """Top-1 error in percent."""
     device = next(classifier.module.parameters()).device
-    rows = np.split(np.arange(len(images)), range(SCORING_BATCH, len(images), SCORING_BATCH))
-    batches = progress_bar(read_ahead(images, rows, device), "clean error", len(rows))
-    with torch.no_grad(), autocast(precision, device):
-        wrong = sum(
-            (classifier.module(classifier.preprocess(pixels)).argmax(1) != labels).sum()
-            for pixels, labels in batches
-        )
+    chunks = np.split(np.arange(len(images)), range(BATCH_SIZE, len(images), BATCH_SIZE))
+    batches = read_ahead(images, chunks, device)
+    wrong = torch.zeros((), dtype=torch.int64, device=device)
+    label = f"score {classifier.card['name']}"
+    for pixels, labels in tqdm(batches, label, len(chunks), mininterval=5, delay=5):
+        with autocast(precision, device):
+            wrong += (classifier.module(classifier.preprocess(pixels)).argmax(1) != labels).sum()
     return 100 * int(wrong) / len(images)
-
-
-def _training_key(classifier: Classifier, train: ImageSet) -> str:
-    """What a snapshot must share with this training: the model, the images and the code."""
-    sample = np.linspace(0, len(train) - 1, min(len(train), 64), dtype=np.int64)
-    code = [file_digest(path) for path in sorted(Path(__file__).parent.glob("*.py"))]
-    images = {"labels": train.labels, "sample": train.read(sample)}
-    return arrays_digest(images, [classifier.card, code, torch.__version__])

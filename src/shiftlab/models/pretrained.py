@@ -1,113 +1,151 @@
-"""Models that someone has already trained, opened by name or from a file."""
+"""Weights that someone else trained: fetching them, checking them, and opening them by name."""
 
 from pathlib import Path
 from typing import Any
 
-import timm
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import RemoteEntryNotFoundError
 
+from shiftlab.data.download import fetch
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import file_digest
-from shiftlab.models import references
-from shiftlab.models.architectures import OWN
-from shiftlab.models.assemble import assemble
-from shiftlab.models.catalog import BUILT_IN, ModelCatalog
-from shiftlab.models.checkpoint import Classifier, load
-from shiftlab.models.downloads import checked_digest, fetch_weights, from_hub
-from shiftlab.models.inherit import complete
-from shiftlab.models.published import IMAGENET, PUBLISHED, Fields
-from shiftlab.models.spec import ModelSpec
-from shiftlab.models.statedict import State, read_state
-from shiftlab.pipeline.layout import Layout
+from shiftlab.files import atomic, file_digest
+from shiftlab.models import checkpoint, references
+from shiftlab.models.architectures import build
+from shiftlab.models.card import Card
+from shiftlab.models.catalog import ModelCatalog, ModelSpec
+from shiftlab.models.checkpoint import Classifier
+from shiftlab.models.published import PUBLISHED
+from shiftlab.models.statedict import State, load_state, read_state
 from shiftlab.schema import fold
 
-__all__ = ["fetch_weights", "open_model"]
-
-_CLASSES = {"imagenet": 1000, "cifar10": 10, "cifar100": 100}
-_HEADS = ("head", "fc", "linear", "classifier", "head.fc", "classifier.fc")
-_SHAPE = ("architecture", "options", "size", "mean", "std")
+MANIFEST_FORMAT = 1
 
 
-def open_model(reference: str | Path, architecture: str | None = None) -> Classifier:
-    """A full timm tag, a paper model's name, a weights file, or a state dict's file.
-
-    A state dict needs its `architecture`: a built-in model's name, or a timm name or tag.
-    """
-    text, path = str(reference), Path(reference).expanduser()
-    if path.is_file():
-        return _from_file(path, architecture)
-    if references.kind(text) in ("file", "url"):
-        raise ShiftlabError(f"There is no weights file at {path}. Give the path of a local file.")
-    if architecture is not None:
-        raise ShiftlabError(f"'{text}' is not a file, so it takes no architecture. Leave that out.")
-    name = next((n for n, paper in PUBLISHED.items() if paper.get("weights") == text), fold(text))
-    # Someone who types `resnet18` does not expect the NHL paper's adversarially trained one.
-    if name in BUILT_IN and not timm.is_model(text.partition(".")[0]):
-        return _built_in(name)
-    fields = references.timm_record(text) | {"weights": text, "label": text}
-    config: Any = timm.get_pretrained_cfg(fields["architecture"])
-    if not config.num_classes:
-        raise ShiftlabError(f"{text} has no classifier. Choose a tag that was fine-tuned.")
-    spec = _spec(fields | {"source": "imagenet" if config.num_classes == 1000 else "unknown"})
-    file = from_hub(text)
-    digest = checked_digest(file, spec.checksum, "Delete the file and run again.")
-    return assemble(spec, config.num_classes, file, digest)
+def fetch_weights(catalog: ModelCatalog, name: str) -> dict[str, Any]:
+    """Find or download the model's starting weights, and return their manifest."""
+    weights = catalog.spec(name).weights
+    if weights is None:
+        return {"format": MANIFEST_FORMAT, "weights": None}
+    _, digest = locate(catalog, name)
+    return {"format": MANIFEST_FORMAT, "weights": references.shown(weights), "sha256": digest}
 
 
-def _built_in(name: str) -> Classifier:
-    catalog = ModelCatalog({}, Layout(Path(), "").downloads)
+def locate(catalog: ModelCatalog, name: str) -> tuple[Path, str]:
+    """The file of the model's starting weights and its SHA-256, downloaded if need be."""
+    spec, path = catalog.spec(name), catalog.path(name)
+    assert spec.weights is not None
+    if problems := catalog.problems(name):
+        raise ShiftlabError("\n".join(problems))
+    if references.kind(spec.weights) == "url":
+        assert path is not None
+        return path, _download(spec.weights, path, spec.checksum)
+    path = path or _from_hub(spec.weights)
+    digest = file_digest(path)
+    if spec.checksum not in (None, digest):
+        raise ShiftlabError(
+            f"{path} has SHA-256 {digest}, but {name} should have {spec.checksum}. Delete the "
+            f"file and get it again, or correct models.{name}.checksum."
+        )
+    return path, digest
+
+
+def _download(url: str, path: Path, pinned: str | None) -> str:
+    """Without a pinned sum, the first download that holds tensors sets it."""
+    record = path.with_suffix(".sha256")
+    if known := pinned or (record.read_text() if record.exists() else None):
+        fetch(url, path, f"sha256:{known}")
+        return known
+    fetch(url, path)
+    try:
+        read_state(path)
+    except ShiftlabError as error:
+        path.unlink()
+        raise ShiftlabError(
+            f"{references.shown(url)} did not give a whole checkpoint, so nothing was kept. Run "
+            "again, or download it by hand and give its path as the model's `weights`."
+        ) from error
+    with atomic(record) as scratch:
+        scratch.write_text(digest := file_digest(path))
+    return digest
+
+
+def _from_hub(weights: str) -> Path:
+    repository = references.repository(weights)
+    for file in references.HUB_FILES:
+        try:
+            return Path(hf_hub_download(repository, file))
+        except RemoteEntryNotFoundError:
+            continue
+        except OSError as error:
+            raise ShiftlabError(
+                f"Cannot download {repository} from Hugging Face: {error}\nCheck the name and the "
+                "connection, or download the file by hand and give its path."
+            ) from error
+    raise ShiftlabError(
+        f"{repository} has neither {' nor '.join(references.HUB_FILES)}. Name another repository."
+    )
+
+
+def new_card(spec: ModelSpec, classes: int) -> Card:
+    """What is known of a model before it is made."""
+    keys = {"name", "label", "architecture", "options", "size", "mean", "std", "published_error"}
+    card = spec.model_dump(mode="json", include=keys | {"origin"})
+    if spec.architecture.startswith(("vit", "deit", "beit", "mixer")):
+        card["options"] = {"img_size": spec.size} | card["options"]
+    weights = spec.weights and references.shown(spec.weights)
+    return card | {"classes": classes, "weights": weights, "sha256": None, "clean_error": None}
+
+
+def assemble(catalog: ModelCatalog, name: str, classes: int | None) -> Classifier:
+    """The model with its starting weights. With None for `classes`, the weights tell."""
     spec = catalog.spec(name)
-    if spec.recipe is not None:
+    state: State = {}
+    digest = None
+    if spec.weights is not None:
+        path, digest = locate(catalog, name)
+        state, _ = read_state(path)
+    card = new_card(spec, classes or _classes(spec.architecture, state)) | {"sha256": digest}
+    seed = spec.recipe.seed if spec.recipe else 0
+    module = build(spec.architecture, card["classes"], seed=seed, **card["options"])
+    if spec.weights is not None:
+        load_state(module, state, card["weights"], new_head=spec.recipe is not None)
+    return Classifier(module, card)
+
+
+def _classes(architecture: str, state: State) -> int:
+    heads = ("head", "head.fc", "fc", "linear", "classifier", "classifier.4", "last_linear")
+    for key in (f"{head}.weight" for head in heads):
+        if key in state:
+            return len(state[key])
+    raise ShiftlabError(f"These {architecture} weights have no classifier. Choose trained ones.")
+
+
+def open_model(reference: str, architecture: str | None = None) -> Classifier:
+    """A full timm tag, a published model's name, one of our weights files, or any state dict
+    together with its `architecture`: a timm tag, whose input size and normalisation it shares."""
+    path, own = Path(reference).expanduser(), {}
+    if path.is_file() or (references.kind(reference) == "file" and not architecture):
+        if not path.is_file():
+            raise ShiftlabError(f"There is no checkpoint at {path}. Check the path.")
+        if not architecture:
+            if "architecture" not in read_state(path)[1]:
+                raise ShiftlabError(
+                    f"{path} does not say which network it is. Add --architecture with a full "
+                    "timm tag, such as resnet18.a1_in1k, whose input it shares."
+                )
+            return checkpoint.load(path)
+    if architecture:
+        paper = fold(architecture) in PUBLISHED and "." not in architecture
+        like = {"like": architecture} if paper else references.timm_record(architecture)
+        own = like | {"weights": str(path.absolute()), "recipe": None, "label": path.name}
+    elif fold(reference) in PUBLISHED and fold(reference) not in ("resnet18", "resnet50"):
+        own = {"like": reference}
+    else:
+        own = {"weights": reference, "label": reference}
+    catalog = ModelCatalog({"model": {"source": "imagenet"} | own}, Path.home() / "shiftlab-data")
+    if catalog.spec("model").recipe:
         raise ShiftlabError(
-            f"{name} has no published weights: `dvc repro` trains it. "
-            "Give the weights file that it writes under data/."
+            f"{reference} has to be trained first. Run `dvc repro`, and give the path of its "
+            "weights file."
         )
-    digest = fetch_weights(catalog, name)["sha256"]
-    return assemble(spec, _CLASSES[spec.source], catalog.path(name), digest)
-
-
-def _from_file(path: Path, architecture: str | None) -> Classifier:
-    state, record = read_state(path)
-    if "architecture" in record:
-        return load(path)
-    if architecture is None:
-        raise ShiftlabError(
-            f"{path} does not say which network it is for. Name its architecture, "
-            "such as resnet50, vit_b16 or a full timm tag."
-        )
-    fields = _shape(architecture, guess="mean" in record and "std" in record) | record
-    spec = _spec(fields | {"weights": str(path.resolve()), "label": path.name, "source": "unknown"})
-    return assemble(spec, _classes(state, spec.architecture), path, file_digest(path))
-
-
-def _spec(fields: Fields) -> ModelSpec:
-    return ModelSpec.parse(complete("model", fields))
-
-
-def _shape(architecture: str, guess: bool) -> Fields:
-    """The network that a name stands for, and the input that its checkpoints take."""
-    if architecture == "cifar_resnet20":
-        return {"architecture": architecture, "size": 32, **IMAGENET}
-    if known := BUILT_IN.get(fold(architecture)):
-        return {key: known[key] for key in _SHAPE if key in known}
-    if "." in architecture:
-        return references.timm_record(architecture)
-    tags = [tag for tag in timm.list_pretrained() if tag.startswith(f"{architecture}.")]
-    if not tags:
-        raise ShiftlabError(
-            f"There is no pretrained architecture '{architecture}'. "
-            f"Give a timm name or tag, a built-in model, or one of: {', '.join(OWN)}."
-        )
-    configs: list[Any] = [timm.get_pretrained_cfg(tag) for tag in tags]
-    if not guess and len({(tuple(c.mean), tuple(c.std)) for c in configs}) > 1:
-        raise ShiftlabError(
-            f"The checkpoints of {architecture} differ in their input normalisation. As the "
-            f"architecture, give the full tag that yours started from: {', '.join(tags)}."
-        )
-    return references.timm_record(tags[0]) | {"architecture": architecture}
-
-
-def _classes(state: State, architecture: str) -> int:
-    """The rows of the last linear layer. If there is none, loading names what is missing."""
-    named = None if architecture in OWN else timm.get_pretrained_cfg(architecture)
-    heads = [getattr(named, "classifier", None), *_HEADS]
-    return next((len(state[key]) for head in heads if (key := f"{head}.weight") in state), 1000)
+    return assemble(catalog, "model", None)
