@@ -27,13 +27,14 @@ def photo_set(
     classes: Sequence[str] | None,
     resize: int | None,
     crop: int,
+    upright: bool = False,
 ) -> ImageSet:
     labels, classes = folders.number(listing.labels or [], classes)
     paths = listing.paths
 
     def read(rows: Indices) -> Pixels:
         photos = _each(
-            lambda path: read_photo(path, resize, crop), [folder / paths[r] for r in rows]
+            lambda path: read_photo(path, resize, crop, upright), [folder / paths[r] for r in rows]
         )
         return np.array(photos, np.uint8).reshape(-1, crop, crop, 3)
 
@@ -87,7 +88,9 @@ class FolderSource(OwnSource[Folder]):
         if classes is None and split == "test" and self.spec.train:
             classes = folders.number(self._scan("train").labels or [])[1]
         listing = self._scan(split, classes)
-        return photo_set(self.path(split), listing, classes, self.spec.resize, self.spec.crop)
+        return photo_set(
+            self.path(split), listing, classes, self.spec.resize, self.spec.crop, upright=True
+        )
 
     def _csv(self, split: str) -> Path | None:
         return self.path(key) if getattr(self.spec, key := f"{split}_labels") else None

@@ -19,13 +19,16 @@ _FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "BMP"]
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, struct.error, ImageCms.PyCMSError)
 
 
-def read_photo(path: Path | str, resize: int | None, crop: int) -> NDArray[np.uint8]:
+def read_photo(
+    path: Path | str, resize: int | None, crop: int, upright: bool = True
+) -> NDArray[np.uint8]:
     """Take the short side to `resize` (None leaves it), and return the central `crop` square.
 
-    The pixels are those of torchvision's `Resize` and `CenterCrop`, as H x W x 3.
+    The pixels are those of torchvision's `Resize` and `CenterCrop`, as H x W x 3. `upright`
+    applies the EXIF rotation, which the papers' loaders of ImageNet leave alone.
     """
     with _opened(path) as file:
-        image = _rgb(ImageOps.exif_transpose(file))
+        image = _rgb(ImageOps.exif_transpose(file) if upright else file.copy())
     width, height = _resized(image.size, path, resize, crop)
     left, top = round((width - crop) / 2), round((height - crop) / 2)
     image = image.resize((width, height), Image.Resampling.BILINEAR)

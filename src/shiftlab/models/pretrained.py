@@ -3,19 +3,22 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import timm
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import RemoteEntryNotFoundError
 
 from shiftlab.data.download import fetch
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import atomic, file_digest
+from shiftlab.files import atomic, file_digest, value_digest
 from shiftlab.models import checkpoint, references
 from shiftlab.models.architectures import build
 from shiftlab.models.card import Card
 from shiftlab.models.catalog import ModelCatalog, ModelSpec
 from shiftlab.models.checkpoint import Classifier
-from shiftlab.models.published import PUBLISHED
+from shiftlab.models.published import IMAGENET, PUBLISHED
 from shiftlab.models.statedict import State, load_state, read_state
+from shiftlab.pipeline.layout import Layout
 from shiftlab.schema import fold
 
 MANIFEST_FORMAT = 1
@@ -41,9 +44,16 @@ def locate(catalog: ModelCatalog, name: str) -> tuple[Path, str]:
         return path, _download(spec.weights, path, spec.checksum)
     path = path or _from_hub(spec.weights)
     digest = file_digest(path)
-    if spec.checksum not in (None, digest):
+    expected = spec.checksum
+    if expected is None and references.kind(spec.weights) != "file":
+        record = catalog.root / "weights" / f"{value_digest(spec.weights)[:16]}.sha256"
+        if not record.exists():
+            with atomic(record) as scratch:
+                scratch.write_text(digest)
+        expected = record.read_text()
+    if expected not in (None, digest):
         raise ShiftlabError(
-            f"{path} has SHA-256 {digest}, but {name} should have {spec.checksum}. Delete the "
+            f"{path} has SHA-256 {digest}, but {name} should have {expected}. Delete the "
             f"file and get it again, or correct models.{name}.checksum."
         )
     return path, digest
@@ -91,7 +101,7 @@ def new_card(spec: ModelSpec, classes: int) -> Card:
     keys = {"name", "label", "architecture", "options", "size", "mean", "std", "published_error"}
     card = spec.model_dump(mode="json", include=keys | {"origin"})
     if spec.architecture.startswith(("vit", "deit", "beit", "mixer")):
-        card["options"] = {"img_size": spec.size} | card["options"]
+        card["options"] = card["options"] | {"img_size": spec.size}
     weights = spec.weights and references.shown(spec.weights)
     return card | {"classes": classes, "weights": weights, "sha256": None, "clean_error": None}
 
@@ -103,7 +113,13 @@ def assemble(catalog: ModelCatalog, name: str, classes: int | None) -> Classifie
     digest = None
     if spec.weights is not None:
         path, digest = locate(catalog, name)
-        state, _ = read_state(path)
+        state, record = read_state(path)
+        for key, given in (("mean", spec.mean), ("std", spec.std)):
+            if not np.allclose(record.get(key, given), given, atol=1e-4):
+                raise ShiftlabError(
+                    f"{path} records the {key} {np.round(record[key], 4).tolist()}, "
+                    f"not {list(given)}. Give the model the {key} that it was trained with."
+                )
     card = new_card(spec, classes or _classes(spec.architecture, state)) | {"sha256": digest}
     seed = spec.recipe.seed if spec.recipe else 0
     module = build(spec.architecture, card["classes"], seed=seed, **card["options"])
@@ -136,13 +152,16 @@ def open_model(reference: str, architecture: str | None = None) -> Classifier:
             return checkpoint.load(path)
     if architecture:
         paper = fold(architecture) in PUBLISHED and "." not in architecture
-        like = {"like": architecture} if paper else references.timm_record(architecture)
+        if architecture == "cifar_resnet20":
+            like = {"architecture": architecture, "size": 32, **IMAGENET}
+        else:
+            like = {"like": architecture} if paper else references.timm_record(architecture)
         own = like | {"weights": str(path.absolute()), "recipe": None, "label": path.name}
-    elif fold(reference) in PUBLISHED and fold(reference) not in ("resnet18", "resnet50"):
-        own = {"like": reference}
+    elif fold(reference) in PUBLISHED and not timm.is_model(fold(reference)):
+        own = {"like": reference, "label": PUBLISHED[fold(reference)]["label"]}
     else:
         own = {"weights": reference, "label": reference}
-    catalog = ModelCatalog({"model": {"source": "imagenet"} | own}, Path.home() / "shiftlab-data")
+    catalog = ModelCatalog({"model": {"source": "imagenet"} | own}, Layout(Path(), "").downloads)
     if catalog.spec("model").recipe:
         raise ShiftlabError(
             f"{reference} has to be trained first. Run `dvc repro`, and give the path of its "

@@ -12,7 +12,7 @@ _ADAMW: Fields = {"optimizer": "adamw", "batch_size": 64, "weight_decay": 0.05, 
 
 
 def _transformer(width: int, steps: int, **recipe: object) -> tuple[Fields, Fields]:
-    shape = {"img_size": 32, "patch_size": 8, "embed_dim": width, "depth": 2}
+    shape = {"img_size": 32, "patch_size": 16, "embed_dim": width, "depth": 2}
     options = shape | {"num_heads": 2, "mlp_ratio": 2}
     return options, {"steps": steps, "lr": 5e-3, **recipe}
 

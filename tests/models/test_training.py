@@ -1,0 +1,96 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional as F
+
+from shiftlab.data.images import ImageSet
+from shiftlab.errors import ShiftlabError
+from shiftlab.models import augment, objective, training
+from shiftlab.models.catalog import ModelCatalog, Recipe
+from shiftlab.models.finetune import produce
+from shiftlab.models.pretrained import assemble
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (32, 32, 32, 3), dtype=np.uint8)
+IMAGES = ImageSet(np.arange(32) % 4, tuple("abcd"), PIXELS.__getitem__)
+
+
+def catalog(folder, like="tiny_vit_b16", **recipe):
+    recipe = {"steps": 6, "warmup": 2, "batch_size": 8} | recipe
+    return ModelCatalog({"net": {"like": like, "recipe": recipe}}, folder)
+
+
+def train(folder, images=IMAGES, **options):
+    return produce(catalog(folder, **options), "net", images, IMAGES, "cpu", folder / "resume")
+
+
+def test_the_schedules_have_the_values_worked_by_hand():
+    cosine = Recipe(steps=1000, warmup=200)
+    rates = [training.learning_rate(cosine, step, 1000, 1) for step in (0, 199, 200, 600)]
+    assert rates == pytest.approx([0.03 / 200, 0.03, 0.03, 0.015])
+    drops = Recipe(epochs=150, lr=0.1, schedule="step", drops=(75, 125))
+    rates = [training.learning_rate(drops, step, 1500, 10) for step in (749, 750, 1250)]
+    assert rates == pytest.approx([0.1, 0.01, 0.001])
+
+
+@pytest.mark.parametrize("micro_batch", [None, 5])
+def test_training_equals_the_obvious_loop_with_or_without_accumulation(tmp_path, micro_batch):
+    recipe = {"optimizer": "sgd", "lr": 0.1, "steps": 3, "warmup": 1, "batch_size": 32}
+    trained = train(tmp_path, micro_batch=micro_batch, **recipe)
+
+    model = assemble(catalog(tmp_path, **recipe), "net", 4).module.train()
+    optimizer = torch.optim.SGD(model.parameters(), 0, momentum=0.9, weight_decay=0.05)
+    inputs = torch.from_numpy(PIXELS).permute(0, 3, 1, 2) / 127.5 - 1
+    for rate in (0.1, 0.1, 0.05):
+        optimizer.param_groups[0]["lr"] = rate
+        optimizer.zero_grad()
+        F.cross_entropy(model(inputs), torch.from_numpy(IMAGES.labels)).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+    torch.testing.assert_close(trained.module.state_dict(), model.state_dict(), atol=1e-5, rtol=0)
+    wrong = model.eval()(inputs).argmax(1).numpy() != IMAGES.labels
+    assert trained.card["clean_error"] == pytest.approx(100 * wrong.mean())
+
+
+@pytest.mark.parametrize("like", ["tiny_vit_b16", "tiny_wrn40_2", "tiny_resnet26_ttt"])
+def test_interrupted_training_resumes_to_the_same_bytes(tmp_path, monkeypatch, like):
+    train(tmp_path / "calm", like=like).save(tmp_path / "calm.safetensors")
+    monkeypatch.setattr(training, "SAVE_SECONDS", 0)
+    reads = []
+
+    def read(rows):
+        reads.append(rows)
+        if len(reads) == 4:
+            raise KeyboardInterrupt
+        return PIXELS[rows]
+
+    images = ImageSet(IMAGES.labels, IMAGES.classes, read)
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path, images, like=like)
+    reads[:] = [None] * 4
+    train(tmp_path, images, like=like).save(tmp_path / "resumed.safetensors")
+    assert len(reads) == 4 + 3  # the three steps that were left
+    resumed, calm = ((tmp_path / f"{n}.safetensors").read_bytes() for n in ("resumed", "calm"))
+    assert resumed == calm
+
+
+def test_training_that_diverges_names_the_rate(tmp_path):
+    with pytest.raises(ShiftlabError, match=r"diverged.*models\.net\.recipe\.lr"):
+        train(tmp_path, optimizer="sgd", lr=1e30, clip=None)
+
+
+def test_the_jensen_shannon_divergence_worked_by_hand():
+    views = torch.tensor([[[0.5, 0.5]], [[0.9, 0.1]], [[0.1, 0.9]]]).log()
+    each = 0.9 * math.log(0.9 / 0.5) + 0.1 * math.log(0.1 / 0.5)
+    assert objective.jensen_shannon(views).item() == pytest.approx(2 * each / 3)
+
+
+def test_a_crop_is_a_window_of_the_padded_image_and_a_flip_a_mirror():
+    pixels, rng = torch.from_numpy(PIXELS[:8]), np.random.default_rng(0)
+    padded = np.pad(PIXELS[:8], [(0, 0), (2, 2), (2, 2), (0, 0)])
+    for image, whole in zip(augment.crop(pixels, 2, rng).numpy(), padded, strict=True):
+        assert any((whole[y : y + 32, x : x + 32] == image).all() for y, x in np.ndindex(5, 5))
+    flipped = augment.flip(pixels, rng)
+    mirrored, kept = ((flipped == each).flatten(1).all(1) for each in (pixels.flip(2), pixels))
+    assert (mirrored ^ kept).all() and mirrored.any() and kept.any()

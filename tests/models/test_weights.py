@@ -1,0 +1,144 @@
+import os
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from shiftlab.data.catalog import DataCatalog
+from shiftlab.errors import ShiftlabError
+from shiftlab.models import checkpoint
+from shiftlab.models.architectures import build
+from shiftlab.models.card import warning
+from shiftlab.models.catalog import ModelCatalog
+from shiftlab.models.checkpoint import Classifier
+from shiftlab.models.finetune import error
+from shiftlab.models.pretrained import assemble, fetch_weights, new_card, open_model
+from tests import mirror
+
+
+def preprocess(name, pixels):
+    card = new_card(ModelCatalog({}, Path()).spec(name), 1000)
+    return Classifier(torch.nn.Identity(), card).preprocess(torch.from_numpy(pixels))
+
+
+def state(seed=5):
+    spec = ModelCatalog({}, Path()).spec("tiny_resnet26")
+    return build(spec.architecture, 10, seed=seed, **spec.options).state_dict()
+
+
+def starting_from(weights, folder):
+    own = {"net": {"like": "tiny_resnet26", "weights": str(weights), "recipe": None}}
+    return ModelCatalog(own, folder, folder)
+
+
+def test_normalisation_comes_from_the_checkpoints_record():
+    pixels = np.zeros((2, 224, 224, 3), np.uint8)
+    pixels[1] = 255
+    assert preprocess("vit_b16", pixels)[:, :, 0, 0].tolist() == [[-1] * 3, [1] * 3]
+    black = [-0.485 / 0.229, -0.456 / 0.224, -0.406 / 0.225]
+    assert preprocess("resnet50", pixels)[0, :, 0, 0].tolist() == pytest.approx(black)
+
+
+@pytest.mark.parametrize("side", [32, 300])
+def test_resizing_is_pillows_bilinear(side):
+    pixels = np.random.default_rng(0).integers(0, 256, (1, side, side, 3), dtype=np.uint8)
+    expected = np.array(Image.fromarray(pixels[0]).resize((224, 224), Image.Resampling.BILINEAR))
+    ours = (preprocess("vit_b16", pixels)[0].permute(1, 2, 0).numpy() + 1) * 127.5
+    assert np.abs(ours - expected).max() <= 1.01  # Pillow rounds after each axis
+
+
+def test_a_bare_name_is_refused_with_its_tags():
+    with pytest.raises(ShiftlabError, match=r"full tags: .*augreg2_in21k_ft_in1k"):
+        open_model("vit_base_patch16_224")
+
+
+def test_only_an_unchanged_paper_model_is_official():
+    own = {"vit_b16": {"size": 96}, "vit_b16_svhn": {"recipe": {"micro_batch": 8}}}
+    catalog = ModelCatalog(own, Path())
+    names = ("vit_b16", "vit_b16_svhn", "tiny_vit_b16")
+    assert [catalog.spec(name).official for name in names] == [False, True, False]
+
+
+def test_a_clean_error_far_from_the_published_one_is_warned_of():
+    card = {"label": "ViT", "published_error": 18.6}
+    assert warning(card | {"clean_error": 19.4}) is None
+    assert "25.0 %, and the published one is 18.6" in warning(card | {"clean_error": 25.0})
+
+
+def test_a_wrapped_state_dict_loads_and_survives_our_file(tmp_path):
+    wrapped = {"state_dict": {f"module.{key}": value for key, value in state().items()}, "epoch": 3}
+    torch.save(wrapped, tmp_path / "theirs.pt")
+    assemble(starting_from("theirs.pt", tmp_path), "net", 10).save(tmp_path / "ours.safetensors")
+    for ours in (checkpoint.load, lambda path: open_model(str(path))):
+        torch.testing.assert_close(ours(tmp_path / "ours.safetensors").module.state_dict(), state())
+
+
+def test_a_plain_state_dict_opens_with_a_tag_and_tells_its_own_classes(tmp_path):
+    network = build("resnet18.a1_in1k", 7, seed=1)
+    torch.save(network.state_dict(), tmp_path / "mine.pth")
+    with pytest.raises(ShiftlabError, match="Add --architecture"):
+        open_model(str(tmp_path / "mine.pth"))
+    opened = open_model(str(tmp_path / "mine.pth"), "resnet18.a1_in1k")
+    assert (opened.card["classes"], opened.card["mean"]) == (7, [0.485, 0.456, 0.406])
+    torch.testing.assert_close(opened.module.state_dict(), network.state_dict())
+
+
+def test_pickled_code_is_never_run(tmp_path):
+    class Marker:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save({"state_dict": state(), "extra": Marker()}, tmp_path / "theirs.pt")
+    with pytest.raises(ShiftlabError, match="never runs pickled code"):
+        assemble(starting_from("theirs.pt", tmp_path), "net", 10)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_weights_of_another_shape_are_refused(tmp_path):
+    torch.save(state(), tmp_path / "theirs.pt")
+    with pytest.raises(ShiftlabError, match=r"fc\.weight is \(10, 32\), not \(3, 32\)"):
+        assemble(starting_from("theirs.pt", tmp_path), "net", 3)
+
+
+def test_a_bad_download_is_never_kept_and_the_first_good_one_sets_the_sum(tmp_path, monkeypatch):
+    monkeypatch.setattr("shiftlab.data.download.PAUSE", 0)
+    torch.save(state(), tmp_path / "net.pt")
+    with mirror.serve(tmp_path, {"net.pt": ["html", "truncate"]}) as server:
+        catalog = starting_from(f"{server.url}/net.pt", tmp_path)
+        with pytest.raises(ShiftlabError, match="did not give a whole checkpoint"):
+            for _ in range(2):
+                fetch_weights(catalog, "net")
+        assert not catalog.present("net")
+        server.faults.clear()
+        fetch_weights(catalog, "net")
+        torch.testing.assert_close(assemble(catalog, "net", 10).module.state_dict(), state())
+
+        catalog.path("net").unlink()
+        torch.save(state(seed=6), tmp_path / "net.pt")
+        with pytest.raises(ShiftlabError, match="checksum"):
+            fetch_weights(catalog, "net")
+
+
+def test_the_trained_resnet20_has_its_known_error(shared):
+    imagenet = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+    own = {"architecture": "cifar_resnet20", "weights": "cifar10_resnet20_weights.npz"}
+    own |= {"source": "cifar10", "size": 32, **imagenet}
+    classifier = assemble(ModelCatalog({"net": own}, shared, shared / "data"), "net", 10)
+    data = DataCatalog(
+        {"x": {"kind": "arrays", "test": "cifar10_test.npz"}}, shared, shared / "data"
+    )
+    assert error(classifier, data.open("x").take(np.arange(1000))) == pytest.approx(8.5, abs=0.11)
+
+
+@pytest.mark.slow
+def test_googles_vit_scores_as_it_should_through_our_loader(shared, tmp_path):
+    with tarfile.open(shared / "data/imagenet_val_10_classes.tar") as archive:
+        archive.extractall(tmp_path, filter="data")
+    data = DataCatalog({"x": {"kind": "folder", "test": str(tmp_path), "crop": 224}}, tmp_path)
+    measured = error(open_model("vit_b16"), data.open("x"), "fp32")
+    print(f"error {measured:.1f} %")
+    # The paper has 18.6 over all classes; these ten are easier. A misplaced tensor gives about 100.
+    assert 5 < measured < 18.6
