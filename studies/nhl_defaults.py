@@ -7,6 +7,7 @@ WEIGHTS.npz holds the state dict of a ResNet-20 (`cifar_resnet20`), and CIFAR10.
 """
 
 import argparse
+import copy
 import time
 from functools import cache
 
@@ -48,6 +49,24 @@ GROUPS = {
         {"batch_stats": False},
         {"batch_stats": False, "modulate": "none"},
     ],
+    # For the whole test set: the best parameter set again, then the step alone in stronger forms.
+    "long": [{"modulate": "stage1"}, {"modulate": "stage1+stage2"}]
+    + [
+        {"modulate": "none", **change}
+        for change in (
+            {},
+            {"hebbian_lr": 0.01},
+            {"hebbian_lr": 0.01, "tau": 1.0},
+            {"hebbian_lr": 0.01, "anti_hebbian": True},
+            {"hebbian_lr": 0.01, "input_scale": "pixels"},
+            {"shrink": 8},
+            {"shrink": 8, "tau": 1.0},
+            {"shrink": 8, "anti_hebbian": True},
+            {"shrink": 8, "input_scale": "pixels"},
+            {"shrink": 8, "reduction": "mean"},
+        )
+    ]
+    + [{"modulate": "stage1+stage2", "shrink": 8}],
 }
 BASELINES = {
     "source": {},
@@ -70,6 +89,17 @@ def shifted_streams(path, count):
     return streams, torch.from_numpy(data["labels"][order])
 
 
+@torch.no_grad()
+def shrunk(model, factor):
+    """The same function with smaller first filters: the BatchNorm after them makes up for it."""
+    model = copy.deepcopy(model)
+    model.conv1.weight /= factor
+    model.bn1.running_mean /= factor
+    model.bn1.running_var /= factor**2
+    model.bn1.eps /= factor**2
+    return model
+
+
 def paired(wrong, other):
     """The difference in error, with a 95% interval over images. An image's shifts count as one."""
     difference = (wrong - other).mean(0)
@@ -81,7 +111,7 @@ def main():
     parser.add_argument("weights")
     parser.add_argument("cifar10")
     parser.add_argument("--images", type=int, default=4000)
-    parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
+    parser.add_argument("--groups", nargs="+", choices=GROUPS, default=["rule", "modulate"])
     parser.add_argument("--precision", choices=("fp32", "bf16"), default="bf16")
     args = parser.parse_args()
 
@@ -91,16 +121,18 @@ def main():
     streams, labels = shifted_streams(args.cifar10, args.images)
 
     @cache
-    def run(method, **settings):
+    def run(method, shrink=1, **settings):
         """100 for each wrong prediction (shifts × images), and how far the first filters moved."""
-        adapted = shiftlab.adapt(model, method, precision=args.precision, **settings)
+        source = shrunk(model, shrink)
+        filters = source.conv1.weight.detach()
+        adapted = shiftlab.adapt(source, method, precision=args.precision, **settings)
         wrong, moved = [], 0.0
         for stream in streams:
             adapted.reset()
             predicted = torch.cat([adapted(images).argmax(1) for images in stream.split(BATCH)])
             wrong.append(100.0 * (predicted != labels))
-            change = adapted.model.conv1.weight - model.conv1.weight.detach()
-            moved += float(change.norm() / model.conv1.weight.detach().norm()) / len(streams)
+            change = adapted.model.conv1.weight - filters
+            moved += float(change.norm() / filters.norm()) / len(streams)
         return torch.stack(wrong), moved
 
     def row(name, wrong, *more):

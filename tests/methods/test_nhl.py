@@ -125,6 +125,16 @@ def test_the_rule_sees_what_the_layer_sees_in_full_precision():
     torch.testing.assert_close(adapted.model[1].conv1.weight, expected)
 
 
+def test_the_default_modulator_is_two_stages_or_as_many_as_there_are():
+    trained = shiftlab.adapt(resnet(), "nhl").trained
+    assert {name.partition(".")[0] for name in trained} == {"layer1", "layer2"}
+    with seeded(0):
+        shallow = nn.Sequential(nn.Conv2d(3, 2, 3), nn.Conv2d(2, 2, 3), nn.Linear(4, 2))
+    assert list(shiftlab.adapt(shallow, "nhl").trained) == ["1.weight", "1.bias"]
+    with pytest.raises(ShiftlabError, match="'stage2' is empty"):
+        shiftlab.adapt(shallow, "nhl", modulate="stage2")
+
+
 class Backwards(nn.Module):
     def __init__(self):
         super().__init__()

@@ -10,15 +10,15 @@ from torch.nn import functional as F
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.augment import Normalisation
-from shiftlab.methods.core.hebbian import Reduction, hebbian_update, stem
+from shiftlab.methods.core.hebbian import Reduction, hebbian_update
 from shiftlab.methods.core.maths import entropy
-from shiftlab.methods.core.method import Batch, GradientMethod
-from shiftlab.methods.core.parameters import Parameters
-from shiftlab.methods.core.settings import Clip, Modulate, Optimizer, Rate
+from shiftlab.methods.core.method import Batch
+from shiftlab.methods.core.settings import Rate
+from shiftlab.methods.core.stem import StemMethod
 from shiftlab.schema import Folded
 
 
-class NHL(GradientMethod):
+class NHL(StemMethod):
     r"""NHL adapts the first convolution by a soft Hebbian rule, and later layers by entropy.
 
     $$u_k = w_k \cdot x, \qquad y = \mathrm{softmax}(u / \tau), \qquad
@@ -29,11 +29,7 @@ class NHL(GradientMethod):
     The scored prediction is made after both updates.
     """
 
-    class Settings(GradientMethod.Settings):
-        modulate: Modulate = ("stage1",)
-        optimizer: Optimizer = "adam"
-        lr: Rate = 5e-4
-        clip: Clip = None
+    class Settings(StemMethod.Settings):
         hebbian_lr: Rate = 1e-3
         tau: Annotated[float, Field(ge=1e-6)] = 0.1
         radius: Annotated[float, Field(gt=0)] = 1.0
@@ -43,12 +39,8 @@ class NHL(GradientMethod):
 
     title = "NHL"
 
-    def modulated(self) -> Parameters:
-        hebbian = set(stem(self.model).parameters())
-        return {name: value for name, value in super().modulated().items() if value not in hebbian}
-
     def start(self) -> None:
-        self.layer = stem(self.model)
+        self.layer = self.stem
         if self.settings.hebbian_lr and self.layer.groups > 1:
             raise ShiftlabError(
                 "The first convolution is grouped, so its filters see different inputs and cannot "
@@ -61,10 +53,7 @@ class NHL(GradientMethod):
     def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
         if self.settings.hebbian_lr:
             self.hebbian_step(self.layer_inputs(images))
-        if self.trained:
-            self.update(self.loss(self.predict(images)))
-        with torch.no_grad():
-            return self.predict(images).logits
+        return super().step(images, labels)
 
     @torch.no_grad()
     def hebbian_step(self, x: Tensor) -> None:

@@ -2,16 +2,15 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from shiftlab.methods.core.hebbian import stem
-from shiftlab.methods.core.method import Batch, GradientMethod
-from shiftlab.methods.core.settings import Clip, Modulate, Optimizer, Rate
+from shiftlab.methods.core.method import Batch
+from shiftlab.methods.core.settings import Rate
+from shiftlab.methods.core.stem import StemMethod
 
 
-class Oracle(GradientMethod):
+class Oracle(StemMethod):
     r"""The oracle adapts NHL's layers with the **target's true labels**.
 
     $$L = -\frac{1}{B} \sum_i \ln p_i[y_i]$$
@@ -21,28 +20,16 @@ class Oracle(GradientMethod):
     shows what good first-layer filters look like, and is no competitor of the other methods.
     """
 
-    class Settings(GradientMethod.Settings):
-        modulate: Modulate = ("stage1",)
-        optimizer: Optimizer = "adam"
-        lr: Rate = 5e-4
-        clip: Clip = None
+    class Settings(StemMethod.Settings):
         stem_lr: Rate = 1e-3
 
     title = "Oracle"
     needs_labels = True
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        filters = stem(self.model).weight
-        return [
-            {"params": [filters], "lr": self.settings.stem_lr},
-            {"params": [value for value in self.modulated().values() if value is not filters]},
-        ]
+        first = {"params": [self.stem.weight], "lr": self.settings.stem_lr}
+        return [first, *super().parameter_groups()]
 
     def loss(self, batch: Batch) -> Tensor:
         assert batch.labels is not None
         return F.cross_entropy(batch.logits, batch.labels)
-
-    def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
-        super().step(images, labels)
-        with torch.no_grad():
-            return self.predict(images).logits

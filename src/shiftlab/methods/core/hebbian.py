@@ -1,4 +1,4 @@
-"""The soft Hebbian rule on a convolution, and the convolution that it acts on."""
+"""The soft Hebbian rule on a convolution."""
 
 from typing import Literal
 
@@ -7,22 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.grad import conv2d_weight
 
-from shiftlab.errors import ShiftlabError
-from shiftlab.methods.core.parameters import first_convolution
-
 Reduction = Literal["max_abs", "mean", "per_filter"]
-
-
-def stem(model: nn.Module) -> nn.Conv2d:
-    """A CNN's first convolution. A patch embedding with no convolution after it is none."""
-    first = first_convolution(model)
-    alone = sum(isinstance(layer, nn.Conv2d) for layer in model.modules()) == 1
-    if alone and first.kernel_size == first.stride != (1, 1):
-        raise ShiftlabError(
-            f"The only convolution of {type(model).__name__} cuts the image into patches, as in a "
-            "transformer. This method needs a CNN: use one, or a method such as 'tent'."
-        )
-    return first
 
 
 @torch.no_grad()

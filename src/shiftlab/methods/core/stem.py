@@ -1,0 +1,50 @@
+"""What NHL and its oracle share: a first convolution with a rule of its own, and the modulator."""
+
+import torch
+from torch import Tensor, nn
+
+from shiftlab.errors import ShiftlabError
+from shiftlab.methods.core.method import GradientMethod
+from shiftlab.methods.core.parameters import Parameters, first_convolution, select
+from shiftlab.methods.core.settings import Clip, Modulate, Optimizer, Rate
+
+MODULATOR = ("stage1", "stage2")  # measured by studies/nhl_defaults.py
+
+
+class StemMethod(GradientMethod):
+    """Updates the modulator on `loss`, and only then predicts the batch."""
+
+    class Settings(GradientMethod.Settings):
+        modulate: Modulate = MODULATOR
+        optimizer: Optimizer = "adam"
+        lr: Rate = 5e-4
+        clip: Clip = None
+
+    @property
+    def stem(self) -> nn.Conv2d:
+        """A CNN's first convolution. A patch embedding with no convolution after it is none."""
+        first = first_convolution(self.model)
+        alone = sum(isinstance(layer, nn.Conv2d) for layer in self.model.modules()) == 1
+        if alone and first.kernel_size == first.stride != (1, 1):
+            raise ShiftlabError(
+                f"The only convolution of {type(self.model).__name__} cuts the image into patches, "
+                f"as in a transformer. {self.title} needs a CNN: use one, or the method 'tent'."
+            )
+        return first
+
+    def modulated(self) -> Parameters:
+        """Never the stem. The default also serves a CNN that is too shallow for a second stage."""
+        stem = set(self.stem.parameters())
+        try:
+            chosen = super().modulated()
+        except ShiftlabError:
+            if self.settings.modulate != MODULATOR:
+                raise
+            chosen = select(self.model, MODULATOR[:1], self.head)
+        return {name: value for name, value in chosen.items() if value not in stem}
+
+    def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
+        if self.trained:
+            super().step(images, labels)
+        with torch.no_grad():
+            return self.predict(images).logits
