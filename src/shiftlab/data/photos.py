@@ -79,7 +79,7 @@ def _rgb(image: Image.Image) -> Image.Image:
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         inks, screen = io.BytesIO(profile), ImageCms.createProfile("sRGB")
-        return ImageCms.buildTransform(inks, screen, "CMYK", "RGB").apply(image)  # type: ignore[arg-type]
+        return ImageCms.buildTransform(inks, screen, "CMYK", "RGB").apply(image)
     if image.has_transparency_data:  # what lies under transparent pixels is arbitrary
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")

@@ -13,7 +13,8 @@ Model = Annotated[
     str, typer.Option(help="A full timm tag, such as resnet18.a1_in1k, or a weights file.")
 ]
 Architecture = Annotated[
-    str | None, typer.Option(help="For a plain state dict: its network, as a timm name or tag.")
+    str | None,
+    typer.Option(help="For a plain state dict: the timm tag whose network and input it shares."),
 ]
 Labels = Annotated[
     Path | None,

@@ -113,7 +113,7 @@ def _facts(request: Request, outcome: Outcome, weights: Classifier) -> list[tupl
 
 def plot(path: Path, outcome: Outcome) -> None:
     order, labels = outcome.order, outcome.album.labels
-    seen = np.arange(1, len(order) + 1)
+    seen, bins = np.arange(1, len(order) + 1), np.linspace(0, 1, 21).tolist()
     first = min(outcome.batch_size, len(order) // 4)  # a mean of very few images only jumps about
     sides = [
         ("Before", outcome.before, style.GREY),
@@ -127,10 +127,12 @@ def plot(path: Path, outcome: Outcome) -> None:
                 reference = outcome.before.predictions if labels is None else labels
                 share = 100 * (answers.predictions != reference)[order].cumsum() / seen
                 running.plot(seen[first:], share[first:], color=colour)
-            spread.hist(answers.confidences, 20, (0, 1), histtype="step", color=colour, label=name)
+            spread.hist(answers.confidences, bins, histtype="step", color=colour, label=name)
         measure = "Changed predictions" if labels is None else "Error"
         running.set(xlabel="Images seen", ylabel=f"{measure} so far (%)")
-        running.set_ylim(0, 1.1 * running.get_ylim()[1])
+        running.set_ylim(0, max(5, 1.1 * running.get_ylim()[1]))
+        running.locator_params("x", integer=True)
+        spread.locator_params("y", integer=True)
         spread.set(xlabel="Confidence", ylabel="Images")
         figure.legend(loc="outside upper center", ncols=2)
         figure.savefig(path, format="png")

@@ -18,8 +18,8 @@ def snow(
     sigma: float,
     keep: float,
 ) -> Floats:
-    field = np.stack([rng.normal(mean, deviation, (*x.shape[1:3], 1)) for rng in rngs])
-    field = mean_zoom(field, (zoom,))
+    draws = np.stack([rng.normal(mean, deviation, (*x.shape[1:3], 1)) for rng in rngs])
+    field = mean_zoom(draws, (zoom,))
     flakes = truncate(255 * field * (field >= threshold))
     trails = streak(flakes, np.array([rng.uniform(-135, -45) for rng in rngs]), radius, sigma)
     image = x.astype(np.float32)
