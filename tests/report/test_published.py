@@ -50,8 +50,7 @@ def beside(table):
 @pytest.fixture(scope="module")
 def fed():
     """The runs of each cell that covers one stream, and no cell that is a mean of several."""
-    later = {"roles": {"later_vit": "mine"}, "models": {"mine": published.LATER_VIT}}
-    paper, errors = study(["cfa", "nhl", "later_01"], **later), {}
+    paper, errors = study(["cfa", "nhl", "later_01"]), {}
     for cell in published.cells():
         runs = paper.runs(cell.need)
         if len({run.stream for run in runs}) == 1 and cell.table != "nhl_s2":

@@ -19,12 +19,6 @@ SOURCES = {
     "nhl": "Tang et al. (2023)",
     "later": "the READMEs of github.com/mr-eggplant/FOA and github.com/mr-eggplant/SPA",
 }
-LATER_VIT = {
-    "label": "ViT-B/16 AugReg2",
-    "architecture": "vit_base_patch16_224",
-    "weights": "vit_base_patch16_224.augreg2_in21k_ft_in1k",
-    **{"source": "imagenet", "size": 224, "mean": 0.5, "std": 0.5},
-}
 _VARIANTS = {
     "k": "moments",
     "bs": "batch_size",
@@ -49,10 +43,10 @@ class Published:
 @cache
 def reference() -> Study:
     """The published experiments, whatever a user's params.yaml says."""
-    roles = {"later_vit": "vit_base_augreg2", "later_data": "imagenet_c"}
+    roles = {"later_vit": "vit_b16_augreg2", "later_data": "imagenet_c"}
     scale = {"tables": list(SOURCES), "roles": roles, "grid": {}}
     values: dict[str, Any] = {"methods": {}, "own_methods": {}, "datasets": {}, "comparisons": {}}
-    values |= {"models": {"vit_base_augreg2": LATER_VIT}, "scales": {"paper": scale}}
+    values |= {"models": {}, "scales": {"paper": scale}}
     return Study(Params.parse(values | {"scale": "paper"}), Path())
 
 
