@@ -51,6 +51,7 @@ scales:
             pixelate, jpeg_compression]
         nhl: {severities: [3, 5], images: 512}
         later: {images: 256}
+        later_small: {seeds: [1]}
     roles:  # what stands in for each of the papers' data sets and models
       imagenet_c: mnist5k_strong
       imagenet_c_5000: mnist5k_strong

@@ -87,10 +87,15 @@ def _blend(digits: ImageSet, random: np.random.Generator) -> ImageSet:
 
 
 def _paint(digits: ImageSet, random: np.random.Generator) -> ImageSet:
-    """A flat stroke on a flat ground, either the lighter, at least a quarter apart in luma."""
+    """A flat stroke on a darker flat ground, at least a quarter apart in luma.
+
+    A tiny transformer cannot learn both polarities in the seconds that it is given.
+    """
     ground, stroke = random.uniform(0, 255, (2, len(digits), 1, 1, 3))
     while (faint := np.abs((stroke - ground) @ _LUMA).ravel() < 64).any():
         stroke[faint] = random.uniform(0, 255, (faint.sum(), 1, 1, 3))
+    dark = ((stroke - ground) @ _LUMA < 0)[..., None]
+    ground, stroke = np.where(dark, stroke, ground), np.where(dark, ground, stroke)
 
     def read(rows: Indices) -> Pixels:
         ink = digits.read(rows) / 255

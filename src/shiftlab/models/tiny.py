@@ -50,7 +50,7 @@ _TINY: dict[str, tuple[str, tuple[Fields, Fields]]] = {
     "beit_l16": ("wider BeiT", _transformer(64, 300)),
     "vit_b16_cifar10": ("ViT (second seed)", _transformer(48, 300, seed=1)),
     "vit_b16_cifar100": ("ViT (UCI digits)", _transformer(48, 200)),
-    "vit_b16_svhn": ("ViT (painted digits)", _transformer(48, 400)),
+    "vit_b16_svhn": ("ViT (painted digits)", _transformer(48, 400, lr=2e-3)),
     "resnet26": ("pre-activation ResNet", (_preact(8, 16, 32), _CNN)),
     "resnet26_ttt": ("pre-activation ResNet (GroupNorm)", (_preact(8, 16, 32, groups=2), _TTT)),
     "resnet26_svhn": ("pre-activation ResNet (painted digits)", (_preact(8, 16, 32), _CNN)),
