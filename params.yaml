@@ -40,10 +40,10 @@ scales:
       seeds: [1, 2]
       rate_factor: 25  # on every SGD rate: 782 updates in the CFA paper, 32 here
       corruptions: [gaussian_noise, motion_blur, fog, contrast]  # one of each family
-      methods:  # a mirrored digit is another shape; TTT's full 320 passes an image cost too much
-        dua: {flip: false}
+      methods:  # a mirrored digit is another shape, and the papers' many copies cost too much
+        dua: {flip: false, images: 40, copies: 16}
         roid: {flip: false}
-        ttt: {flip: false, steps: 1, copies: 4}
+        ttt: {flip: false, steps: 1, copies: 2}
       thin:
         cfa_02:
           corruptions: [gaussian_noise, shot_noise, impulse_noise, defocus_blur, glass_blur,

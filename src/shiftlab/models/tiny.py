@@ -57,8 +57,8 @@ _TINY: dict[str, tuple[str, tuple[Fields, Fields]]] = {
     "wrn28_10": ("WRN", (_preact(8, 16, 48, stem=8), _CNN)),
     "wrn40_2": ("AugMix WRN", (_preact(8, 16, 32, stem=8), _AUGMIX)),
     "wrn40_2_cifar100": ("AugMix WRN (UCI digits)", (_preact(8, 16, 32, stem=8), _AUGMIX)),
-    "resnet18": ("ResNet", (_resnet([1, 1, 1, 1], 16), _CNN)),
-    "resnet18_ttt": ("ResNet (GroupNorm)", (_resnet([1, 1, 1, 1], 16, groups=4), _TTT)),
+    "resnet18": ("ResNet", (_resnet([1, 1, 1, 1]), _CNN)),
+    "resnet18_ttt": ("ResNet (GroupNorm)", (_resnet([1, 1, 1, 1], groups=2), _TTT)),
 }
 
 # timm fixes the stem of its ResNets and the whole shape of its Mixers.

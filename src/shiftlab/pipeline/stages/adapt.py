@@ -1,6 +1,7 @@
 """One method's share of the study: compute the runs that the store lacks, and table them all."""
 
 import json
+import sys
 from collections import defaultdict
 from dataclasses import asdict, dataclass
 from functools import cache, lru_cache
@@ -117,7 +118,8 @@ def run(study: Study, name: str) -> None:
         if flagged := sum(row["status"] == status for row in rows):
             print(
                 f"{name}: {flagged} of {len(rows)} runs {status}. They are flagged and stay in "
-                "the means. A lower `lr` or `clip` makes it rarer."
+                "the means. A lower `lr` or `clip` makes it rarer.",
+                file=sys.stderr,
             )
 
 
