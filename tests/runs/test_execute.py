@@ -62,6 +62,8 @@ def test_collapse_is_judged_against_the_classes_that_the_stream_holds():
     assert status(narrowed, truth, stepped=True) == "collapsed"
     assert status(narrowed, truth, stepped=False) == "ok"
     assert status(narrowed, narrowed, stepped=True) == "ok"
+    recovering = np.where(np.arange(400) < 300, 0, truth % 2)
+    assert status(recovering, truth, stepped=True) == "ok"
 
 
 def test_peak_memory_is_the_most_held_at_once():

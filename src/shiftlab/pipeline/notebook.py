@@ -28,6 +28,7 @@ def execute(source: Path, output: Path, parameters: Mapping[str, Any]) -> None:
     }
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"  # this environment's kernel, not the user's
     os.environ.setdefault("PYTHONWARNINGS", "ignore:IProgress not found")  # our bars are plain text
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # the memory profiler is chatty
     try:
         with writing(output):
             output.parent.mkdir(parents=True, exist_ok=True)

@@ -21,6 +21,7 @@ from shiftlab.runs.spec import Run
 
 NO_ANSWER = -1  # the prediction for an image whose logits are not finite
 COLLAPSE_RATIO = 0.35
+FIRST_IMAGES = 64
 
 
 @dataclass(frozen=True)
@@ -96,12 +97,15 @@ def execute(
 
 def status(said: Indices, truth: Indices, stepped: bool) -> str:
     """`diverged` if the model ever gave no answer. `collapsed` if, after updates, the last
-    quarter of the stream is spread over far fewer classes than it holds."""
+    quarter of the stream is spread over far fewer classes than it holds, and over no more than
+    the first images were: a model that is slowly recovering has not collapsed."""
     if (said == NO_ANSWER).any():
         return "diverged"
     tail = slice(3 * len(said) // 4, None)
-    narrow = _effective_classes(said[tail]) < COLLAPSE_RATIO * _effective_classes(truth[tail])
-    return "collapsed" if stepped and narrow else "ok"
+    spread = _effective_classes(said[tail])
+    narrow = spread < COLLAPSE_RATIO * _effective_classes(truth[tail])
+    recovering = spread > _effective_classes(said[:FIRST_IMAGES])
+    return "collapsed" if stepped and narrow and not recovering else "ok"
 
 
 def _effective_classes(labels: Indices) -> float:
