@@ -37,8 +37,8 @@ def conditions(results: Results, needs: Sequence[Need]) -> str:
     sizes = runs["images"] // (runs["corruption"].str.count(r"\+") + 1)
     size = f"{sizes.min():,} to " * int(sizes.nunique() > 1) + counted(sizes.max(), "image")
     facts.append(size + " each" * (len(corruptions) > 1 or runs["data"].nunique() > 1))
-    if seeds := runs.loc[runs["method"] != "source", "seed"].nunique():
-        facts.append(counted(seeds, "seed"))
+    if seeds := sorted({len(results.by_seed(n)) for n in needs if n.method != "source"} - {0}):
+        facts.append(f"{seeds[0]} to " * (len(seeds) > 1) + counted(seeds[-1], "seed"))
     if len(orders := set(runs["order"])) == 1 and orders != {"shuffled"}:
         facts.append(f"{orders.pop().replace('dirichlet', 'Dirichlet')} stream")
     who = listing(models) if len(models) <= 3 else f"{len(models)} models"

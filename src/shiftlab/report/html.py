@@ -36,14 +36,14 @@ blockquote { margin: 1rem 0; padding: .1rem 1rem; border-left: 4px solid #e69f00
 p:has(+ table), p:has(> img) + p { font-size: .85rem; color: #4b535d }
 img { max-width: 100%; height: auto }
 code, pre { font-size: .9em; background: #f3f4f6; padding: .1em .3em; overflow-x: auto }
-table { display: block; width: max-content; max-width: 100%; overflow-x: auto;
+table { display: block; width: fit-content; max-width: 100%; overflow-x: auto;
   margin: 1rem 0 1.5rem; border-collapse: collapse;
   font-size: .85rem; font-variant-numeric: tabular-nums }
 th, td { padding: .25rem .6rem; vertical-align: top }
 th { border-top: 2px solid; border-bottom: 1px solid; vertical-align: bottom }
 tbody tr:last-child td { border-bottom: 2px solid }
 tbody tr:nth-child(even) { background: #f6f8fa }
-table:has(th:nth-child(12)) { font-size: .72rem; white-space: nowrap }
+table:has(th:nth-child(12)) { font-size: .75rem }
 table:has(th:nth-child(12)) :is(th, td) { padding: .2rem .3rem }
 """
 _PAGE = """\
@@ -116,6 +116,7 @@ class _Site:
             if page in self.pages.values()
         )
         body = _MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {})
+        body = body.replace("\u00a0±", " ±")  # a wide table can then fold to fit the page
         return _PAGE.format(title=escape(title), menu=menu, body=body)
 
     def _notebook(self, notebook: dict[str, Any]) -> Iterator[str]:

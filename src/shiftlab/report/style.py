@@ -34,8 +34,8 @@ _METHODS = {
     "oracle": ("#000000", "H"),
     "eata": ("#332288", "<"),
     "sar": (SKY, ">"),
-    "deyo": ("#000000", "P"),
-    "roid": (ORANGE, "d"),
+    "deyo": ("#117733", "8"),
+    "roid": ("#44AA99", "d"),
 }
 
 RC: dict[Any, Any] = {

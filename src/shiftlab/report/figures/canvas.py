@@ -31,10 +31,10 @@ def not_run(reason: str = "none of its runs is on this scale's grid") -> Drawing
     return Drawing(canvas, f"Not run: {reason}.")
 
 
-def mean_and_deviation(results: Results, need: Need) -> tuple[float, float]:
-    """The error over seeds. The deviation of a single seed is NaN, which draws no bar."""
-    errors = results.by_seed(need)
-    return float(errors.mean()), float(errors.std())
+def mean_and_deviation(results: Results, need: Need, column: str = "error") -> tuple[float, float]:
+    """Over seeds. The deviation of a single seed is NaN, which draws no bar."""
+    values = results.by_seed(need, column)
+    return float(values.mean()), float(values.std())
 
 
 def whiskers(results: Results, needs: Iterable[Need]) -> str:
@@ -67,17 +67,25 @@ def save(canvas: Canvas, stem: Path) -> None:
         canvas.set_layout_engine("none")  # laying out is most of the cost; once is enough
 
 
-def bars(axes: Axes, results: Results, needs: Sequence[Need], labels: Sequence[str]) -> None:
-    """A bar of error for each need, the first at the top, with Source's level ruled across."""
+def bars(
+    axes: Axes,
+    results: Results,
+    needs: Sequence[Need],
+    labels: Sequence[str],
+    column: str = "error",
+) -> None:
+    """A bar for each need, the first at the top, with Source's level ruled across."""
     for place, need in enumerate(needs):
-        mean, deviation = mean_and_deviation(results, need)
+        mean, deviation = mean_and_deviation(results, need, column)
         if np.isnan(mean):
             axes.annotate("not run", (0, place), va="center", color=style.GREY, **_BESIDE)
             continue
         thin = {"elinewidth": 0.7, "capthick": 0.7, "capsize": 1.5}
         axes.barh(place, mean, 0.7, xerr=deviation, color=style.colour(need.method), error_kw=thin)
         end = (mean + np.nan_to_num(deviation), place)
-        axes.annotate(f"{mean:.1f}", end, va="center", bbox=_PAPER, **_BESIDE)
+        axes.annotate(
+            f"{mean:.{1 + (column == 'seconds')}f}", end, va="center", bbox=_PAPER, **_BESIDE
+        )
         if need.method == "source":
             axes.axvline(mean, color=style.GREY, linestyle=":", linewidth=0.8, zorder=0.8)
     axes.set_yticks(range(len(labels)), [wrap(label, 28) for label in labels])

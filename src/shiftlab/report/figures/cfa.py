@@ -70,7 +70,10 @@ def backbones(results: Results, figure: Figure) -> Drawing:
     axes.vlines(clean, before, after, color="#BBBBBB", linewidth=0.8, zorder=1)
     for method, errors in (("source", before), ("cfa", after)):
         label = study.method(method).title
-        axes.plot(clean, errors, linestyle="none", label=label, **style.line(method))
+        size = 6.5 if method == "source" else 4  # so that neither hides the other
+        axes.plot(
+            clean, errors, linestyle="none", markersize=size, label=label, **style.line(method)
+        )
     gap = (max(clean) - min(clean) or 1) / 32
     axes.set_ylim(top=axes.get_ylim()[1] + 0.03 * np.ptp(axes.get_ylim()))
     for number, (x, moved) in enumerate(zip(clean, _apart(clean, gap), strict=True), start=1):

@@ -3,7 +3,7 @@
 from math import ceil
 
 import numpy as np
-from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from shiftlab.papers.declare import Figure, Need
 from shiftlab.papers.later import STREAMS
@@ -14,6 +14,11 @@ from shiftlab.report.results import Results
 from shiftlab.report.tables.labels import listing
 
 POINTS = 120  # of a curve, at most
+_COSTS = {
+    "error": "Mean error (%)",
+    "seconds": "Seconds for one stream",
+    "memory_mb": "Peak working memory (MB)",
+}
 
 
 def streams(results: Results, figure: Figure) -> Drawing:
@@ -34,27 +39,20 @@ def streams(results: Results, figure: Figure) -> Drawing:
 
 
 def costs(results: Results, figure: Figure) -> Drawing:
-    canvas = Canvas(figsize=(style.PAGE, 2.7))
-    time, memory = canvas.subplots(1, 2, sharey=True)
-    for need in figure.needs():
-        runs = results.of(need)
-        title = results.study.method(need.method).title
-        look = style.line(need.method) | {"linestyle": "none", "markeredgecolor": "white"}
-        look |= {"markersize": 10 if look["marker"] == "*" else 7, "markeredgewidth": 0.4}
-        time.plot(runs["seconds"].mean(), runs["error"].mean(), label=title, **look)
-        memory.plot(runs["memory_mb"].mean(), runs["error"].mean(), **look)
-    time.set(xscale="log", xlabel="Seconds for one stream", ylabel="Mean error (%)")
-    time.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    time.xaxis.set_major_formatter("{x:g}")
-    time.xaxis.set_minor_formatter(NullFormatter())
-    memory.set(xlabel="Peak working memory (MB)")
-    canvas.legend(loc="outside right center", labelspacing=0.55)
-    needs = list(figure.needs())
+    """Bars, since methods of one family would hide one another in a scatter plot."""
+    needs = sorted(figure.needs(), key=lambda need: results.by_seed(need).mean())
+    titles = [results.study.method(need.method).title for need in needs]
+    canvas = Canvas(figsize=(style.PAGE, 0.5 + 0.14 * len(needs)))
+    for axes, (column, label) in zip(
+        canvas.subplots(1, 3, sharey=True), _COSTS.items(), strict=True
+    ):
+        bars(axes, results, needs, titles, column)
+        axes.set_xlabel(label)
     hardware = listing(name for need in needs for name in results.of(need)["hardware"])
     return Drawing(
         canvas,
-        f"{conditions(results, needs)}, with a reset for each corruption. Lower and further left "
-        f"is better. Measured on {hardware}.",
+        f"{conditions(results, needs)}, with a reset for each corruption. The dotted line is Source. "
+        f"Measured on {hardware}.{whiskers(results, needs)}",
     )
 
 
