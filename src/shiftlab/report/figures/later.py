@@ -51,8 +51,8 @@ def costs(results: Results, figure: Figure) -> Drawing:
     hardware = listing(name for need in needs for name in results.of(need)["hardware"])
     return Drawing(
         canvas,
-        f"{conditions(results, needs)}, with a reset for each corruption. The dotted line is Source. "
-        f"Measured on {hardware}.{whiskers(results, needs)}",
+        f"{conditions(results, needs)}, with a reset for each corruption. The dotted line is "
+        f"Source. Measured on {hardware}.{whiskers(results, needs)}",
     )
 
 
