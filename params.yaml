@@ -39,7 +39,7 @@ scales:
     grid:
       seeds: [1, 2]
       rate_factor: 25  # on every SGD rate: 782 updates in the CFA paper, 32 here
-      corruptions: [gaussian_noise, motion_blur, fog, contrast]  # one of each family
+      corruptions: [gaussian_noise, motion_blur, brightness, contrast]  # one of each family
       methods:  # a mirrored digit is another shape, and the papers' many copies cost too much
         dua: {flip: false, images: 40, copies: 16}
         roid: {flip: false}
@@ -49,9 +49,14 @@ scales:
           corruptions: [gaussian_noise, shot_noise, impulse_noise, defocus_blur, glass_blur,
             motion_blur, zoom_blur, snow, frost, fog, brightness, contrast, elastic_transform,
             pixelate, jpeg_compression]
+        cfa_01: {corruptions: [gaussian_noise, brightness]}
+        cfa_04: {corruptions: [gaussian_noise, brightness]}
+        cfa_06: {corruptions: [gaussian_noise, brightness]}
         nhl: {severities: [3, 5], images: 512}
-        later: {images: 256}
-        later_small: {seeds: [1]}
+        nhl_s4: {corruptions: [gaussian_noise, contrast]}
+        nhl_s5: {corruptions: [gaussian_noise, contrast]}
+        nhl_s6: {corruptions: [gaussian_noise, contrast]}
+        later: {seeds: [1], images: 256}
     roles:  # what stands in for each of the papers' data sets and models
       imagenet_c: mnist5k_strong
       imagenet_c_5000: mnist5k_strong

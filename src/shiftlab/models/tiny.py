@@ -14,7 +14,13 @@ _ADAMW: Fields = {"optimizer": "adamw", "batch_size": 64, "weight_decay": 0.05, 
 def _transformer(width: int, steps: int, **recipe: object) -> tuple[Fields, Fields]:
     shape = {"img_size": 32, "patch_size": 16, "embed_dim": width, "depth": 2}
     options = shape | {"num_heads": 2, "mlp_ratio": 2}
-    return options, {"steps": steps, "lr": 5e-3, **recipe}
+    return options, {"steps": steps, "lr": 2e-3, **recipe}
+
+
+def _main_vit(width: int, steps: int, **recipe: object) -> tuple[Fields, Fields]:
+    """Sixteen patches in place of four: slower to train, but more like a real ViT under shift."""
+    options, training = _transformer(width, steps, **recipe)
+    return options | {"patch_size": 8, "weight_init": "jax"}, training
 
 
 def _mixer(width: int) -> tuple[Fields, Fields]:
@@ -38,8 +44,8 @@ _AUGMIX: Fields = {"steps": 120, "batch_size": 32, "lr": 2e-2, "augmix": True}
 _TINY: dict[str, tuple[str, tuple[Fields, Fields]]] = {
     "resnet50": ("bottleneck ResNet", (_resnet([1, 1, 1, 1], bottleneck=True), _CNN)),
     "resnet101": ("deeper bottleneck ResNet", (_resnet([1, 1, 2, 1], bottleneck=True), _CNN)),
-    "vit_b16": ("ViT", _transformer(48, 400)),
-    "vit_l16": ("wider ViT", _transformer(64, 300)),
+    "vit_b16": ("ViT", _main_vit(48, 600)),
+    "vit_l16": ("wider ViT", _main_vit(64, 400)),
     "deit_s16": ("narrower DeiT", _transformer(32, 300)),
     "deit_b16": ("DeiT", _transformer(48, 300)),
     "mixer_b16": ("MLP-Mixer", _mixer(48)),
@@ -48,9 +54,9 @@ _TINY: dict[str, tuple[str, tuple[Fields, Fields]]] = {
     "vit_l16_augreg": ("wider augmented ViT", _transformer(64, 400, crop=1)),
     "beit_b16": ("BeiT", _transformer(48, 300)),
     "beit_l16": ("wider BeiT", _transformer(64, 300)),
-    "vit_b16_cifar10": ("ViT (second seed)", _transformer(48, 300, seed=1)),
+    "vit_b16_cifar10": ("ViT (second seed)", _main_vit(48, 500, seed=1)),
     "vit_b16_cifar100": ("ViT (UCI digits)", _transformer(48, 200)),
-    "vit_b16_svhn": ("ViT (painted digits)", _transformer(48, 400, lr=2e-3)),
+    "vit_b16_svhn": ("ViT (painted digits)", _transformer(48, 400)),
     "resnet26": ("pre-activation ResNet", (_preact(8, 16, 32), _CNN)),
     "resnet26_ttt": ("pre-activation ResNet (GroupNorm)", (_preact(8, 16, 32, groups=2), _TTT)),
     "resnet26_svhn": ("pre-activation ResNet (painted digits)", (_preact(8, 16, 32), _CNN)),
