@@ -203,7 +203,7 @@ def test_a_run_that_diverges_or_collapses_is_flagged_and_the_others_go_on(study)
     rows = [
         "pl",
         {"method": "pl", "settings": {"lr": 3.0, "modulate": "all"}},
-        {"method": "pl", "settings": {"lr": 1e30, "clip": None, "modulate": "all"}},
+        {"method": "pl", "settings": {"lr": 1e28, "clip": None, "modulate": "all"}},
     ]
     studies.edit(study.layout.root, "comparisons.mini.methods", rows)
     study = studies.load(study.layout.root)

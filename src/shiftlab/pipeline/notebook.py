@@ -7,16 +7,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jupytext
 import nbformat
-import papermill
-from nbclient.exceptions import DeadKernelError
 
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.files import atomic, writing
 
 
 def execute(source: Path, output: Path, parameters: Mapping[str, Any]) -> None:
+    import jupytext
+    import papermill
+    from nbclient.exceptions import DeadKernelError
+
     if not source.is_file():
         raise ShiftlabError(f"There is no notebook {source}. Restore it with `shiftlab init .`.")
     notebook = jupytext.read(source)
@@ -55,8 +56,12 @@ def execute(source: Path, output: Path, parameters: Mapping[str, Any]) -> None:
             f"The kernel running {source} died: it was killed, or ran out of memory. Free some "
             "memory or lower `compute.workers`, then run `dvc repro` again. Finished work is kept."
         ) from None
-    with atomic(output) as scratch:
-        nbformat.write(_tidy(executed), scratch)
+    _save(executed, output)
+
+
+def note(output: Path, text: str) -> None:
+    """A page of one paragraph, in place of a notebook that had nothing to do."""
+    _save(nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell(text)]), output)
 
 
 def _check_parameters(source: Path, notebook: Any, parameters: Mapping[str, Any]) -> None:
@@ -76,7 +81,7 @@ def _check_parameters(source: Path, notebook: Any, parameters: Mapping[str, Any]
             )
 
 
-def _tidy(notebook: Any) -> Any:
+def _save(notebook: Any, output: Path) -> None:
     """Drop progress bars, clock times and random ids, so that equal work gives an equal page."""
     notebook.metadata.pop("papermill", None)
     notebook.metadata.pop("jupytext", None)
@@ -85,4 +90,5 @@ def _tidy(notebook: Any) -> Any:
         cell.metadata = {"tags": tags} if (tags := cell.metadata.get("tags")) else {}
         if cell.cell_type == "code":
             cell.outputs = [out for out in cell.outputs if out.get("name") != "stderr"]
-    return notebook
+    with atomic(output) as scratch:
+        nbformat.write(notebook, scratch)

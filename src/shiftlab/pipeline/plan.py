@@ -119,7 +119,7 @@ def _finished(study: Study) -> set[Run]:
     from shiftlab.pipeline.stages import adapt, context
 
     done = set()
-    for method in {need.method for item in study.items for need in item.needs()}:
+    for method in study.methods_of(study.items):
         try:
             jobs = adapt.jobs(study, method, verify=False)
         except ShiftlabError:  # the earlier stages have not run

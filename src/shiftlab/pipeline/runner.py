@@ -12,8 +12,8 @@ from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.files import file_digest
 from shiftlab.methods import METHODS
 from shiftlab.pipeline import notebook
-from shiftlab.pipeline.layout import Layout
 from shiftlab.pipeline.params import read_params, read_yaml
+from shiftlab.pipeline.study import Study
 from shiftlab.runs import code
 from shiftlab.schema import fold
 
@@ -42,15 +42,29 @@ def run_stage(kind: str, method: str | None = None, scale: str | None = None) ->
     name = f"adapt_{method}" if method else kind
     inputs = _inputs("adapt_own" if method in params.own_methods else name, params.scale, method)
 
-    report = Layout(Path(), params.scale).report
+    study = Study(params, Path())
+    report = study.layout.report.relative_to(study.layout.root)
+    page = report / f"notebooks/{name}.ipynb"
     arguments = {"scale": params.scale} | ({"method": method} if method else {})
-    notebook.execute(Path(f"notebooks/{kind}.py"), report / f"notebooks/{name}.ipynb", arguments)
+    if method and method not in study.methods_of(study.items):
+        _idle(study, method, page)
+    else:
+        notebook.execute(Path(f"notebooks/{kind}.py"), page, arguments)
     if kind == "figures":
         _finish_report(report, params.scales[params.scale].tables, arguments)
 
     code.refuse_changes(code.files_in(*inputs), code.STARTED)
     if read_params(Path("params.yaml")).model_copy(update={"compute": params.compute}) != params:
         code.refuse_changes([Path("params.yaml")], since=0)
+
+
+def _idle(study: Study, method: str, page: Path) -> None:
+    """Empty outputs, without the seconds that a kernel and torch take to start."""
+    from shiftlab.runs import table
+
+    table.write(study.layout.results(method), [], table.RESULTS)
+    table.write(study.layout.costs(method), [], table.COSTS)
+    notebook.note(page, f"No selected table needs `{method}`.")
 
 
 def _finish_report(report: Path, tables: tuple[str, ...], arguments: dict[str, Any]) -> None:

@@ -101,6 +101,9 @@ class Study:
         needs = (need for item in items for need in item.needs() if method in (None, need.method))
         return list(dict.fromkeys(run for need in needs for run in self.runs(need)))
 
+    def methods_of(self, items: Iterable[Item]) -> set[str]:
+        return {need.method for item in items for need in item.needs()}
+
     def models_of(self, items: Iterable[Item]) -> list[str]:
         return sorted({self.bind(role) for item in items for role in item.models()})
 

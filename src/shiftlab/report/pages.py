@@ -122,7 +122,7 @@ def curves(results: Results) -> None:
     frame = results.frame[results.frame.order == "shuffled"]
     frame = results.frame if frame.empty else frame
     if frame.empty:
-        print("No selected table needs this method.")
+        print("None of this method's runs is on the grid.")
         return
     keys = ["model", "data", "severity", "images", "batch_size", "settings"]
     chosen = max((runs for _, runs in frame.groupby(keys)), key=len)
