@@ -1,4 +1,4 @@
-"""A rehearsal of the paper scale: its own stages and readers, on miniatures served from loopback."""
+"""The paper scale, rehearsed: its own stages and readers, on miniatures served from loopback."""
 
 import hashlib
 import json

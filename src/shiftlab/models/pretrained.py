@@ -120,7 +120,7 @@ def assemble(catalog: ModelCatalog, name: str, classes: int | None) -> Classifie
                     f"{path} records the {key} {np.round(record[key], 4).tolist()}, "
                     f"not {list(given)}. Give the model the {key} that it was trained with."
                 )
-    card = new_card(spec, classes or _classes(spec.architecture, state)) | {"sha256": digest}
+    card: Card = new_card(spec, classes or _classes(spec.architecture, state)) | {"sha256": digest}
     seed = spec.recipe.seed if spec.recipe else 0
     module = build(spec.architecture, card["classes"], seed=seed, **card["options"])
     if spec.weights is not None:

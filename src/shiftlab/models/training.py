@@ -54,7 +54,7 @@ def read_ahead(
     """Pixels and labels of each batch. The next one is read while this one is in use."""
 
     def read(rows: Indices) -> tuple[Tensor, Tensor]:
-        pixels = torch.from_numpy(np.require(images.read(rows), requirements="CW"))
+        pixels = torch.from_numpy(np.require(images.read(rows), requirements=["C", "W"]))
         return pixels.to(device), torch.from_numpy(images.labels[rows]).to(device)
 
     with ThreadPoolExecutor(1) as reader:

@@ -129,7 +129,9 @@ def read_yaml(path: Path) -> Any:
     except UnicodeDecodeError:
         raise ShiftlabError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except YAMLError as error:
-        raise ShiftlabError(f"{path} is not valid YAML. Mend it here:\n{error}") from None
+        raise ShiftlabError(
+            f"{path} is not valid YAML. Use plain spaces, never tabs, and mend it here:\n{error}"
+        ) from None
 
 
 def read_params(path: Path) -> Params:

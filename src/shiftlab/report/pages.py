@@ -71,7 +71,7 @@ def models(study: Study, cards: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame
 
 def moments(study: Study, names: list[str]) -> pd.DataFrame:
     """Plots the statistics of the first model, and tables the sizes of all."""
-    rows = {}
+    rows: dict[str, dict[str, Any]] = {}
     for name in names:
         stats = SourceStats.load(study.layout.stats(name))
         if not rows:

@@ -1,5 +1,6 @@
 """Tasks on a Ray cluster whose nodes all see the study, the store and the data."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
 
@@ -17,7 +18,7 @@ def run_on_cluster(tasks: Sequence[Task], workers: Workers) -> Iterator[Task]:
     import ray
 
     try:
-        ray.init(address=workers.ray, logging_level="ERROR")
+        ray.init(address=workers.ray, logging_level=logging.ERROR)
     except ConnectionError as error:
         raise ShiftlabError(
             f"compute.ray: no cluster answers at '{workers.ray}'. "
