@@ -187,4 +187,5 @@ stages:
     metrics:
       - reports/${scale}/metrics.json: {cache: false}
     plots:
-      - reports/${scale}/errors.csv: {cache: false, template: bar_horizontal, x: error, y: method}
+      - reports/${scale}/errors.csv:
+          {cache: false, template: bar_horizontal, x: top1_error, y: method}

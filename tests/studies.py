@@ -25,13 +25,14 @@ def params(**changes):
             "seeds": [1],
             "images": 128,
             "rate_factor": 25,
-            "corruptions": ["fog", "contrast"],
+            "corruptions": ["snow", "pixelate"],
         },
     }
     values["models"] = {
         "net": {
             "like": "tiny_vit_b16",
-            "recipe": {"steps": 30, "epochs": None, "warmup": 3},
+            "options": {"patch_size": 16},
+            "recipe": {"steps": 60, "epochs": None, "warmup": 3},
             "stats_images": 256,
             "fisher_images": 64,
         }

@@ -117,10 +117,10 @@ def test_a_report_has_its_metrics_verdicts_and_working_links(tmp_path, monkeypat
     assert not (folder / "tables/cfa_01.md").exists()
 
     metrics = json.loads((folder / "metrics.json").read_text())
-    errors = metrics["error"]["cfa_02"]
+    errors = metrics["top1_error"]["cfa_02"]
     assert (errors["source"], errors["cfa"], errors["tent"], len(errors)) == (50, 31.5, 61.5, 9)
     rows = list(csv.reader((folder / "errors.csv").read_text().splitlines()))
-    assert rows[:2] == [["method", "error"], ["cfa_02: source", "50.0"]]
+    assert rows[:2] == [["method", "top1_error"], ["cfa_02: source", "50.0"]]
     verdicts = {finding.claim.name: finding.verdict for finding in report.findings}
     assert verdicts["cfa_beats_tent"] == "holds"
     assert verdicts["cfa_both_terms"] == "holds"  # its runs are among Table 2's
@@ -160,7 +160,7 @@ def test_a_users_text_stays_text_in_a_tiny_study_of_their_own(tmp_path):
     results = invent(tmp_path, ["own"], grid, comparisons={"mine": mine})
     report = write_report(results)
     write_html(results.study.layout.report)
-    assert report.metrics["error"] == {
+    assert report.metrics["top1_error"] == {
         "own_mine": {"source": 50, "cfa": 31, "tent (clip 1)": 61, "tent (clip 2)": 61}
     }
     index = page(results.study.layout.report / "html/index.html")
@@ -173,7 +173,7 @@ def test_a_selection_with_no_runs_still_gives_every_output(tmp_path):
     results = invent(tmp_path, ["nhl_figs2"], {"corruptions": ["fog"]})
     report, folder = write_report(results), results.study.layout.report
     assert [figure.caption[:8] for figure in report.figures] == ["Not run:"] * 2
-    assert (folder / "errors.csv").read_text() == "method,error\n"
+    assert (folder / "errors.csv").read_text() == "method,top1_error\n"
     assert report.metrics["claims"]["not_run"] == len(report.findings)
     assert (folder / "figures/nhl_s2.pdf").is_file()
 

@@ -46,7 +46,7 @@ def write_report(results: Results) -> Report:
         pages[f"tables/claims_{paper}.md"] = findings.details(study, its, paper)
     if readme.stand_ins(study):
         pages["tables/stand_ins.md"] = readme.stand_ins_page(study)
-    pages["errors.csv"] = _errors(values["error"])
+    pages["errors.csv"] = _errors(values["top1_error"])
     pages["README.md"] = readme.readme(results, found, tables, figures)
     for name, text in pages.items():
         write_text(folder / name, text)
@@ -63,13 +63,14 @@ def metrics(results: Results, found: Sequence[Finding]) -> dict[str, Any]:
         for contest in contests(results)
     }
     claims = {verdict.replace(" ", "_"): n for verdict, n in findings.counts(found).items()}
-    return {"error": errors, "claims": claims}
+    # DVC takes any key or column called "error" for a failure to load the file.
+    return {"top1_error": errors, "claims": claims}
 
 
 def _errors(errors: dict[str, dict[str, float]]) -> str:
     file = io.StringIO()
     rows = [(f"{name}: {key}", error) for name in errors for key, error in errors[name].items()]
-    csv.writer(file, lineterminator="\n").writerows([("method", "error"), *rows])
+    csv.writer(file, lineterminator="\n").writerows([("method", "top1_error"), *rows])
     return file.getvalue()
 
 
