@@ -45,11 +45,12 @@ models:
     mean: [0.485, 0.456, 0.406]
     std: [0.229, 0.224, 0.225]
     published_error: 8.27
+    stats_images: 5000
   resnet26_sample:
     like: resnet26_svhn
     label: ResNet-26
     source: svhn_sample
-    recipe: {epochs: 30, batch_size: 64, drops: [15, 25], precision: bf16}
+    recipe: {epochs: 15, batch_size: 64, drops: [9, 13], precision: bf16}
 
 comparisons:
   vit:
@@ -75,7 +76,7 @@ comparisons:
     model: resnet26_sample
     targets: [mnist_test, mnist_m_sample, usps_test]
     batch_size: 128
-    methods: [source, norm, *tent, nhl, *no_step, cfa]
+    methods: [source, norm, *tent, nhl, *no_step]
   photos:
     title: Generated corruptions on ImageNet photographs
     model: vit_photos
@@ -84,6 +85,16 @@ comparisons:
 
 scales:
   vit: {tables: [own_vit], roles: {}, grid: {seeds: [1], images: 5000, precision: bf16}}
-  resnet: {tables: [own_resnet], roles: {}, grid: {seeds: [1], precision: bf16}}
-  digits: {tables: [own_digits], roles: {}, grid: {seeds: [1, 2, 3], precision: bf16}}
+  resnet: {tables: [own_resnet], roles: {}, grid: {seeds: [1], images: 2048, precision: bf16}}
+  digits: {tables: [own_digits], roles: {}, grid: {seeds: [1, 2, 3], images: 2000, precision: bf16}}
   photos: {tables: [own_photos], roles: {}, grid: {precision: bf16}}
+  later:
+    tables: [later_02, later_04]
+    roles: {later_cnn: resnet20, later_data: cifar_generated}
+    grid:
+      seeds: [1]
+      precision: bf16
+      corruptions: [gaussian_noise, defocus_blur, fog, contrast]
+      images: 512
+      rate_factor: 25  # 782 updates in the CFA paper, 32 in a joined stream here
+      thin: {later_small: {images: 64}}
