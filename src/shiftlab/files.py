@@ -21,6 +21,11 @@ _CURES = {
 }
 
 
+def writable(path: Path) -> bool:
+    """Whether `path` could be made or changed, judged by the nearest folder that exists."""
+    return os.access(next(each for each in (path, *path.parents) if each.exists()), os.W_OK)
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Turn a full or read-only disk, met while writing `path`, into a message with a cure."""
@@ -46,6 +51,14 @@ def atomic(path: Path) -> Iterator[Path]:
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
+
+
+def keep_folder(folder: Path) -> None:
+    """Make `folder` exist. Git forgets an empty one and DVC warns of it, so that gets a marker."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        if not any(folder.iterdir()):
+            (folder / ".gitkeep").touch()
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -1,3 +1,4 @@
+import os
 import pickle
 import subprocess
 import sys
@@ -87,6 +88,18 @@ def test_the_first_sum_of_a_hub_file_is_checked_afterwards(tmp_path, monkeypatch
     file.write_text("second")
     with pytest.raises(ShiftlabError, match=f"should have {first}"):
         fetch_weights(catalog, "beit_b16")
+
+
+def test_a_read_only_root_is_a_problem_only_where_something_must_be_written(tmp_path, monkeypatch):
+    catalog = ModelCatalog({"mixer_b16": {"checksum": "0" * 64}}, tmp_path)
+    catalog.checksum_file("deit_b16").parent.mkdir()
+    catalog.checksum_file("deit_b16").write_text("0" * 64)
+    monkeypatch.setattr(os, "access", lambda path, mode: False)  # no mode stops the superuser
+    for name in ("vit_b16", "mixer_b16", "deit_b16", "tiny_vit_b16"):
+        assert catalog.problems(name) == []
+    for name, key in (("beit_b16", "checksum"), ("wrn28_10", "weights")):
+        (problem,) = catalog.problems(name)
+        assert all(word in problem for word in ("read-only", "SHIFTLAB_DATA", f"{name}.{key}"))
 
 
 @pytest.mark.parametrize("like", ["tiny_vit_b16", "tiny_deit_b16", "tiny_beit_b16"])

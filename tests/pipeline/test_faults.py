@@ -14,10 +14,13 @@ import pytest
 
 from shiftlab import tensorfile
 from shiftlab.errors import ShiftlabError
+from shiftlab.models import checkpoint
 from shiftlab.pipeline import plan
-from shiftlab.pipeline.stages import adapt, download
+from shiftlab.pipeline.runner import run_stage
+from shiftlab.pipeline.stages import adapt, download, finetune
 from shiftlab.report.results import Results
 from shiftlab.runs import table
+from shiftlab.runs.code import STARTED_VARIABLE
 from tests import studies
 
 
@@ -197,6 +200,61 @@ def test_own_data_is_only_read_and_a_change_to_it_is_refused(study, tmp_path):
     np.savez(folder / "test.npz", images=255 - pixels, labels=digits.labels)  # of the same size
     with pytest.raises(ShiftlabError, match=r"'mine' has changed.*dvc repro -f download"):
         adapt.run(study, "cfa")
+    (obstacle,) = plan.plan(study)["obstacles"]
+    assert "'mine' has changed" in obstacle
+
+
+@pytest.fixture
+def own_weights(study):
+    """A study whose model is a file of the user's, and a way to overwrite that file."""
+    path = shutil.copy(study.layout.weights("net"), study.layout.root / "mine.safetensors")
+    studies.edit(study.layout.root, "models.net.weights", path.name)
+    studies.edit(study.layout.root, "models.net.recipe", None)
+    study = studies.load(study.layout.root)
+    download.run(study)
+
+    def overwrite():
+        classifier = checkpoint.load(path)
+        classifier.module.head.bias.data += 1
+        classifier.save(path)
+
+    return study, overwrite
+
+
+def test_weights_changed_after_their_manifest_are_refused_until_it_is_renewed(own_weights):
+    study, overwrite = own_weights
+    finetune.run(study)
+    before = checkpoint.load(study.layout.weights("net")).module.head.bias
+    assert plan.plan(study)["obstacles"] == []
+
+    overwrite()
+    with pytest.raises(ShiftlabError, match=r"weights of 'net' have changed.*-f download") as error:
+        finetune.run(study)
+    assert plan.plan(study)["obstacles"] == [str(error.value)]
+    download.run(study)
+    finetune.run(study)
+    assert checkpoint.load(study.layout.weights("net")).module.head.bias.equal(before + 1)
+
+
+def test_weights_changed_during_the_stage_are_never_filed(own_weights, monkeypatch):
+    study, overwrite = own_weights
+    known, produce = set(study.layout.store.glob("weights/*/*")), finetune.produce
+    monkeypatch.setattr(finetune, "produce", lambda *given: overwrite() or produce(*given))
+    with pytest.raises(ShiftlabError, match="weights of 'net' have changed"):
+        finetune.run(study)
+    assert set(study.layout.store.glob("weights/*/*")) == known
+
+
+def test_no_report_is_drawn_once_the_users_files_have_changed(own_weights, monkeypatch):
+    study, overwrite = own_weights
+    overwrite()
+    shutil.copy(studies.REPOSITORY / "dvc.yaml", study.layout.root)
+    (study.layout.root / "src").symlink_to(studies.REPOSITORY / "src")
+    monkeypatch.chdir(study.layout.root)
+    monkeypatch.setenv(STARTED_VARIABLE, "")  # so that the runner's own value is undone
+    with pytest.raises(ShiftlabError, match="weights of 'net' have changed"):
+        run_stage("figures")
+    assert not study.layout.report.exists()
 
 
 def test_a_run_that_diverges_or_collapses_is_flagged_and_the_others_go_on(study):

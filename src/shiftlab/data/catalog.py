@@ -14,7 +14,7 @@ from shiftlab.data.specs import Corrupted, Derived, Published, Spec
 from shiftlab.errors import ShiftlabError, suggest
 
 MANIFEST_FORMAT = 1
-_REDO = "Run `dvc repro -f download`."
+REDO = "Run `dvc repro -f download`, then `dvc repro`."
 
 
 class DataCatalog:
@@ -74,13 +74,23 @@ class DataCatalog:
             return corruptions.noise_sigma(severity, spec.constants)
         return corruptions.noise_sigma(severity, 32 if spec.kind == "cifar_c" else 224)
 
-    def prepare(self, name: str) -> dict[str, Any]:
-        """Find or fetch the set, check it, and return its manifest."""
+    def settings(self, name: str) -> dict[str, Any]:
+        """The keys that decide the set's images, as its manifest records them."""
+        spec = self.spec(name)
+        return spec.model_dump(mode="json", exclude=spec.INCIDENTAL)
+
+    def prepare(self, name: str, done: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Find or fetch the set, check it, and return its manifest.
+
+        `done` has the manifests of sets just prepared, so that a base is not read again.
+        """
+        if done and name in done:
+            return done[name]
         source = self._source(name)
         spec = source.spec
         if problems := source.problems():
             raise ShiftlabError("\n".join(problems))
-        base = {"base": self.prepare(spec.base)} if isinstance(spec, Derived) else {}
+        base = {"base": self.prepare(spec.base, done)} if isinstance(spec, Derived) else {}
         source.fetch()
         conditions = [("", 0)]
         if spec.corrupted:
@@ -94,7 +104,7 @@ class DataCatalog:
                 for condition in conditions
             }
         manifest = {"format": MANIFEST_FORMAT, "name": name, "splits": sizes}
-        return manifest | {"spec": _recipe(spec), "files": source.contents()} | base
+        return manifest | {"spec": self.settings(name), "files": source.contents()} | base
 
     def verify(self, name: str, manifest: Mapping[str, Any]) -> None:
         """Refuse to go on unless the set is still what `manifest` recorded."""
@@ -106,9 +116,9 @@ class DataCatalog:
                 f"({MANIFEST_FORMAT}). Upgrade shiftlab, or run `dvc repro -f download`."
             )
         if version != MANIFEST_FORMAT or not isinstance(manifest.get("files"), Mapping):
-            raise ShiftlabError(f"The manifest of '{name}' is damaged. {_REDO}")
-        if manifest.get("spec") != _recipe(source.spec):
-            raise ShiftlabError(f"The settings of '{name}' differ from its manifest's. {_REDO}")
+            raise ShiftlabError(f"The manifest of '{name}' is damaged. {REDO}")
+        if manifest.get("spec") != self.settings(name):
+            raise ShiftlabError(f"The settings of '{name}' differ from its manifest's. {REDO}")
         if isinstance(source.spec, Derived):
             self.verify(source.spec.base, manifest.get("base", {}))
         try:
@@ -116,12 +126,12 @@ class DataCatalog:
             then, now = manifest["files"], source.contents()
         except (ShiftlabError, OSError) as error:
             raise ShiftlabError(
-                f"The data of '{name}' has changed since its manifest was written. {_REDO}\n{error}"
+                f"The data of '{name}' has changed since its manifest was written. {REDO}\n{error}"
             ) from error
         if changed := sorted(key for key in {*then, *now} if then.get(key) != now.get(key)):
             raise ShiftlabError(
                 f"The data of '{name}' has changed since its manifest was written "
-                f"({', '.join(changed[:5])}). {_REDO}"
+                f"({', '.join(changed[:5])}). {REDO}"
             )
 
     def open(
@@ -158,7 +168,7 @@ class DataCatalog:
 
     def _require(self, source: Source) -> None:
         if not source.present():
-            absent = f"The files of '{source.name}' are not under {self._places.root}. {_REDO}"
+            absent = f"The files of '{source.name}' are not under {self._places.root}. {REDO}"
             raise ShiftlabError("\n".join(source.problems()) or absent)
 
     def _open(self, source: Source, split: str, corruption: str, severity: int) -> ImageSet:
@@ -184,7 +194,3 @@ class DataCatalog:
         raise ShiftlabError(
             f"'{name}' has no severity {severity} of {corruption}. Choose from: {offered}."
         )
-
-
-def _recipe(spec: Spec) -> dict[str, Any]:
-    return spec.model_dump(mode="json", exclude=spec.INCIDENTAL)

@@ -4,7 +4,6 @@ A user's copy is only ever read. All that shiftlab writes lies under `<root>/_sh
 folder for each checksum, so that files from a mirror never pass for the official ones.
 """
 
-import os
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +16,7 @@ from shiftlab.data import archives, download
 from shiftlab.data.source import Source
 from shiftlab.data.specs import File, Published
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import file_digest, writing
+from shiftlab.files import file_digest, writable, writing
 
 
 class PublishedSource(Source[Published]):
@@ -81,8 +80,7 @@ class PublishedSource(Source[Published]):
         absent = [file for file in lacking if not self.find(file)]
         if absent and (self.spec.path or not self.spec.url):
             problems.append(self.request(absent))
-        own = self.places.root / "_shiftlab"
-        if lacking and not os.access(next(p for p in (own, *own.parents) if p.exists()), os.W_OK):
+        if lacking and not writable(self.places.root / "_shiftlab"):
             problems.append(
                 f"'{self.name}' needs {', '.join(lacking)} fetched or unpacked, but "
                 f"{self.places.root} is read-only. Point SHIFTLAB_DATA at a folder that you can "

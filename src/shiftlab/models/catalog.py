@@ -6,7 +6,7 @@ from typing import Any
 
 from shiftlab.data.source import Places
 from shiftlab.errors import ShiftlabError, suggest
-from shiftlab.files import value_digest
+from shiftlab.files import value_digest, writable
 from shiftlab.models import references
 from shiftlab.models.inherit import complete, inherit
 from shiftlab.models.published import FROM_SCRATCH, PUBLISHED, Fields
@@ -63,10 +63,14 @@ class ModelCatalog:
         if weights is None:
             return None
         if references.kind(weights) == "url":
-            return self.root / "weights" / f"{value_digest(weights)[:16]}.weights"
+            return self.checksum_file(name).with_suffix(".weights")
         if references.kind(weights) != "file":
             return references.cached(weights)
         return Places(self.root, self.base).resolve(weights)
+
+    def checksum_file(self, name: str) -> Path:
+        """Where the sum of a first download is kept, for a model that pins none."""
+        return self.root / "weights" / f"{value_digest(self.spec(name).weights)[:16]}.sha256"
 
     def present(self, name: str) -> bool:
         """Whether the model can be made without a download."""
@@ -75,11 +79,23 @@ class ModelCatalog:
 
     def problems(self, name: str) -> list[str]:
         """What the user must mend before the model can be made. It uses no network."""
-        if not self._is_local(name) or self.present(name):
+        spec, record = self.spec(name), self.checksum_file(name)
+        if self._is_local(name) and not self.present(name):
+            return [
+                f"models.{name}.weights: there is no file at {self.path(name)}. "
+                "Put the checkpoint there, or correct the path."
+            ]
+        if spec.weights is None or self._is_local(name) or writable(record.parent):
+            return []
+        if references.kind(spec.weights) == "url" and not self.present(name):
+            need, cure = "its weights downloaded", f"name a copy under models.{name}.weights"
+        elif spec.checksum is None and not record.exists():
+            need, cure = "its checksum recorded", f"give it under models.{name}.checksum"
+        else:
             return []
         return [
-            f"models.{name}.weights: there is no file at {self.path(name)}. "
-            "Put the checkpoint there, or correct the path."
+            f"'{name}' needs {need}, but {self.root} is read-only. "
+            f"Point SHIFTLAB_DATA at a folder that you can write to, or {cure}."
         ]
 
     def download_bytes(self, name: str) -> int:

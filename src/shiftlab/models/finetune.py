@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from shiftlab.data.images import ImageSet
 from shiftlab.files import value_digest
@@ -12,7 +11,7 @@ from shiftlab.methods.core.precision import resolve
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.pretrained import assemble
-from shiftlab.models.training import autocast, fit, read_ahead
+from shiftlab.models.training import autocast, fit, progress_bar, read_ahead
 
 BATCH_SIZE = 64
 
@@ -48,7 +47,7 @@ def error(classifier: Classifier, images: ImageSet, precision: str = "fp32") -> 
     batches = read_ahead(images, chunks, device)
     wrong = torch.zeros((), dtype=torch.int64, device=device)
     label = f"score {classifier.card['name']}"
-    for pixels, labels in tqdm(batches, label, len(chunks), mininterval=5, delay=5):
+    for pixels, labels in progress_bar(batches, label, len(chunks)):
         with autocast(precision, device):
             wrong += (classifier.module(classifier.preprocess(pixels)).argmax(1) != labels).sum()
     return 100 * int(wrong) / len(images)

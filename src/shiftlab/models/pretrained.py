@@ -10,7 +10,7 @@ from huggingface_hub.errors import RemoteEntryNotFoundError
 
 from shiftlab.data.download import fetch
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import atomic, file_digest, value_digest
+from shiftlab.files import atomic, file_digest
 from shiftlab.models import checkpoint, references
 from shiftlab.models.architectures import build
 from shiftlab.models.card import Card
@@ -46,7 +46,7 @@ def locate(catalog: ModelCatalog, name: str) -> tuple[Path, str]:
     digest = file_digest(path)
     expected = spec.checksum
     if expected is None and references.kind(spec.weights) != "file":
-        record = catalog.root / "weights" / f"{value_digest(spec.weights)[:16]}.sha256"
+        record = catalog.checksum_file(name)
         if not record.exists():
             with atomic(record) as scratch:
                 scratch.write_text(digest)

@@ -9,6 +9,7 @@ from tabulate import tabulate
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.papers.declare import Item
+from shiftlab.pipeline import manifests
 from shiftlab.pipeline.study import Study
 from shiftlab.runs.spec import Run
 
@@ -28,7 +29,7 @@ def plan(study: Study) -> dict[str, Any]:
         **_cost(study, study.items, done),
         "groups": {group: _cost(study, items, done) for group, items in groups.items()},
         "tables": {item.name: _cost(study, [item], done) for item in study.items},
-        "obstacles": obstacles(study),
+        "obstacles": obstacles(study) + manifests.changes(study),
     }
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from shiftlab.errors import ShiftlabError, suggest
-from shiftlab.files import file_digest
+from shiftlab.files import file_digest, keep_folder
 from shiftlab.methods import METHODS
-from shiftlab.pipeline import notebook
+from shiftlab.pipeline import manifests, notebook
 from shiftlab.pipeline.params import read_params, read_yaml
 from shiftlab.pipeline.study import Study
 from shiftlab.runs import code
@@ -43,6 +43,8 @@ def run_stage(kind: str, method: str | None = None, scale: str | None = None) ->
     inputs = _inputs("adapt_own" if method in params.own_methods else name, params.scale, method)
 
     study = Study(params, Path())
+    if kind == "figures" and (changed := manifests.changes(study)):
+        raise ShiftlabError("\n".join(changed))
     report = study.layout.report.relative_to(study.layout.root)
     page = report / f"notebooks/{name}.ipynb"
     arguments = {"scale": params.scale} | ({"method": method} if method else {})
@@ -71,11 +73,11 @@ def _finish_report(report: Path, tables: tuple[str, ...], arguments: dict[str, A
     from shiftlab.report.html import write_html
 
     folder = report / "notebooks/report"
-    folder.mkdir(parents=True, exist_ok=True)
     for group in REPORTS:
         if any(table.partition("_")[0] == group for table in tables):
             source = Path(f"notebooks/report_{group}.py")
             notebook.execute(source, folder / f"{group}.ipynb", arguments)
+    keep_folder(folder)
     write_html(report)
     print(f"The report is in {report / 'README.md'} and {report / 'html/index.html'}")
 

@@ -1,17 +1,15 @@
 """What the stages share: the store, the workers, and data sets checked against their manifests."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol
 
 import torch
 
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.data.images import ImageSet
-from shiftlab.errors import ShiftlabError
 from shiftlab.files import value_digest
+from shiftlab.pipeline.manifests import read_manifest
 from shiftlab.pipeline.study import Study
 from shiftlab.runs.code import Sources
 from shiftlab.runs.pixels import PixelCache
@@ -48,15 +46,6 @@ class Dataset:
             lambda: self.catalog.open(self.name, "test", corruption, severity, images),
             self.verify,
         )
-
-
-def read_manifest(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, TypeError, ValueError) as error:
-        raise ShiftlabError(
-            f"{path} is missing or damaged. Run `dvc repro -f download`."
-        ) from error
 
 
 def datasets(study: Study, names: Iterable[str], verify: bool = True) -> dict[str, Dataset]:

@@ -1,5 +1,7 @@
 """Find or fetch every data set and checkpoint that the study needs, and write their manifests."""
 
+from typing import Any
+
 import pandas as pd
 
 from shiftlab.errors import ShiftlabError
@@ -21,11 +23,10 @@ def run(study: Study) -> pd.DataFrame:
     with writing(layout.outputs):
         (layout.outputs / "manifests").mkdir(parents=True, exist_ok=True)
 
-    sizes = {}
+    manifests: dict[str, Any] = {}
     for name in progress(study.datasets_of(study.items), "data sets"):
-        manifest = study.data.prepare(name)
-        write_json(layout.data_manifest(name), manifest)
-        sizes[name] = manifest["splits"]
+        manifests[name] = study.data.prepare(name, manifests)
+        write_json(layout.data_manifest(name), manifests[name])
     for name in progress(study.models_of(study.items), "checkpoints"):
         write_json(layout.weights_manifest(name), fetch_weights(study.models, name))
 
@@ -33,9 +34,9 @@ def run(study: Study) -> pd.DataFrame:
         name: {
             "what it is": study.data.spec(name).label,
             "official": study.data.spec(name).official,
-            "training images": splits.get("train", 0),
-            "test images": splits.get("test", 0),
+            "training images": manifest["splits"].get("train", 0),
+            "test images": manifest["splits"].get("test", 0),
         }
-        for name, splits in sizes.items()
+        for name, manifest in manifests.items()
     }
     return pd.DataFrame.from_dict(rows, orient="index")

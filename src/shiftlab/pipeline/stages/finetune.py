@@ -6,10 +6,12 @@ from typing import Any
 
 import torch
 
+from shiftlab.errors import ShiftlabError
 from shiftlab.files import value_digest
 from shiftlab.models.card import read_card, warning
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.finetune import produce
+from shiftlab.pipeline import manifests
 from shiftlab.pipeline.stages import context
 from shiftlab.pipeline.study import Study
 from shiftlab.runs.code import Sources
@@ -24,6 +26,7 @@ class Training:
     sources: Sources
     store: Store
     key: str
+    start: str | None = None  # SHA-256 of the starting weights that `key` stands for
 
     def __call__(self, device: torch.device) -> None:
         if self.store.holds("weights", self.key):
@@ -37,6 +40,8 @@ class Training:
         try:
             self.source.verify()
             self.sources.check()
+            if self.start not in (None, classifier.card["sha256"]):
+                raise ShiftlabError(manifests.other_weights(self.name))
         except ValueError:
             resume.unlink(missing_ok=True)  # it may hold steps taken on the changed inputs
             raise
@@ -46,16 +51,19 @@ class Training:
 
 def run(study: Study) -> dict[str, dict[str, Any]]:
     """Returns the card of each model."""
+    if changed := list(manifests.changed_weights(study)):
+        raise ShiftlabError("\n".join(changed))
     store, workers = context.store(study), context.workers(study)
     specs = {name: study.models.spec(name) for name in study.models_of(study.items)}
     data = context.datasets(study, (spec.source for spec in specs.values()))
     sources = Sources.of("models", __file__)
     tasks = []
     for name, spec in specs.items():
-        start = context.read_manifest(study.layout.weights_manifest(name))
+        start = manifests.read_manifest(study.layout.weights_manifest(name))
         made_of = [name, spec.model_dump(mode="json"), start, data[spec.source].digest]
         key = value_digest([*made_of, sources.digest, workers.device])
-        tasks.append(Training(study.models, name, data[spec.source], sources, store, key))
+        source, digest = data[spec.source], start.get("sha256")
+        tasks.append(Training(study.models, name, source, sources, store, key, digest))
 
     context.complete(study, "weights", tasks, "models")
     cards = {}

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from shiftlab.files import value_digest, writing
+from shiftlab.files import keep_folder, value_digest
 from shiftlab.methods.core.stats import source_stats
 from shiftlab.models import checkpoint
+from shiftlab.models.training import read_ahead
 from shiftlab.pipeline.stages import context
 from shiftlab.pipeline.study import Study
 from shiftlab.runs.code import File, Sources
@@ -36,13 +37,8 @@ class Pass:
         # Shuffled, since the Fisher information comes from the first images alone.
         order = np.random.default_rng(0).permutation(len(train))
         chunks = np.split(order, range(BATCH_SIZE, len(order), BATCH_SIZE))
-        batches = (
-            (
-                classifier.preprocess(torch.from_numpy(train.read(rows)).to(device)),
-                torch.from_numpy(train.labels[rows]).to(device),
-            )
-            for rows in progress(chunks, self.name, quiet_for=20, unit="batch")
-        )
+        read = read_ahead(train, progress(chunks, self.name, quiet_for=20, unit="batch"), device)
+        batches = ((classifier.preprocess(pixels), labels) for pixels, labels in read)
         stats = source_stats(
             classifier.module, batches, fisher_images=self.fisher_images, checkpoint=self.name
         )
@@ -65,8 +61,7 @@ def run(study: Study) -> list[str]:
         tasks.append(Pass(name, weights, source, *sizes, sources, store, key))
 
     context.complete(study, "moments", tasks, "moment files")
-    with writing(layout.outputs):
-        (layout.outputs / "stats").mkdir(parents=True, exist_ok=True)
     for task in tasks:
         store.export("moments", task.key, layout.stats(task.name))
+    keep_folder(layout.outputs / "stats")
     return list(specs)

@@ -67,5 +67,4 @@ class Matcher:
 
 def _recipe(catalog: DataCatalog, name: str) -> list[tuple[str, dict[str, Any]]]:
     """All that decides a set's images, down through the sets that it is made from."""
-    specs = {each: catalog.spec(each) for each in catalog.lineage(name)}
-    return [(each, spec.model_dump(exclude=spec.INCIDENTAL)) for each, spec in specs.items()]
+    return [(each, catalog.settings(each)) for each in catalog.lineage(name)]
