@@ -47,6 +47,18 @@ def paper():
     return study("paper")
 
 
+def test_every_table_and_figure_of_both_papers_is_declared_selected_and_in_the_manual(paper):
+    printed = [f"cfa_{number:02}" for number in range(1, 19)]
+    printed += [f"cfa_fig{number}" for number in range(1, 7)]
+    printed += [f"nhl_s{number}" for number in range(1, 7)] + ["nhl_figs1", "nhl_figs2"]
+    printed += [f"nhl_m{number}" for number in range(1, 6)]
+    for scale in (paper, study("quick")):
+        selected = [item.name for item in scale.items if item.group in ("cfa", "nhl")]
+        assert sorted(selected) == sorted(printed)
+    manual = (ROOT / "docs/tables.md").read_text(encoding="utf-8")
+    assert [name for name in paper.catalogue if f"`{name}`" not in manual] == []
+
+
 def test_each_cfa_table_has_its_runs_and_shares_the_rest(paper):
     seen, counts, new = set(), [], []
     for table in cfa.TABLES:

@@ -205,6 +205,8 @@ def test_every_figure_is_drawn_and_names_what_ran(everything, name):
     assert any(axes.has_data() for axes in drawing.canvas.axes)
     assert "MNIST" in drawing.caption or "UCI digits" in drawing.caption
     assert not {"ImageNet", "CIFAR", "SVHN"} & set(drawing.caption.replace("-", " ").split())
+    if everything.study.catalogue[name].series:
+        assert f"{IMAGES} images" in drawing.caption
 
 
 def test_figure_1_shows_the_rates_that_ran(everything):
