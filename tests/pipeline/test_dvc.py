@@ -1,19 +1,21 @@
 """Real DVC and real notebooks, on a miniature study in a folder with a space and an accent.
 
-The tests share one study. Each leaves it up to date, so they pass alone and in any order.
+The quick tests share one study. Each leaves it up to date, so they pass alone and in any order.
 """
 
 import json
 import os
+import random
 import re
 import shutil
 import signal
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
 
+from shiftlab.pipeline.stages import adapt
 from shiftlab.runs import table
 from tests import studies
 
@@ -25,7 +27,9 @@ ADAPTATION = {"adapt_source", "adapt_pl", "adapt_cfa", "adapt_sar"}  # SAR has n
 def project(tmp_path_factory):
     root = tmp_path_factory.mktemp("dvc") / "my étude"
     project = studies.Project(root, studies.params(), methods=["source", "pl", "cfa", "sar"])
-    assert ran(project.run("dvc", "repro")) == UPSTREAM | ADAPTATION | {"figures"}
+    output = project.run("dvc", "repro")
+    assert ran(output) == UPSTREAM | ADAPTATION | {"figures"}
+    assert "is empty" not in output
     return project
 
 
@@ -47,6 +51,13 @@ def records(project):
 
 def append(path, text):
     path.write_text(path.read_text() + text)
+
+
+def kill(process):
+    """DVC and all that it started. A kernel has a process group of its own."""
+    for each in [process, *psutil.Process(process.pid).children(recursive=True)]:
+        with suppress(ProcessLookupError):
+            os.kill(each.pid, signal.SIGKILL)
 
 
 GATE = """
@@ -137,8 +148,7 @@ def test_a_stage_resumes_after_a_kill_a_dead_kernel_and_an_edit_of_params(projec
 
     with held(project, after=1) as (process, _):
         assert "is busy" in project.run("dvc", "repro", succeeds=False)  # a second one at once
-        for each in [*psutil.Process(process.pid).children(recursive=True), process]:
-            os.kill(each.pid, signal.SIGKILL)
+        kill(process)
     assert not (project.root / "data/mini/results/pl.parquet").exists()
 
     with held(project, after=0) as (process, _):
@@ -206,3 +216,34 @@ def test_the_example_method_gets_a_stage_a_cache_and_a_row(project):
     assert "Confident" in (project.root / "reports/mini/tables/own_mini.md").read_text()
     assert "up to date" in project.run("dvc", "status", "adapt_own")
     project.run("dvc", "commit", "--force")
+
+
+@pytest.mark.slow
+def test_twenty_kills_of_dvc_and_its_two_workers_change_nothing(tmp_path):
+    values = studies.params(compute={"workers": 2, "device": "cpu"})
+    values["scales"]["mini"]["grid"]["seeds"] = list(range(60))
+    values["comparisons"]["mini"]["methods"] = ["cfa"]
+    calm = studies.load(tmp_path / "calm", values | {"compute": {"workers": 1, "device": "cpu"}})
+    studies.prepare(calm)
+    adapt.run(calm, "cfa")
+
+    rough = studies.Project(tmp_path / "rough", values, methods=["cfa"])
+    moments, kept = random.Random(0), {}
+    # Each kill comes a random time after one of these lines, so that they spread over the stages.
+    cues = ["stage download", "data sets:", "models:", "moment files:", *["cfa runs:"] * 3, "Runs:"]
+    for turn in range(20):
+        cue = cues[turn * len(cues) // 20]
+        process = rough.start("dvc", "repro")
+        for line in process.stdout:
+            if any(later in line for later in cues[cues.index(cue) :]):
+                break
+        time.sleep(moments.uniform(0, 0.8))
+        kill(process)
+        process.communicate()
+        assert process.returncode == -signal.SIGKILL
+        now = {path: path.stat().st_mtime_ns for path in records(rough)}
+        assert kept.items() <= now.items()
+        kept = now
+    rough.run("dvc", "repro")
+    assert "up to date" in rough.run("dvc", "status")
+    assert studies.outputs(rough.root) == studies.outputs(calm.layout.root)
