@@ -103,6 +103,19 @@ def test_a_moment_file_stands_for_the_source_and_runs_repeat_exactly():
         run("stats train --model net.safetensors --out m")
 
 
+def test_harm_from_batch_statistics_on_few_classes_is_explained(net):
+    """The folder holds one class, and only images that the unadapted model gets right."""
+    said = net.module(net.preprocess(torch.from_numpy(PIXELS // 8))).argmax(1)
+    label = int(said.mode().values)
+    Path("few", NAMES[label]).mkdir(parents=True)
+    for row in np.flatnonzero(said == label):
+        Image.fromarray(PIXELS[row] // 8).save(Path("few", NAMES[label], f"{row}.png"))
+    command = ADAPT.replace("photos", "few") + " --method tent --lr 0"
+    assert "cover 1 of the model's 3 classes" in run(f"{command} --out a")
+    cured = run(f"{command} --batch-stats false --out b")
+    assert "0.0 % before, 0.0 % with Tent.\n" in cured
+
+
 def test_saved_weights_carry_the_streams_batch_statistics():
     run(f"{ADAPT} --method norm --batch-size 18 --out a")
     run(f"{ADAPT} --model a/adapted.safetensors --method source --out b")

@@ -57,9 +57,14 @@ def test_a_fault_names_its_place_and_cure(tmp_path, key, value, message):
         (b"", "holds no keys"),
         (SHIPPED.encode("utf-16"), "Save it as UTF-8"),
         (SHIPPED.replace("  pl:", "\tpl:").encode(), r"(?s)not valid YAML.*line \d+"),
-        (SHIPPED.replace("  pl:", "  tent:").encode(), r'(?s)duplicate key "tent"'),
+        (SHIPPED.replace("  pl:", "  tent:").encode(), r'line 10: .* key "tent"\. Keep one'),
+        ((SHIPPED + "models:\n  mine: {}\n").encode(), r'duplicate key "models"\. Keep one'),
+        (
+            SHIPPED.replace("\ncomparisons:", "\n  mine: {}\ncomparisons:").encode(),
+            "take the {} off",
+        ),
     ],
-    ids=["empty", "utf-16", "tab", "duplicate"],
+    ids=["empty", "utf-16", "tab", "duplicate", "pasted at the end", "pasted under braces"],
 )
 def test_an_unreadable_file_says_why(tmp_path, content, message):
     (tmp_path / "params.yaml").write_bytes(content)

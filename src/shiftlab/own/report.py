@@ -36,6 +36,13 @@ def headline(outcome: Outcome) -> str:
     expected = before if labels is None else labels
     if status(after[outcome.order], expected[outcome.order], stepped=True) == "collapsed":
         text += " The last predictions fall into few classes: the run may have collapsed."
+    if labels is not None and (after != labels).sum() > (before != labels).sum():
+        present, classes = len(set(labels)), outcome.album.classifier.card["classes"]
+        if outcome.uses_batch_stats and 2 * present <= classes:
+            text += (
+                f" Your images cover {present:,} of the model's {classes:,} classes, which skews "
+                "BatchNorm's batch statistics. Try --batch-stats false, or --method t3a."
+            )
     return text
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import DuplicateKeyError
 
 from shiftlab.data.corruptions import CORRUPTIONS
 from shiftlab.data.streams import Order
@@ -128,9 +129,15 @@ def read_yaml(path: Path) -> Any:
         ) from None
     except UnicodeDecodeError:
         raise ShiftlabError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except DuplicateKeyError as error:
+        line, problem = error.problem_mark.line + 1, error.problem.partition(" with value")[0]
+        raise ShiftlabError(
+            f"{path}, line {line}: {problem}. Keep one, with all the entries under it."
+        ) from None
     except YAMLError as error:
         raise ShiftlabError(
-            f"{path} is not valid YAML. Use plain spaces, never tabs, and mend it here:\n{error}"
+            f"{path} is not valid YAML. Use plain spaces, never tabs, take the {{}} off a key "
+            f"that has lines under it, and mend it here:\n{error}"
         ) from None
 
 
