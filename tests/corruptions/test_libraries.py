@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from shiftlab.data.corruptions import parameters
+from shiftlab.data.corruptions import corrupt, parameters
 from shiftlab.data.corruptions.blur import defocus_blur
 from shiftlab.data.corruptions.digital import elastic_transform
 from shiftlab.data.corruptions.planes import streak
@@ -34,6 +34,14 @@ def test_the_trail_of_motion_blur_and_snow_is_imagemagicks(image, radius, sigma,
     theirs = Image.open(io.BytesIO(subprocess.check_output(command, input=file.getvalue())))
     ours = streak(image[None], np.array([degrees]), radius, sigma)[0]
     assert np.abs(ours - np.asarray(theirs)).max() <= 1
+
+
+def test_brightness_is_scikit_images(image):
+    color = pytest.importorskip("skimage.color")
+    hsv = color.rgb2hsv(image / 255)
+    hsv[..., 2] = np.minimum(hsv[..., 2] + 0.5, 1)
+    ours = corrupt(image[None], "brightness", 5, constants=224, seeds=[0])[0]
+    assert np.abs(ours - np.floor(255 * color.hsv2rgb(hsv))).max() <= 1
 
 
 def test_defocus_is_opencvs(image):

@@ -69,6 +69,14 @@ def test_a_clean_error_far_from_the_published_one_is_warned_of():
     assert "25.0 %, and the published one is 18.6" in warning(card | {"clean_error": 25.0})
 
 
+def test_a_training_that_barely_lowers_the_loss_is_warned_of():
+    def card(last):
+        return {"label": "Mine", "history": [{"step": 1, "loss": 6.9}, {"step": 6, "loss": last}]}
+
+    assert "in 6 steps its loss went from 6.90 to 6.65" in warning(card(6.65))
+    assert warning(card(6.1)) is None
+
+
 def test_a_wrapped_state_dict_loads_and_survives_our_file(tmp_path):
     wrapped = {"state_dict": {f"module.{key}": value for key, value in state().items()}, "epoch": 3}
     torch.save(wrapped, tmp_path / "theirs.pt")

@@ -12,6 +12,7 @@ from shiftlab import tensorfile
 KIND, VERSION = "weights", 1
 CURE = "Run `dvc repro` or `dvc pull` to get it again."
 TOLERANCE = 2.0  # points of error; the CFA paper's ResNets are 0.9 from torchvision's own figures
+BARELY_TRAINED = 0.9  # the last loss over the first
 
 Card = dict[str, Any]
 
@@ -29,7 +30,14 @@ def read_card(path: Path) -> Card:
 
 
 def warning(card: Mapping[str, Any]) -> str | None:
-    """Words for a clean error that is far from the published one."""
+    """Words for a training that barely began, or a clean error far from the published one."""
+    history = card.get("history")
+    if history and history[-1]["loss"] > BARELY_TRAINED * history[0]["loss"]:
+        return (
+            f"{card['label']} has learnt little: in {history[-1]['step']:,} steps its loss went "
+            f"from {history[0]['loss']:.2f} to {history[-1]['loss']:.2f}. Give its recipe more "
+            "`steps` or `epochs`, or another `lr`."
+        )
     measured, published = card.get("clean_error"), card.get("published_error")
     if measured is None or published is None or abs(measured - published) <= TOLERANCE:
         return None
