@@ -25,13 +25,15 @@ datasets:
   photos: {kind: folder, label: ImageNet photographs, test: $SHIFTLAB_DATA/imagenet_1_per_class}
   photos_generated:
     {kind: corrupted, label: ImageNet photographs with generated corruptions, base: photos, constants: 224, jpeg: 85}
+  other_photos: {kind: folder, label: other ImageNet photographs, test: $SHIFTLAB_DATA/imagenet_other_classes}
+  other_photos_generated: {kind: corrupted, base: other_photos, constants: 224, jpeg: 85}
 
 models:
   vit_cifar:
     like: vit_b16
-    label: ViT-B/16 at 64 px
+    label: ViT-B/16 at 96 px
     source: cifar
-    size: 64
+    size: 96
     recipe: {steps: 156, batch_size: 64, optimizer: adamw, lr: 0.0001, warmup: 10, precision: bf16}
     stats_images: 2500
     fisher_images: 64
@@ -82,14 +84,28 @@ comparisons:
     model: vit_photos
     targets: [photos_generated]
     methods: [source]
+  outliers:
+    title: The outliers again, on other photographs
+    model: vit_photos
+    targets: [other_photos_generated]
+    corruptions: [brightness, contrast, jpeg_compression]
+    methods: [source]
+  roid_continual: &roid
+    model: resnet20
+    targets: [cifar_generated]
+    order: continual
+    methods:
+      - roid
+      - {method: roid, label: ROID with its authors' CIFAR optimiser, settings: {optimizer: adam, lr: 0.001}}
+  roid_mixed: {<<: *roid, order: mixed}
 
 scales:
   vit: {tables: [own_vit], roles: {}, grid: {seeds: [1], images: 5000, precision: bf16}}
-  resnet: {tables: [own_resnet], roles: {}, grid: {seeds: [1], images: 2048, precision: bf16}}
-  digits: {tables: [own_digits], roles: {}, grid: {seeds: [1, 2, 3], images: 2000, precision: bf16}}
-  photos: {tables: [own_photos], roles: {}, grid: {precision: bf16}}
+  resnet: {tables: [own_resnet], roles: {}, grid: {seeds: [1], precision: bf16}}
+  digits: {tables: [own_digits], roles: {}, grid: {seeds: [1, 2, 3], precision: bf16}}
+  photos: {tables: [own_photos, own_outliers], roles: {}, grid: {precision: bf16}}
   later:
-    tables: [later_02, later_04]
+    tables: [later_02, later_04, own_roid_continual, own_roid_mixed]
     roles: {later_cnn: resnet20, later_data: cifar_generated}
     grid:
       seeds: [1]
