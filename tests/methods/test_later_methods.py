@@ -167,8 +167,12 @@ def test_sar_recovers_below_a_threshold_that_scales_with_the_classes(model):
 
 @pytest.mark.parametrize("method", ["sar", "deyo"])
 def test_the_top_of_a_transformer_stays_frozen(method):
-    names = shiftlab.adapt(vit(depth=12), method).trained
-    assert {name.rsplit(".", 2)[0] for name in names} == {f"blocks.{i}" for i in range(9)}
+    adapted = shiftlab.adapt(vit(depth=12), method)
+    for _ in ("new", "reset"):
+        blocks = {name.rsplit(".", 2)[0] for name in adapted.trained}
+        assert blocks == {f"blocks.{i}" for i in range(9)}
+        adapted(BATCHES[0])
+        adapted.reset()
     assert len(shiftlab.adapt(vit(depth=12), method, freeze_top=False).trained) == 50
 
 

@@ -30,7 +30,7 @@ class Record:
     info: dict[str, Any]
 
 
-# A step's memory does not depend on the images, so each process measures it once.
+# Each process measures a step's memory once: it depends on the images only through a filter.
 _memory: dict[tuple[object, ...], float] = {}
 
 

@@ -1,0 +1,58 @@
+"""A reset method equals a new one, though its first batch swapped faster layers into the model.
+
+A worker warms each method up and resets it once, so otherwise results would depend on scheduling.
+"""
+
+import pytest
+import torch
+from timm.models import MlpMixer, VisionTransformer
+from timm.models.deit import VisionTransformerDistilled
+
+import shiftlab
+from benchmarks.timing import noise
+from shiftlab.methods import METHODS, lookup
+from shiftlab.models.architectures import build, seeded
+
+X = noise(3, 8, 3, 16, 16)  # three batches
+Y = torch.arange(8) % 4
+SMALL = {"img_size": 16, "patch_size": 8, "num_classes": 4, "embed_dim": 8}
+MODELS = {
+    "vit": lambda: VisionTransformer(**SMALL, depth=4, num_heads=2),
+    "deit": lambda: VisionTransformerDistilled(**SMALL, depth=4, num_heads=2),
+    "mixer": lambda: MlpMixer(**SMALL, num_blocks=4),
+    "resnet": lambda: build("resnet26", 4),
+    "rotation": lambda: build("resnet26_ttt", 4),
+}
+ONLY_ON = {"ttt": ["rotation"]} | {name: ["resnet"] for name in ("norm", "dua", "nhl", "oracle")}
+EVERY_IMAGE_PASSES = {"margin": 1, "lr": 0.1}
+SETTINGS = {
+    "eata": EVERY_IMAGE_PASSES,
+    "sar": EVERY_IMAGE_PASSES,
+    "deyo": EVERY_IMAGE_PASSES | {"min_drop": -1},
+    "dua": {"copies": 2},
+    "ttt": {"mode": "online", "copies": 4},
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [(name, method) for method in METHODS for name in ONLY_ON.get(method, MODELS)],
+)
+def test_a_reset_method_equals_a_new_one(name, method):
+    with seeded(0):
+        model = MODELS[name]()
+        if name == "mixer":  # timm starts its classifier at zero
+            model.head.reset_parameters()
+    stats = shiftlab.source_stats(model, [(X[0] / 2, Y)])
+    adapted = shiftlab.adapt(model, method, stats=stats, **SETTINGS.get(method, {}))
+    labels = [Y] * lookup(method).needs_labels
+
+    def stream():
+        logits = [adapted(x, *labels) for x in X]
+        weights = {key: value.clone() for key, value in adapted.model.state_dict().items()}
+        return logits, weights, adapted.diagnostics()
+
+    new = stream()
+    assert new[2]["stepped"] > 0 or method == "source"
+    adapted.reset()
+    torch.testing.assert_close(stream(), new, atol=0, rtol=0)
