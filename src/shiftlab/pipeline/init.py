@@ -11,7 +11,7 @@ from shiftlab.runs.code import PACKAGE
 
 TEMPLATE = PACKAGE / "template"
 IGNORED = {
-    ".gitignore": "/.store/\n/.venv/\n/data/\n/src/shiftlab\n__pycache__/\n",
+    ".gitignore": "/.store/\n/.venv/\n/data/\n/dvc_plots/\n/src/shiftlab\n__pycache__/\n",
     ".dvcignore": "/src/shiftlab/template/\n__pycache__/\n.DS_Store\n.*.sw?\n*~\n",
 }
 
