@@ -1,9 +1,11 @@
+import json
+
 import pytest
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods import METHODS
 from shiftlab.pipeline.params import read_yaml
-from shiftlab.pipeline.plan import plan
+from shiftlab.pipeline.plan import describe, plan
 from shiftlab.pipeline.study import Study
 from tests import studies
 
@@ -108,4 +110,18 @@ def test_the_paper_plan_names_all_that_is_missing_together(tmp_path):
     assert summary["groups"]["cfa"]["runs"] == 5679
     assert summary["runs"] == sum(group["runs"] for group in summary["groups"].values())
     assert summary["done"] == 0
+    assert summary["uncounted"] == []
     assert "ILSVRC2012_img_val.tar" in "\n".join(summary["obstacles"])
+
+
+@pytest.mark.parametrize(("cap", "images", "named"), [(None, 0, True), (100, 100, False)])
+def test_the_plan_names_a_set_whose_images_it_leaves_out(tmp_path, cap, images, named):
+    params = read_yaml(studies.REPOSITORY / "params.yaml")
+    params["datasets"] = {"scans": {"kind": "folder", "test": "scans"}}
+    mine = {"model": "tiny_vit_b16", "targets": ["scans"], "methods": ["source"]}
+    params["comparisons"] = {"mine": mine}
+    params["scales"]["quick"] = {"tables": ["own"], "roles": {}, "grid": {"images": cap}}
+    (tmp_path / "params.yaml").write_text(json.dumps(params), encoding="utf-8")
+    summary = plan(Study.load(tmp_path))
+    assert summary["images"] == images
+    assert ("not opened: scans." in describe(summary)) == named

@@ -29,6 +29,7 @@ def plan(study: Study) -> dict[str, Any]:
         **_cost(study, study.items, done),
         "groups": {group: _cost(study, items, done) for group, items in groups.items()},
         "tables": {item.name: _cost(study, [item], done) for item in study.items},
+        "uncounted": _uncounted(study),
         "obstacles": obstacles(study) + manifests.changes(study),
     }
 
@@ -41,6 +42,8 @@ def describe(summary: dict[str, Any]) -> str:
     ]
     header = [f"{summary['scale']} scale", "runs", "done", "images", "download GB", "disk GB"]
     notes = ["Tables share runs and data, so the totals are less than the sums of the rows."]
+    if uncounted := ", ".join(summary.get("uncounted", ())):
+        notes.append(f"Images and disk leave out your own sets, which are not opened: {uncounted}.")
     if summary["obstacles"]:
         notes += ["\nTo mend before `dvc repro`:", *(f"- {each}" for each in summary["obstacles"])]
     return "\n".join([tabulate(lines, header, intfmt=",", floatfmt=".1f"), "", *notes])
@@ -98,6 +101,12 @@ def _images(study: Study, runs: list[Run]) -> int:
     counts = {data: study.data.count(data) or 0 for data in {run.stream.data for run in runs}}
     streams = (run.stream for run in runs)
     return sum((s.images or counts[s.data]) * max(len(s.corruptions), 1) for s in streams)
+
+
+def _uncounted(study: Study) -> list[str]:
+    """The sets that `_images` takes as empty."""
+    whole = {run.stream.data for run in study.runs_of(study.items) if not run.stream.images}
+    return sorted(data for data in whole if study.data.count(data) is None)
 
 
 def _weights_bytes(study: Study, models: list[str]) -> int:
