@@ -31,9 +31,9 @@ datasets:
 models:
   vit_cifar:
     like: vit_b16
-    label: ViT-B/16 at 64 px
+    label: ViT-B/16 at 96 px
     source: cifar
-    size: 64
+    size: 96
     recipe: {steps: 156, batch_size: 64, optimizer: adamw, lr: 0.0001, warmup: 10, precision: bf16}
     stats_images: 2500
     fisher_images: 64
