@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from shiftlab.errors import ShiftlabError
@@ -121,7 +119,6 @@ def test_the_plan_names_a_set_whose_images_it_leaves_out(tmp_path, cap, images, 
     mine = {"model": "tiny_vit_b16", "targets": ["scans"], "methods": ["source"]}
     params["comparisons"] = {"mine": mine}
     params["scales"]["quick"] = {"tables": ["own"], "roles": {}, "grid": {"images": cap}}
-    (tmp_path / "params.yaml").write_text(json.dumps(params), encoding="utf-8")
-    summary = plan(Study.load(tmp_path))
+    summary = plan(studies.load(tmp_path, params))
     assert summary["images"] == images
     assert ("not opened: scans." in describe(summary)) == named
