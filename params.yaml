@@ -1,6 +1,7 @@
 # The one file to edit. docs/params.md describes every key; `shiftlab plan` shows what will run.
 
-scale: quick  # quick: minutes on a CPU, stand-in models and data. paper: both papers, on GPUs.
+# quick: minutes on a CPU, on stand-ins. real: hours on a CPU, on CIFAR-10. paper: in full, on GPUs.
+scale: quick
 
 # Settings, at every scale. Any that is not named has its paper's value (docs/methods.md).
 methods:
@@ -35,7 +36,7 @@ compute:
 
 scales:
   quick:
-    tables: [cfa, nhl, later, own]  # groups, or single items such as cfa_02 and nhl_s4
+    tables: [cfa, nhl, own]  # groups, or single items such as cfa_02 and nhl_s4
     grid:
       seeds: [1, 2]
       rate_factor: 25  # on every SGD rate: 782 updates in the CFA paper, 32 here
@@ -56,7 +57,6 @@ scales:
         nhl_s4: {corruptions: [gaussian_noise, contrast]}
         nhl_s5: {corruptions: [gaussian_noise, contrast]}
         nhl_s6: {corruptions: [gaussian_noise, contrast]}
-        later: {seeds: [1], images: 256}
     roles:  # what stands in for each of the papers' data sets and models
       imagenet_c: mnist5k_strong
       imagenet_c_5000: mnist5k_strong
@@ -94,6 +94,21 @@ scales:
       later_vit: tiny_vit_b16
       later_cnn: tiny_resnet26
       later_data: mnist5k_strong
+
+  real:
+    tables: [cfa_02, cfa_12, nhl_s4, own]
+    grid:
+      seeds: [1]
+      thin:
+        cfa:
+          images: 512
+          rate_factor: 20  # 157 updates on CIFAR-10-C in the CFA paper, 8 here
+          skip: [cifar100_c, imagenet_c, imagenet_sketch, mnist, mnist_m, pl, tfa, cfa_f, cfa_c]
+        nhl: {severities: [4], skip: [ttt, wrn28_10, wrn40_2]}
+    roles:
+      cifar10_c: cifar10_generated  # or cifar10_c, for the official set: a download of 2.9 GB
+      vit_b16_cifar10: vit_b16_64px
+      resnet26: resnet26_short
 
   paper:
     tables: [cfa, nhl, own]  # add `later` for the study of later methods

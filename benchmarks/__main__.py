@@ -9,7 +9,7 @@ from tabulate import tabulate
 from benchmarks import steps, streams
 from benchmarks.timing import Row, skipped
 from shiftlab.methods.core.precision import has_bf16
-from shiftlab.models.architectures import build
+from shiftlab.models.nets.architectures import build
 
 
 def rates(device: str, name: str, size: int) -> float | None:

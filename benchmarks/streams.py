@@ -8,7 +8,7 @@ from pathlib import Path
 import shiftlab
 from benchmarks.steps import labelled
 from benchmarks.timing import Row, duration, noise, once
-from shiftlab.models.architectures import build
+from shiftlab.models.nets.architectures import build
 
 SMALL_VIT = {"img_size": 32, "patch_size": 8, "embed_dim": 64, "depth": 3, "num_heads": 4}
 

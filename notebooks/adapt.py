@@ -17,9 +17,9 @@ method = "cfa"
 from IPython.display import Markdown
 
 from shiftlab.pipeline.stages import adapt
-from shiftlab.pipeline.study import Study
 from shiftlab.report import pages, style
 from shiftlab.report.results import Results
+from shiftlab.study.study import Study
 
 style.use()
 study = Study.load(scale=scale)

@@ -16,8 +16,8 @@ scale = "quick"
 
 # %%
 from shiftlab.pipeline.stages import download
-from shiftlab.pipeline.study import Study
 from shiftlab.report import pages, style
+from shiftlab.study.study import Study
 
 style.use()
 study = Study.load(scale=scale)

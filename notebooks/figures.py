@@ -8,10 +8,10 @@
 scale = "quick"
 
 # %%
-from shiftlab.pipeline.study import Study
 from shiftlab.report.build import write_report
 from shiftlab.report.reader import Reader
 from shiftlab.report.results import Results
+from shiftlab.study.study import Study
 
 study = Study.load(scale=scale)
 results = Results.load(study)

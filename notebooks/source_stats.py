@@ -20,8 +20,8 @@ scale = "quick"
 
 # %%
 from shiftlab.pipeline.stages import source_stats
-from shiftlab.pipeline.study import Study
 from shiftlab.report import pages, style
+from shiftlab.study.study import Study
 
 style.use()
 study = Study.load(scale=scale)

@@ -16,7 +16,7 @@ import torch
 from scipy.ndimage import gaussian_filter
 
 import shiftlab
-from shiftlab.models.architectures import build
+from shiftlab.models.nets.architectures import build
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 BATCH = 128

@@ -24,7 +24,7 @@ from PIL import Image
 from scipy.io import savemat
 
 from shiftlab.data.corruptions import CORRUPTIONS
-from shiftlab.data.imagenet_classes import robustbench_files
+from shiftlab.data.readers.imagenet_classes import robustbench_files
 
 ROWS = {"train": 40, "test": 20}  # of every small set
 LISTED = robustbench_files()[:4]  # four images of four classes

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from shiftlab.pipeline.params import read_yaml
 from shiftlab.runs.code import PACKAGE
+from shiftlab.study.params import read_yaml
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 
@@ -62,7 +62,7 @@ def edit(root, key, value):
 
 
 def load(root, values=None):
-    from shiftlab.pipeline.study import Study
+    from shiftlab.study.study import Study
 
     if values is not None:
         write_yaml(root / "params.yaml", values)
@@ -88,7 +88,7 @@ class Project:
     """A study under real DVC, with a copy of the package that a test may edit."""
 
     def __init__(self, root, values, methods=None):
-        from shiftlab.pipeline.init import init
+        from shiftlab.cli.init import init
 
         self.root = root
         init(root)

@@ -1,3 +1,3 @@
-from shiftlab.pipeline.cli import main
+from shiftlab.cli.main import main
 
 main()

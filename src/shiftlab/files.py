@@ -12,6 +12,8 @@ from typing import Any
 
 from shiftlab.errors import ShiftlabError
 
+PACKAGE = Path(__file__).resolve().parent
+
 _CURES = {
     errno.ENOSPC: "Free some disk space",
     errno.EDQUOT: "Free some of your disk quota",

@@ -3,10 +3,10 @@
 import pandas as pd
 
 from shiftlab.papers import cfa
-from shiftlab.pipeline.study import Study
 from shiftlab.report import published
 from shiftlab.report.conditions import spoken
 from shiftlab.report.results import Results
+from shiftlab.study.study import Study
 
 
 def printed(corruption: str) -> float:

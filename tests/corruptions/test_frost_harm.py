@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from shiftlab.data.corruptions import corrupt, ice
-from shiftlab.data.folders import number
+from shiftlab.data.folders.listing import number
 
 
 def pictures(path, rows):
@@ -19,7 +19,7 @@ def pictures(path, rows):
 def test_generated_frost_harms_a_resnet_as_the_photographs_do(shared, monkeypatch):
     import torch
 
-    from shiftlab.models.pretrained import open_model
+    from shiftlab.models.weights.pretrained import open_model
 
     names, images = pictures(shared / "data/imagenet_val_10_classes.tar", np.s_[::2])
     labels, _ = number([name.split("/")[-2] for name in names])

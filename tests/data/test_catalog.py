@@ -9,10 +9,10 @@ import pytest
 from PIL import Image
 from ruamel.yaml import YAML
 
-from shiftlab.data import trees
 from shiftlab.data.builtin import OFFICIAL
 from shiftlab.data.catalog import DataCatalog
-from shiftlab.data.cifar_classes import CIFAR100
+from shiftlab.data.folders import trees
+from shiftlab.data.readers.cifar_classes import CIFAR100
 from shiftlab.errors import ShiftlabError
 
 PIXELS = np.random.default_rng(0).integers(256, size=(100, 32, 32, 3), dtype=np.uint8)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from shiftlab.data import archives, download
+from shiftlab.data.readers import archives, download
 from shiftlab.errors import ShiftlabError
 from tests import mirror
 

@@ -13,11 +13,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from shiftlab.data import cifar
 from shiftlab.data.builtin import OFFICIAL
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.data.corruptions import CORRUPTIONS
-from shiftlab.data.imagenet_classes import WNIDS
+from shiftlab.data.readers import cifar
+from shiftlab.data.readers.imagenet_classes import WNIDS
 from shiftlab.errors import ShiftlabError
 from tests import mirror
 

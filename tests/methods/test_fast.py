@@ -11,7 +11,7 @@ import shiftlab
 from benchmarks import baseline, steps
 from benchmarks.timing import noise
 from shiftlab.methods.core import fast
-from shiftlab.models.architectures import build, seeded
+from shiftlab.models.nets.architectures import build, seeded
 
 
 @pytest.fixture(scope="module")

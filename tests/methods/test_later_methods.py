@@ -15,7 +15,7 @@ from shiftlab.methods.core.augment import jittered, shuffled_tiles
 from shiftlab.methods.core.method import Batch
 from shiftlab.methods.eata import default_similarity
 from shiftlab.methods.roid import rescaled, smoothed_prior
-from shiftlab.models.architectures import build, seeded
+from shiftlab.models.nets.architectures import build, seeded
 
 LN_C, LR = log(10), 0.01
 

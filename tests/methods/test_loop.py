@@ -14,7 +14,7 @@ from benchmarks.timing import noise
 from shiftlab import ShiftlabError
 from shiftlab.methods import METHODS, load_file, lookup
 from shiftlab.methods.core.precision import resolve
-from shiftlab.models.architectures import seeded
+from shiftlab.models.nets.architectures import seeded
 
 NINE = ["source", "t3a", "tent", "pl", "shot_im", "tfa", "cfa_f", "cfa_c", "cfa"]
 X = noise(3, 8, 3, 8, 8)  # three batches

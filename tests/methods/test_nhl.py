@@ -11,7 +11,7 @@ from torch.nn import functional as F
 import shiftlab
 from shiftlab import ShiftlabError
 from shiftlab.methods.core.hebbian import hebbian_update
-from shiftlab.models.architectures import build, seeded
+from shiftlab.models.nets.architectures import build, seeded
 
 REDUCTIONS = ["max_abs", "mean", "per_filter"]
 

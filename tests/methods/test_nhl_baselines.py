@@ -12,7 +12,7 @@ import shiftlab
 from shiftlab import ShiftlabError
 from shiftlab.methods import ttt
 from shiftlab.methods.core.augment import Normalisation, turned_crops
-from shiftlab.models.architectures import build, seeded
+from shiftlab.models.nets.architectures import build, seeded
 
 PLAIN = {"mean": (0.0,) * 3, "std": (1.0,) * 3}
 

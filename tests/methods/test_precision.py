@@ -8,7 +8,7 @@ import torch
 
 import shiftlab
 from shiftlab.data.corruptions import corrupt
-from shiftlab.models.architectures import build
+from shiftlab.models.nets.architectures import build
 
 IMAGES = 1280
 

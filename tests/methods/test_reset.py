@@ -11,7 +11,7 @@ from timm.models.deit import VisionTransformerDistilled
 import shiftlab
 from benchmarks.timing import noise
 from shiftlab.methods import METHODS, lookup
-from shiftlab.models.architectures import build, seeded
+from shiftlab.models.nets.architectures import build, seeded
 
 X = noise(3, 8, 3, 16, 16)  # three batches
 Y = torch.arange(8) % 4

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 import shiftlab
 from benchmarks.timing import noise
 from shiftlab import ShiftlabError, SourceStats, source_stats
-from shiftlab.models.architectures import seeded
+from shiftlab.models.nets.architectures import seeded
 
 X, Y = noise(50, 5), torch.arange(50) % 3  # class 3 has no image
 

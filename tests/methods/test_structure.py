@@ -9,7 +9,7 @@ from torch import nn
 import shiftlab
 from benchmarks.timing import noise
 from shiftlab.methods.core.parameters import below_top, norm_parameters, select
-from shiftlab.models.architectures import build, seeded
+from shiftlab.models.nets.architectures import build, seeded
 
 
 def skeleton(make, *arguments, **options):

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import shiftlab
-from shiftlab.models.architectures import build
 from shiftlab.models.catalog import ModelCatalog
+from shiftlab.models.nets.architectures import build
 
 CATALOG = ModelCatalog({}, Path())
 

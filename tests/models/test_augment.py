@@ -3,7 +3,7 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
-from shiftlab.models import augment, objective
+from shiftlab.models.training import augment, objective
 
 RAMP = np.add.outer(np.arange(32), 2 * np.arange(32))[..., None] + np.array([20, 80, 150])
 PIXELS = RAMP.astype(np.uint8)

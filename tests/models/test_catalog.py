@@ -8,18 +8,18 @@ import pytest
 import torch
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.models import references
 from shiftlab.models.catalog import ModelCatalog
-from shiftlab.models.pretrained import assemble, fetch_weights
-from shiftlab.models.published import PUBLISHED
+from shiftlab.models.originals import PUBLISHED
 from shiftlab.models.tiny import TINY
+from shiftlab.models.weights import references
+from shiftlab.models.weights.pretrained import assemble, fetch_weights
 
 CATALOG = ModelCatalog({}, Path())
 
 
 def test_the_catalogue_and_cards_need_no_torch():
     code = (
-        "import sys, pathlib, shiftlab.models.card, shiftlab.models.catalog as c;"
+        "import sys, pathlib, shiftlab.models.weights.card, shiftlab.models.catalog as c;"
         "c.ModelCatalog({'mine': {'like': 'beit_b16'}}, pathlib.Path()).present('mine');"
         "sys.exit('torch' in sys.modules)"
     )

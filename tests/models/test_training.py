@@ -7,10 +7,11 @@ from torch.nn import functional as F
 
 from shiftlab.data.images import ImageSet
 from shiftlab.errors import ShiftlabError
-from shiftlab.models import augment, objective, training
 from shiftlab.models.catalog import ModelCatalog, Recipe
-from shiftlab.models.finetune import produce
-from shiftlab.models.pretrained import assemble
+from shiftlab.models.training import augment, objective
+from shiftlab.models.training import loop as training
+from shiftlab.models.training.finetune import produce
+from shiftlab.models.weights.pretrained import assemble
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (32, 32, 32, 3), dtype=np.uint8)
 IMAGES = ImageSet(np.arange(32) % 4, tuple("abcd"), PIXELS.__getitem__)

@@ -10,13 +10,13 @@ from PIL import Image
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.precision import resolve
-from shiftlab.models import checkpoint
-from shiftlab.models.architectures import build
-from shiftlab.models.card import warning
 from shiftlab.models.catalog import ModelCatalog
-from shiftlab.models.checkpoint import Classifier
-from shiftlab.models.finetune import error
-from shiftlab.models.pretrained import assemble, fetch_weights, new_card, open_model
+from shiftlab.models.nets.architectures import build
+from shiftlab.models.training.finetune import error
+from shiftlab.models.weights import checkpoint
+from shiftlab.models.weights.card import warning
+from shiftlab.models.weights.checkpoint import Classifier
+from shiftlab.models.weights.pretrained import assemble, fetch_weights, new_card, open_model
 from tests import mirror
 
 
@@ -113,7 +113,7 @@ def test_weights_of_another_shape_are_refused(tmp_path):
 
 
 def test_a_bad_download_is_never_kept_and_the_first_good_one_sets_the_sum(tmp_path, monkeypatch):
-    monkeypatch.setattr("shiftlab.data.download.PAUSE", 0)
+    monkeypatch.setattr("shiftlab.data.readers.download.PAUSE", 0)
     torch.save(state(), tmp_path / "net.pt")
     with mirror.serve(tmp_path, {"net.pt": ["html", "truncate"]}) as server:
         catalog = starting_from(f"{server.url}/net.pt", tmp_path)

@@ -9,8 +9,8 @@ import pytest
 
 from shiftlab.papers import cfa, later, nhl
 from shiftlab.papers.table import Table
-from shiftlab.pipeline.params import Params, read_yaml
-from shiftlab.pipeline.study import Study
+from shiftlab.study.params import Params, read_yaml
+from shiftlab.study.study import Study
 
 ROOT = Path(__file__).resolve().parents[2]
 CFA_RUNS = [

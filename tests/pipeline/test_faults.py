@@ -14,13 +14,13 @@ import pytest
 
 from shiftlab import tensorfile
 from shiftlab.errors import ShiftlabError
-from shiftlab.models import checkpoint
-from shiftlab.pipeline import plan
+from shiftlab.models.weights import checkpoint
 from shiftlab.pipeline.runner import run_stage
 from shiftlab.pipeline.stages import adapt, download, finetune
 from shiftlab.report.results import Results
 from shiftlab.runs import table
 from shiftlab.runs.code import STARTED_VARIABLE
+from shiftlab.study import plan
 from tests import studies
 
 

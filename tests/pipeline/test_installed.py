@@ -6,8 +6,8 @@ import zipfile
 
 import pytest
 
+from shiftlab.cli.init import init
 from shiftlab.errors import ShiftlabError
-from shiftlab.pipeline.init import init
 from shiftlab.runs.code import PACKAGE
 from tests.studies import REPOSITORY
 
@@ -18,7 +18,7 @@ STUDY = [
 ]
 
 
-@pytest.mark.parametrize("module", ["shiftlab", "shiftlab.pipeline.cli"])
+@pytest.mark.parametrize("module", ["shiftlab", "shiftlab.cli.main"])
 def test_importing_loads_nothing_heavy(module):
     heavy = {"dvc", "papermill", "nbformat", "IPython", "torch", "pandas"}
     code = f"import sys, {module}; print(sorted({heavy} & set(sys.modules)))"

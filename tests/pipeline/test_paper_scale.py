@@ -6,10 +6,10 @@ import json
 import pytest
 import torch
 
-from shiftlab.models.architectures import build
 from shiftlab.models.catalog import ModelCatalog
-from shiftlab.pipeline.params import read_yaml
-from shiftlab.pipeline.study import Study
+from shiftlab.models.nets.architectures import build
+from shiftlab.study.params import read_yaml
+from shiftlab.study.study import Study
 from tests import mirror, studies
 
 CLASSES = {"imagenet": 1000, "cifar10": 10, "cifar100": 100, "svhn": 10}

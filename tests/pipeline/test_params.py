@@ -2,9 +2,9 @@ import pytest
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods import METHODS
-from shiftlab.pipeline.params import read_yaml
-from shiftlab.pipeline.plan import describe, plan
-from shiftlab.pipeline.study import Study
+from shiftlab.study.params import read_yaml
+from shiftlab.study.plan import describe, plan
+from shiftlab.study.study import Study
 from tests import studies
 
 SHIPPED = (studies.REPOSITORY / "params.yaml").read_text(encoding="utf-8")

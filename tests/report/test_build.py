@@ -17,10 +17,9 @@ from ruamel.yaml import YAML
 
 from shiftlab.data.images import ImageSet
 from shiftlab.errors import ShiftlabError
-from shiftlab.models.architectures import build
-from shiftlab.models.checkpoint import Classifier
+from shiftlab.models.nets.architectures import build
+from shiftlab.models.weights.checkpoint import Classifier
 from shiftlab.papers.figures import FIGURES
-from shiftlab.pipeline.study import Study
 from shiftlab.report.build import write_report
 from shiftlab.report.figures import DRAWINGS, write_figures
 from shiftlab.report.figures.examples import one_per_class
@@ -30,6 +29,7 @@ from shiftlab.report.html import write_html
 from shiftlab.report.readme import stand_ins
 from shiftlab.report.results import Results
 from shiftlab.runs import table
+from shiftlab.study.study import Study
 
 ROOT = Path(__file__).resolve().parents[2]
 ERRORS = {"source": 50.0, "cfa": 30.0, "tent": 60.0}

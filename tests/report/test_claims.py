@@ -8,9 +8,9 @@ import pytest
 
 from shiftlab.papers.declare import Figure, Need
 from shiftlab.papers.table import Table
-from shiftlab.pipeline.study import Study
 from shiftlab.report.claims import CLAIMS
 from shiftlab.report.verdicts import Check, Claim, Finding, Gain, judge, paired
+from shiftlab.study.study import Study
 
 ROOT = Path(__file__).resolve().parents[2]
 T_1, T_2 = 12.7062, 4.3027  # Student's 97.5th percentile at 1 and 2 degrees of freedom

@@ -8,11 +8,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from shiftlab.pipeline.params import Params, read_yaml
-from shiftlab.pipeline.study import Study
 from shiftlab.report import published
 from shiftlab.report.results import Results
 from shiftlab.report.tables import render_tables
+from shiftlab.study.params import Params, read_yaml
+from shiftlab.study.study import Study
 
 ROOT = Path(__file__).resolve().parents[2]
 

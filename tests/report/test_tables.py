@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from shiftlab.pipeline.params import Params, read_yaml
-from shiftlab.pipeline.study import Study
 from shiftlab.report.results import Results
 from shiftlab.report.tables import render_tables, write_tables
+from shiftlab.study.params import Params, read_yaml
+from shiftlab.study.study import Study
 
 ROOT = Path(__file__).resolve().parents[2]
 HOSTILE = '=1+1 | *a* <b>&amp; $x$ \\input{y} 100% #_^~ [z](w) "é" 猫\nnext'

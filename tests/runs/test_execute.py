@@ -9,7 +9,7 @@ import shiftlab
 from shiftlab.data.images import ImageSet
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods import lookup
-from shiftlab.models.checkpoint import Classifier
+from shiftlab.models.weights.checkpoint import Classifier
 from shiftlab.runs import meters
 from shiftlab.runs.execute import execute, status
 from shiftlab.runs.pixels import PixelCache

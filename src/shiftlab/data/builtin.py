@@ -168,6 +168,12 @@ GENERATED: dict[str, dict[str, Any]] = {
         "corruptions": ("gaussian_noise",),
         "severities": (6, 7, 8),
     },
+    "cifar10_generated": {
+        "kind": "corrupted",
+        "label": "CIFAR-10 with generated corruptions",
+        "base": "cifar10",
+        "constants": 32,
+    },
     "mnist5k": {
         "kind": "digits",
         "label": "MNIST (5,000-digit sample)",

@@ -9,7 +9,7 @@ import numpy as np
 
 from shiftlab.data import corruptions, kinds
 from shiftlab.data.images import ImageSet
-from shiftlab.data.source import Places, Source
+from shiftlab.data.provider import Places, Provider
 from shiftlab.data.specs import Corrupted, Derived, Published, Spec
 from shiftlab.errors import ShiftlabError, suggest
 
@@ -60,11 +60,11 @@ class DataCatalog:
 
     def present(self, name: str) -> bool:
         """Whether the set opens with nothing downloaded or unpacked first."""
-        return self._source(name).present()
+        return self._provider(name).present()
 
     def problems(self, name: str) -> list[str]:
         """What the user must supply before the set can be prepared."""
-        return self._source(name).problems()
+        return self._provider(name).problems()
 
     def noise_sigma(self, name: str, severity: int) -> float:
         """The deviation of the set's Gaussian noise, for pixels from 0 to 1."""
@@ -86,12 +86,12 @@ class DataCatalog:
         """
         if done and name in done:
             return done[name]
-        source = self._source(name)
-        spec = source.spec
-        if problems := source.problems():
+        provider = self._provider(name)
+        spec = provider.spec
+        if problems := provider.problems():
             raise ShiftlabError("\n".join(problems))
         base = {"base": self.prepare(spec.base, done)} if isinstance(spec, Derived) else {}
-        source.fetch()
+        provider.fetch()
         conditions = [("", 0)]
         if spec.corrupted:
             conditions = [(c, s) for c in spec.corruptions for s in spec.severities]
@@ -99,16 +99,16 @@ class DataCatalog:
             sizes = base["base"]["splits"]
         else:
             sizes = {
-                split: len(self._open(source, split, *condition))
-                for split in source.splits
+                split: len(self._open(provider, split, *condition))
+                for split in provider.splits
                 for condition in conditions
             }
         manifest = {"format": MANIFEST_FORMAT, "name": name, "splits": sizes}
-        return manifest | {"spec": self.settings(name), "files": source.contents()} | base
+        return manifest | {"spec": self.settings(name), "files": provider.contents()} | base
 
     def verify(self, name: str, manifest: Mapping[str, Any]) -> None:
         """Refuse to go on unless the set is still what `manifest` recorded."""
-        source = self._source(name)
+        provider = self._provider(name)
         version = manifest.get("format") if isinstance(manifest, Mapping) else None
         if isinstance(version, int) and version > MANIFEST_FORMAT:
             raise ShiftlabError(
@@ -119,11 +119,11 @@ class DataCatalog:
             raise ShiftlabError(f"The manifest of '{name}' is damaged. {REDO}")
         if manifest.get("spec") != self.settings(name):
             raise ShiftlabError(f"The settings of '{name}' differ from its manifest's. {REDO}")
-        if isinstance(source.spec, Derived):
-            self.verify(source.spec.base, manifest.get("base", {}))
+        if isinstance(provider.spec, Derived):
+            self.verify(provider.spec.base, manifest.get("base", {}))
         try:
-            self._require(source)
-            then, now = manifest["files"], source.contents()
+            self._require(provider)
+            then, now = manifest["files"], provider.contents()
         except (ShiftlabError, OSError) as error:
             raise ShiftlabError(
                 f"The data of '{name}' has changed since its manifest was written. {REDO}\n{error}"
@@ -143,14 +143,14 @@ class DataCatalog:
         images: int | None = None,
     ) -> ImageSet:
         """The set's images, or a fixed subset of `images` that is the same for each corruption."""
-        source = self._source(name)
-        if split not in source.splits:
+        provider = self._provider(name)
+        if split not in provider.splits:
             raise ShiftlabError(
-                f"'{name}' has no '{split}' split. Choose from: {', '.join(source.splits)}."
+                f"'{name}' has no '{split}' split. Choose from: {', '.join(provider.splits)}."
             )
         self._check_condition(name, corruption, severity)
-        self._require(source)
-        whole = self._open(source, split, corruption or "", severity or 0)
+        self._require(provider)
+        whole = self._open(provider, split, corruption or "", severity or 0)
         if images is None or images == len(whole):
             return whole
         if not 0 < images < len(whole):
@@ -160,24 +160,27 @@ class DataCatalog:
             )
         return whole.take(np.sort(np.random.default_rng(0).permutation(len(whole))[:images]))
 
-    def _source(self, name: str) -> Source:
+    def _provider(self, name: str) -> Provider:
         spec = self.spec(name)
-        base = [self._source(spec.base)] if isinstance(spec, Derived) else []
-        source = resolve_name(f"shiftlab.data.{kinds.KINDS[spec.kind].source}")
-        return source(name, spec, self._places, *base)
+        base = [self._provider(spec.base)] if isinstance(spec, Derived) else []
+        provider = resolve_name(f"shiftlab.data.{kinds.KINDS[spec.kind].provider}")
+        return provider(name, spec, self._places, *base)
 
-    def _require(self, source: Source) -> None:
-        if not source.present():
-            absent = f"The files of '{source.name}' are not under {self._places.root}. {REDO}"
-            raise ShiftlabError("\n".join(source.problems()) or absent)
+    def _require(self, provider: Provider) -> None:
+        if not provider.present():
+            absent = f"The files of '{provider.name}' are not under {self._places.root}. {REDO}"
+            raise ShiftlabError("\n".join(provider.problems()) or absent)
 
-    def _open(self, source: Source, split: str, corruption: str, severity: int) -> ImageSet:
-        images, nominal = source.open(split, corruption, severity), self.count(source.name, split)
+    def _open(self, provider: Provider, split: str, corruption: str, severity: int) -> ImageSet:
+        images, nominal = (
+            provider.open(split, corruption, severity),
+            self.count(provider.name, split),
+        )
         if nominal is not None and len(images) != nominal:
             part = f"{corruption} at severity {severity}" if corruption else f"the {split} split"
             raise ShiftlabError(
-                f"In '{source.name}', {part} has {len(images):,} images, not {nominal:,}. "
-                f"Complete the copy, or state its size under datasets.{source.name}.counts."
+                f"In '{provider.name}', {part} has {len(images):,} images, not {nominal:,}. "
+                f"Complete the copy, or state its size under datasets.{provider.name}.counts."
             )
         return images
 

@@ -11,26 +11,26 @@ from shiftlab.schema import Name, Strict, fold
 
 class Kind(NamedTuple):
     spec: type[specs.Spec]
-    source: str  # a class under shiftlab.data, imported on first use
+    provider: str  # a class under shiftlab.data, imported on first use
 
 
 KINDS = {
-    "arrays": Kind(specs.Arrays, "arrays:ArraySource"),
-    "folder": Kind(specs.Folder, "photo_sets:FolderSource"),
-    "corrupted": Kind(specs.Corrupted, "corrupted:CorruptedSource"),
-    "digits": Kind(specs.Digits, "digits:DigitSource"),
-    "restyled": Kind(specs.Restyled, "digits:RestyledSource"),
-    "cifar10": Kind(specs.Published, "cifar:Cifar10"),
-    "cifar100": Kind(specs.Published, "cifar:Cifar100"),
-    "cifar_c": Kind(specs.Published, "cifar:CifarC"),
-    "imagenet": Kind(specs.Published, "imagenet:ImageNet"),
-    "imagenet_c": Kind(specs.Published, "imagenet_shifts:ImageNetC"),
-    "robustbench": Kind(specs.Derived, "imagenet_shifts:RobustBenchSubset"),
-    "imagenet_sketch": Kind(specs.Published, "imagenet_shifts:Sketch"),
-    "svhn": Kind(specs.Published, "digit_files:Svhn"),
-    "mnist": Kind(specs.Published, "digit_files:Mnist"),
-    "mnist_m": Kind(specs.Published, "digit_files:MnistM"),
-    "usps": Kind(specs.Published, "digit_files:Usps"),
+    "arrays": Kind(specs.Arrays, "readers.arrays:ArrayProvider"),
+    "folder": Kind(specs.Folder, "folders.photo_sets:FolderProvider"),
+    "corrupted": Kind(specs.Corrupted, "readers.corrupted:CorruptedProvider"),
+    "digits": Kind(specs.Digits, "readers.digits:DigitProvider"),
+    "restyled": Kind(specs.Restyled, "readers.digits:RestyledProvider"),
+    "cifar10": Kind(specs.Published, "readers.cifar:Cifar10"),
+    "cifar100": Kind(specs.Published, "readers.cifar:Cifar100"),
+    "cifar_c": Kind(specs.Published, "readers.cifar:CifarC"),
+    "imagenet": Kind(specs.Published, "readers.imagenet:ImageNet"),
+    "imagenet_c": Kind(specs.Published, "readers.imagenet_shifts:ImageNetC"),
+    "robustbench": Kind(specs.Derived, "readers.imagenet_shifts:RobustBenchSubset"),
+    "imagenet_sketch": Kind(specs.Published, "readers.imagenet_shifts:Sketch"),
+    "svhn": Kind(specs.Published, "readers.digit_files:Svhn"),
+    "mnist": Kind(specs.Published, "readers.digit_files:Mnist"),
+    "mnist_m": Kind(specs.Published, "readers.digit_files:MnistM"),
+    "usps": Kind(specs.Published, "readers.digit_files:Usps"),
 }
 OWN_KINDS = ("arrays", "folder", "corrupted")
 

@@ -61,7 +61,7 @@ class Spec(Strict):
         return self
 
 
-class File(Strict):
+class Download(Strict):
     """One published file."""
 
     checksum: str
@@ -84,7 +84,7 @@ class Published(Spec):
 
     path: Text | None = None  # the user's copy; nothing is downloaded when it is given
     url: Annotated[str, StringConstraints(pattern=r"^https?://")] | None = None  # of the folder
-    files: dict[str, File]
+    files: dict[str, Download]
     unpacked_bytes: int = 0
     approximate_bytes: int = 0  # of the download, where the files' sizes are not on record
 
@@ -96,7 +96,7 @@ class Digits(Spec):
     seed: Seed = 0  # of the split
 
 
-class Own(Spec):
+class Local(Spec):
     """A set that the user brings."""
 
     train: Text | None = None
@@ -109,11 +109,11 @@ class Own(Spec):
         return self
 
 
-class Arrays(Own):
+class Arrays(Local):
     size: Side | None = None  # by default, images below 32 px are enlarged and others are kept
 
 
-class Folder(Own):
+class Folder(Local):
     train_labels: Text | None = None  # a CSV file, in place of class folders
     test_labels: Text | None = None
     classes: tuple[str, ...] | None = None  # in the model's order

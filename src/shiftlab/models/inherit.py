@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from shiftlab.models import references
-from shiftlab.models.published import HALF, Fields
+from shiftlab.models.originals import HALF, Fields
+from shiftlab.models.weights import references
 
 
 def inherit(parent: Fields, own: Mapping[str, Any]) -> Fields:

@@ -1,6 +1,6 @@
 """The quick scale's models: a small member of each paper model's family, trained in seconds."""
 
-from shiftlab.models.published import PUBLISHED, Fields
+from shiftlab.models.originals import PUBLISHED, Fields
 
 _SOURCES = {
     "imagenet": "mnist5k",

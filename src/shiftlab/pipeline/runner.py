@@ -11,11 +11,12 @@ from typing import Any
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.files import file_digest, keep_folder
 from shiftlab.methods import METHODS
-from shiftlab.pipeline import manifests, notebook
-from shiftlab.pipeline.params import read_params, read_yaml
-from shiftlab.pipeline.study import Study
+from shiftlab.pipeline import notebook
 from shiftlab.runs import code
 from shiftlab.schema import fold
+from shiftlab.study import manifests
+from shiftlab.study.params import read_params, read_yaml
+from shiftlab.study.study import Study
 
 KINDS = ("download", "finetune", "source_stats", "adapt", "figures")
 REPORTS = ("cfa", "nhl", "later")

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from shiftlab.pipeline.study import Study
 from shiftlab.report.tables.labels import listing
 from shiftlab.report.tables.markdown import escape
 from shiftlab.report.verdicts import VERDICTS, Check, Finding, Gain
+from shiftlab.study.study import Study
 
 HOW = (
     "Gain is in points of error, positive in the claim's favour, with a paired 95 % interval over "

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from shiftlab.papers.declare import Need
 from shiftlab.papers.table import Row, Table
-from shiftlab.pipeline.study import Study
 from shiftlab.report.results import Results
 from shiftlab.report.tables.labels import spell
+from shiftlab.study.study import Study
 
 # a main table → the target that it is read on
 MAIN = {"cfa_02": "imagenet_c", "nhl_m1": "cifar10_c"}

@@ -10,12 +10,12 @@ import pandas as pd
 from matplotlib import pyplot as plt
 
 from shiftlab.methods.core.stats import SourceStats
-from shiftlab.models.card import warning
-from shiftlab.pipeline.study import Study
+from shiftlab.models.weights.card import warning
 from shiftlab.report import style
 from shiftlab.report.figures.canvas import show
 from shiftlab.report.results import Results
 from shiftlab.runs import table
+from shiftlab.study.study import Study
 
 SAMPLES = 10
 CURVES = 4

@@ -6,7 +6,7 @@ import PIL.Image
 from IPython.display import Image, Markdown, display
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.pipeline.layout import Layout
+from shiftlab.study.layout import Layout
 
 _ROOT = "../.."  # the report's folder, as seen from an executed notebook in notebooks/report
 _SHRINK = 0.65  # from a PNG's pixels to the screen's

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from shiftlab.papers.declare import CLEAN
-from shiftlab.pipeline.study import Study
 from shiftlab.report import findings
 from shiftlab.report.conditions import counted
 from shiftlab.report.figures import DrawnFigure
@@ -13,6 +12,7 @@ from shiftlab.report.tables import RenderedTable
 from shiftlab.report.tables.labels import listing
 from shiftlab.report.tables.markdown import escape
 from shiftlab.report.verdicts import Finding
+from shiftlab.study.study import Study
 
 GROUPS = {
     "own": "Your comparisons",

@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.models.card import read_card
+from shiftlab.models.weights.card import read_card
 from shiftlab.papers.declare import Need
-from shiftlab.pipeline.study import Study
 from shiftlab.runs import table
+from shiftlab.study.study import Study
 
 
 class Results:

@@ -14,9 +14,9 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.methods import adapt
 from shiftlab.methods.core.method import Method
 from shiftlab.methods.core.stats import SourceStats
-from shiftlab.models.checkpoint import Classifier
+from shiftlab.models.weights.checkpoint import Classifier
+from shiftlab.progress import progress
 from shiftlab.runs import meters
-from shiftlab.runs.progress import progress
 from shiftlab.runs.spec import Run
 
 NO_ANSWER = -1  # the prediction for an image whose logits are not finite
@@ -80,6 +80,7 @@ def execute(
     diagnostics = adapted.diagnostics()
     arrays = {
         "predictions": said[np.argsort(order)],
+        "labels": target.labels.astype("i4"),
         "curve": np.array([100 * wrong[s : s + stream.batch_size].mean() for s in starts], "f4"),
         "first_layer": _changed_first_layer(adapted.model, classifier.module),
     }

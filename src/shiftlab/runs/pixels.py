@@ -15,7 +15,7 @@ from shiftlab import tensorfile
 from shiftlab.data.images import ImageSet, Indices, Pixels
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import atomic, writing
-from shiftlab.runs.progress import progress
+from shiftlab.progress import progress
 
 CHUNK = 256
 

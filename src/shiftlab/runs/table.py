@@ -46,13 +46,14 @@ RESULTS = pa.schema(
         "versions": pa.string(),  # JSON
         "curve": pa.list_(pa.float32()),  # the error of each batch, in the order of the stream
         "predictions": pa.list_(pa.int32()),  # in the order of the data set
+        "labels": pa.list_(pa.int32()),  # in the same order
         "first_layer": pa.list_(pa.float32()),  # final weights, if the method changed them
     }
 )
 COSTS = pa.schema(
     {"id": pa.string(), "seconds": pa.float64(), "memory_mb": pa.float64(), "hardware": pa.string()}
 )
-BULKY = ("curve", "predictions", "first_layer")
+BULKY = ("curve", "predictions", "labels", "first_layer")
 SUMMARY = [name for name in RESULTS.names if name not in BULKY]
 
 

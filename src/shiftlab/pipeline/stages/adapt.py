@@ -14,15 +14,15 @@ from shiftlab import methods, tensorfile
 from shiftlab.files import value_digest
 from shiftlab.methods.core.precision import resolve
 from shiftlab.methods.core.stats import SourceStats
-from shiftlab.models import checkpoint
+from shiftlab.models.weights import checkpoint
 from shiftlab.pipeline.stages import context
-from shiftlab.pipeline.study import Study
+from shiftlab.progress import progress
 from shiftlab.runs import table
 from shiftlab.runs.code import PACKAGE, File, Sources, library_versions
 from shiftlab.runs.execute import execute
-from shiftlab.runs.progress import progress
 from shiftlab.runs.spec import Run
 from shiftlab.runs.store import Store
+from shiftlab.study.study import Study
 
 RECORD_VERSION = 1
 RUNS_IN_A_TASK = 6

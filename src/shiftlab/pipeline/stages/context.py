@@ -9,13 +9,13 @@ import torch
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.data.images import ImageSet
 from shiftlab.files import value_digest
-from shiftlab.pipeline.manifests import read_manifest
-from shiftlab.pipeline.study import Study
+from shiftlab.progress import progress
 from shiftlab.runs.code import Sources
 from shiftlab.runs.pixels import PixelCache
-from shiftlab.runs.progress import progress
 from shiftlab.runs.store import Kind, Store
 from shiftlab.runs.workers import Workers
+from shiftlab.study.manifests import read_manifest
+from shiftlab.study.study import Study
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ import pandas as pd
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import write_json, writing
-from shiftlab.models.pretrained import fetch_weights
-from shiftlab.pipeline.plan import obstacles
+from shiftlab.models.weights.pretrained import fetch_weights
 from shiftlab.pipeline.stages import context
-from shiftlab.pipeline.study import Study
-from shiftlab.runs.progress import progress
+from shiftlab.progress import progress
+from shiftlab.study.plan import obstacles
+from shiftlab.study.study import Study
 
 
 def run(study: Study) -> pd.DataFrame:

@@ -8,14 +8,14 @@ import torch
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import value_digest
-from shiftlab.models.card import read_card, warning
 from shiftlab.models.catalog import ModelCatalog
-from shiftlab.models.finetune import produce
-from shiftlab.pipeline import manifests
+from shiftlab.models.training.finetune import produce
+from shiftlab.models.weights.card import read_card, warning
 from shiftlab.pipeline.stages import context
-from shiftlab.pipeline.study import Study
 from shiftlab.runs.code import Sources
 from shiftlab.runs.store import Store
+from shiftlab.study import manifests
+from shiftlab.study.study import Study
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ import torch
 
 from shiftlab.files import keep_folder, value_digest
 from shiftlab.methods.core.stats import source_stats
-from shiftlab.models import checkpoint
-from shiftlab.models.training import read_ahead
+from shiftlab.models.training.loop import read_ahead
+from shiftlab.models.weights import checkpoint
 from shiftlab.pipeline.stages import context
-from shiftlab.pipeline.study import Study
+from shiftlab.progress import progress
 from shiftlab.runs.code import File, Sources
-from shiftlab.runs.progress import progress
 from shiftlab.runs.store import Store
+from shiftlab.study.study import Study
 
 BATCH_SIZE = 64  # EATA's Fisher information depends on it
 

@@ -5,11 +5,11 @@ from matplotlib.ticker import NullLocator
 from scipy.optimize import isotonic_regression
 
 from shiftlab.papers.declare import Figure, Need
-from shiftlab.pipeline.study import Study
 from shiftlab.report import style
 from shiftlab.report.conditions import conditions
 from shiftlab.report.figures.canvas import Canvas, Drawing, mean_and_deviation, not_run, whiskers
 from shiftlab.report.results import Results
+from shiftlab.study.study import Study
 
 _PANELS = {
     "lr": "(a) Learning rate",

@@ -6,12 +6,12 @@ import numpy as np
 
 from shiftlab.data.images import ImageSet, Indices, Pixels
 from shiftlab.papers.declare import Figure
-from shiftlab.pipeline.study import Study
 from shiftlab.report import style
 from shiftlab.report.conditions import spoken
 from shiftlab.report.figures.canvas import Canvas, Drawing, hide, not_run, show, wrap
 from shiftlab.report.results import Results
 from shiftlab.report.tables.labels import listing
+from shiftlab.study.study import Study
 
 SEVERITY = 5
 _RULE = "The images are drawn at random with a fixed seed, one from each class in turn."

@@ -7,14 +7,14 @@ from matplotlib.patches import Rectangle
 
 from shiftlab.data.images import ImageSet, Pixels
 from shiftlab.methods.core.parameters import first_convolution
-from shiftlab.models import checkpoint
+from shiftlab.models.weights import checkpoint
 from shiftlab.papers.declare import Figure, Need
-from shiftlab.pipeline.study import Study
 from shiftlab.report import style
 from shiftlab.report.conditions import conditions
 from shiftlab.report.figures.canvas import Canvas, Drawing, not_run, show, wrap
 from shiftlab.report.figures.examples import one_per_class
 from shiftlab.report.results import Results
+from shiftlab.study.study import Study
 
 CHANNELS = 2
 _RULE = "The images are drawn at random with a fixed seed, one from each class in turn"

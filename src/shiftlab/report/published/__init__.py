@@ -11,8 +11,8 @@ from typing import Any
 
 from shiftlab.papers import cfa, later, nhl
 from shiftlab.papers.declare import CLEAN, Need, PerWidth
-from shiftlab.pipeline.params import Params
-from shiftlab.pipeline.study import Study
+from shiftlab.study.params import Params
+from shiftlab.study.study import Study
 
 SOURCES = {
     "cfa": "Kojima et al. (2022)",

@@ -6,8 +6,8 @@ from typing import Any
 
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.papers.declare import Need, PerWidth
-from shiftlab.pipeline.study import Study
 from shiftlab.report.published import Published, reference
+from shiftlab.study.study import Study
 
 _CHECKPOINT = {"weights", "options", "recipe", "size"}
 

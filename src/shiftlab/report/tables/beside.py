@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from shiftlab.pipeline.study import Study
 from shiftlab.report import published
 from shiftlab.report.published.match import Matcher
 from shiftlab.report.tables.caption import marks, what_ran
 from shiftlab.report.tables.cells import Cell, Grid
 from shiftlab.report.tables.labels import column_label, listing, number, row_labels
 from shiftlab.report.tables.sheet import Entry, Line, Sheet, entry, has_spreads
+from shiftlab.study.study import Study
 
 # What a paper leaves open, said wherever a cell's paper, target or method is the key.
 _CAVEATS = {

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from shiftlab.data.corruptions import CORRUPTIONS
 from shiftlab.papers.declare import Times
 from shiftlab.papers.table import ABBREVIATIONS, in_words
-from shiftlab.pipeline.study import Study
 from shiftlab.report.tables.cells import NOT_MEASURED, NOT_RUN, OFF_GRID, Cell, Grid
 from shiftlab.report.tables.labels import listing, spell
+from shiftlab.study.study import Study
 
 MARKS = {"collapsed": "†", "diverged": "‡"}
 _MEASURES = {

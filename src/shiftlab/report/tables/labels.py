@@ -5,7 +5,7 @@ from typing import Any
 
 from shiftlab.papers.declare import Need
 from shiftlab.papers.table import Column, Label, Row, Table
-from shiftlab.pipeline.study import Study
+from shiftlab.study.study import Study
 
 
 def number(table: Table) -> str:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from shiftlab.pipeline.study import Study
 from shiftlab.report.tables.caption import MARKS, caption
 from shiftlab.report.tables.cells import Cell, Grid
 from shiftlab.report.tables.labels import column_label, number, row_labels
+from shiftlab.study.study import Study
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
-from shiftlab.pipeline.study import Study
 from shiftlab.report import published
 from shiftlab.report.tables.beside import Pair
 from shiftlab.report.tables.cells import Grid
 from shiftlab.report.tables.labels import column_label, row_labels
 from shiftlab.report.tables.sheet import Sheet
+from shiftlab.study.study import Study
 
 Value = str | float | None
 

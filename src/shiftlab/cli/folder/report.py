@@ -1,0 +1,159 @@
+"""A page and a plot that say what adapting did."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.figure import Figure
+from scipy.stats import binomtest
+
+from shiftlab import __version__
+from shiftlab.cli.folder.classes import Classes
+from shiftlab.cli.folder.passes import Outcome
+from shiftlab.cli.folder.request import PLOT, PREDICTIONS, WEIGHTS, Request
+from shiftlab.models.weights.checkpoint import Classifier
+from shiftlab.models.weights.references import shown
+from shiftlab.report import style
+from shiftlab.runs.execute import status
+
+ROWS = 10  # of the table of classes or of changes
+
+
+def headline(outcome: Outcome) -> str:
+    before, after = outcome.before.predictions, outcome.after.predictions
+    title, labels = outcome.adapted.title, outcome.album.labels
+    if labels is None:
+        changed = before != after
+        text = f"{title} changed {changed.sum():,} of {len(after):,} predictions."
+    else:
+        text = (
+            f"Error on {len(after):,} images: {_percent(before != labels)} before, "
+            f"{_percent(after != labels)} with {title}."
+        )
+    expected = before if labels is None else labels
+    if status(after[outcome.order], expected[outcome.order], stepped=True) == "collapsed":
+        text += " The last predictions fall into few classes: the run may have collapsed."
+    if labels is not None and (after != labels).sum() > (before != labels).sum():
+        present, classes = len(set(labels)), outcome.album.classifier.card["classes"]
+        if outcome.uses_batch_stats and 2 * present <= classes:
+            text += (
+                f" Your images cover {present:,} of the model's {classes:,} classes, which skews "
+                "BatchNorm's batch statistics. Try --batch-stats false, or --method t3a."
+            )
+    return text
+
+
+def markdown(request: Request, outcome: Outcome, classes: Classes, weights: Classifier) -> str:
+    labelled = outcome.album.labels is not None
+    parts = [
+        f"# {_text(outcome.adapted.title)} on {_text(request.target.path.resolve().name)}",
+        _text(headline(outcome)),
+        f"![The stream, and the model's confidence]({PLOT})",
+        *(_errors if labelled else _changes)(outcome, classes),
+        "## The run",
+        _table(["What", "Value"], _facts(request, outcome, weights)),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _errors(outcome: Outcome, classes: Classes) -> list[str]:
+    labels = outcome.album.labels
+    assert labels is not None
+    before, after = outcome.before.predictions != labels, outcome.after.predictions != labels
+    mended, spoilt = int((before & ~after).sum()), int((after & ~before).sum())
+    chance = binomtest(mended, mended + spoilt).pvalue if mended + spoilt else 1.0
+    change = np.abs(np.bincount(labels, after) - np.bincount(labels, before))
+    present = sorted(np.unique(labels), key=lambda label: -change[label])
+    members = {classes.names[label]: labels == label for label in present[:ROWS]}
+    rows = [(n, m.sum(), _percent(before[m]), _percent(after[m])) for n, m in members.items()]
+    return [
+        f"Adapting mended {mended:,} predictions and spoilt {spoilt:,} (sign test: "
+        f"p = {chance:.2g}, for this one order of the stream).",
+        "## Error by class" + (f": the {ROWS} that changed most" if len(present) > ROWS else ""),
+        _table(["Class", "Images", "Before", "After"], rows),
+    ]
+
+
+def _changes(outcome: Outcome, classes: Classes) -> list[str]:
+    pairs = list(zip(outcome.before.predictions, outcome.after.predictions, strict=True))
+    changes = Counter((classes.names[a], classes.names[b]) for a, b in pairs if a != b)
+    rows = [(*pair, count) for pair, count in changes.most_common(ROWS)]
+    before, after = (len(set(side)) for side in zip(*pairs, strict=True))
+    return [
+        f"The predictions cover {before:,} classes before, and {after:,} after. Without labels, "
+        "neither a change nor a rise in confidence shows that they are better.",
+        *(["## Commonest changes", _table(["Before", "After", "Images"], rows)] if rows else []),
+    ]
+
+
+def _facts(request: Request, outcome: Outcome, weights: Classifier) -> list[tuple[str, str]]:
+    album, adapted, card = outcome.album, outcome.adapted, weights.card
+    source = album.classifier.module.state_dict()
+    moved = any(not value.equal(source[k]) for k, value in weights.module.state_dict().items())
+    saved = "the weights at the end of the stream"
+    if outcome.uses_batch_stats:
+        saved += ", with BatchNorm statistics of your images"
+    batches = -(-len(album) // outcome.batch_size)
+    facts = {
+        "Model": f"{shown(request.subject.model)}, with mean {card['mean']} and std {card['std']}",
+        "Settings": ", ".join(f"{key} = {v}" for key, v in card["adapted"]["settings"].items()),
+        "Stream": f"seed {adapted.seed}, batch size {outcome.batch_size}, batches: {batches:,}",
+        "Geometry": f"{album.as_is.sum():,} images as they are; {(~album.as_is).sum():,} with the "
+        f"short side taken to {album.resize} and a centre crop of {album.crop}",
+        PREDICTIONS: f"classes are given as {album.spelling}",
+        WEIGHTS: saved if moved else f"the source's weights: {adapted.title} changed none",
+        "Software": f"shiftlab {__version__}, on {adapted.device.type}",
+    }
+    if adapted.needs_stats:
+        counts = adapted.stats.counts
+        facts["Source statistics"] = (
+            f"{adapted.stats.images:,} images of {int((counts > 0).sum()):,} of the model's "
+            f"{len(counts):,} classes"
+        )
+    if album.skipped:
+        facts["Other files"] = album.left_out()
+    return list(facts.items())
+
+
+def plot(path: Path, outcome: Outcome) -> None:
+    order, labels = outcome.order, outcome.album.labels
+    seen, bins = np.arange(1, len(order) + 1), np.linspace(0, 1, 21).tolist()
+    first = min(outcome.batch_size, len(order) // 4)  # a mean of very few images only jumps about
+    sides = [
+        ("Before", outcome.before, style.GREY),
+        (f"With {style.literal(outcome.adapted.title)}", outcome.after, style.BLUE),
+    ]
+    with mpl.rc_context(style.RC):
+        figure = Figure()
+        running, spread = figure.subplots(1, 2)
+        for name, answers, colour in sides:
+            if labels is not None or answers is outcome.after:
+                reference = outcome.before.predictions if labels is None else labels
+                share = 100 * (answers.predictions != reference)[order].cumsum() / seen
+                running.plot(seen[first:], share[first:], color=colour)
+            spread.hist(answers.confidences, bins, histtype="step", color=colour, label=name)
+        measure = "Changed predictions" if labels is None else "Error"
+        running.set(xlabel="Images seen", ylabel=f"{measure} so far (%)")
+        running.set_ylim(0, max(5, 1.1 * running.get_ylim()[1]))
+        running.locator_params("x", integer=True)
+        spread.locator_params("y", integer=True)
+        spread.set(xlabel="Confidence", ylabel="Images")
+        figure.legend(loc="outside upper center", ncols=2)
+        figure.savefig(path, format="png")
+
+
+def _percent(flags: np.ndarray) -> str:
+    return f"{100 * flags.mean():.1f} %"
+
+
+def _text(value: object) -> str:
+    """A user's words, on one line, with nothing that Markdown would act on."""
+    return re.sub(r"[\\`*\[\]<>|&$~#]|\b_|_\b", r"\\\g<0>", " ".join(str(value).split()))
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "\n".join(f"| {' | '.join(map(_text, line))} |" for line in lines)

@@ -1,0 +1,76 @@
+"""What the user asked for, and the checks on it that need no model."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from shiftlab.data.folders.listing import Listing, scan
+from shiftlab.errors import ShiftlabError
+
+PREDICTIONS, WEIGHTS = "predictions.csv", "adapted.safetensors"
+REPORT, PLOT = "report.md", "report.png"
+OUTPUTS = (PREDICTIONS, WEIGHTS, REPORT, PLOT)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The model, and how images and labels reach it."""
+
+    model: str
+    architecture: str | None = None
+    classes: Path | None = None
+    resize: int | None = None
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    labels: Path | None = None
+    labelled: bool = True
+
+    def scan(self) -> Listing:
+        return scan(self.path, self.labels, labelled=self.labelled)
+
+    def scan_source(self) -> Listing:
+        if (listing := self.scan()).labels is None:
+            raise ShiftlabError(
+                f"Source statistics need labels, and {self.path} has no class folders. Sort its "
+                "images into them, or give their labels to `shiftlab stats --labels`."
+            )
+        return listing
+
+
+@dataclass(frozen=True)
+class Request:
+    subject: Subject
+    target: Folder
+    method: str
+    settings: dict[str, Any]
+    source: Folder | None
+    stats: Path | None
+    batch_size: int
+    seed: int
+    out: Path
+
+    def check_out(self) -> None:
+        check_new(self.out / name for name in OUTPUTS)
+        for folder in filter(None, [self.target, self.source]):
+            if self.out.resolve().is_relative_to(folder.path.resolve()):
+                raise ShiftlabError(
+                    f"{self.out} lies within {folder.path}, where its plot would pass for one of "
+                    "your images. Choose an --out elsewhere."
+                )
+
+
+def check_new(paths: Iterable[Path]) -> None:
+    """Refuse, before any work, to replace a file or to write where nothing can be written."""
+    for path in paths:
+        if os.path.lexists(path):
+            raise ShiftlabError(f"{path} exists, and is never overwritten. Choose another --out.")
+        parent = next(folder for folder in path.absolute().parents if os.path.lexists(folder))
+        if not parent.is_dir() or not os.access(parent, os.W_OK | os.X_OK):
+            raise ShiftlabError(
+                f"{parent} is not a folder that you can write to. Choose another --out."
+            )

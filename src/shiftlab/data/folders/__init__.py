@@ -1,0 +1,1 @@
+"""Folders of image files: their listing, labels and decoding."""

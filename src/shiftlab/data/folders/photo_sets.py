@@ -1,0 +1,99 @@
+"""Image files as image sets, decoded as they are read."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from shiftlab.data.folders import listing as folders
+from shiftlab.data.folders.photos import check_photo, read_photo
+from shiftlab.data.folders.trees import content_digest
+from shiftlab.data.images import ImageSet, Indices, Pixels
+from shiftlab.data.provider import LocalProvider
+from shiftlab.data.specs import Folder
+from shiftlab.errors import ShiftlabError
+from shiftlab.files import file_digest
+
+T = TypeVar("T")
+_THREADS = min(16, os.cpu_count() or 1)
+
+
+def photo_set(
+    folder: Path,
+    listing: folders.Listing,
+    classes: Sequence[str] | None,
+    resize: int | None,
+    crop: int,
+    upright: bool = False,
+) -> ImageSet:
+    labels, classes = folders.number(listing.labels or [], classes)
+    paths = listing.paths
+
+    def read(rows: Indices) -> Pixels:
+        photos = _each(
+            lambda path: read_photo(path, resize, crop, upright), [folder / paths[r] for r in rows]
+        )
+        return np.array(photos, np.uint8).reshape(-1, crop, crop, 3)
+
+    return ImageSet(labels, classes, read)
+
+
+def scan_labelled(
+    folder: Path, labels_csv: Path | None = None, classes: Sequence[str] | None = None
+) -> folders.Listing:
+    listing = folders.scan(folder, labels_csv, classes)
+    if listing.labels is None:
+        raise ShiftlabError(
+            f"The images in {folder} have no labels. Put them in one folder for each class, "
+            "or name a CSV file under 'train_labels' or 'test_labels'."
+        )
+    return listing
+
+
+def _each(job: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:
+    with ThreadPoolExecutor(_THREADS) as pool:  # Pillow decodes without Python's lock
+        return list(pool.map(job, paths))
+
+
+class FolderProvider(LocalProvider[Folder]):
+    def problems(self) -> list[str]:
+        problems = []
+        for split in self.splits:
+            problems += self.missing(split, "folder")
+            if self._csv(split):
+                problems += self.missing(f"{split}_labels", "file")
+        return problems
+
+    def fetch(self) -> None:
+        """Meet a damaged image now, and not hours into a run."""
+        for split in self.splits:
+            folder, paths = self.path(split), self._scan(split).paths
+            for start in range(0, len(paths), 1024):
+                some = [folder / path for path in paths[start : start + 1024]]
+                _each(lambda path: check_photo(path, self.spec.resize, self.spec.crop), some)
+
+    def contents(self) -> dict[str, str]:
+        digests = {}
+        for split in self.splits:
+            digests[split] = content_digest(self.path(split), self._scan(split).paths)
+            if csv := self._csv(split):
+                digests[f"{split}_labels"] = file_digest(csv)
+        return digests
+
+    def open(self, split: str, corruption: str, severity: int) -> ImageSet:
+        classes = self.spec.classes
+        if classes is None and split == "test" and self.spec.train:
+            classes = folders.number(self._scan("train").labels or [])[1]
+        listing = self._scan(split, classes)
+        return photo_set(
+            self.path(split), listing, classes, self.spec.resize, self.spec.crop, upright=True
+        )
+
+    def _csv(self, split: str) -> Path | None:
+        return self.path(key) if getattr(self.spec, key := f"{split}_labels") else None
+
+    def _scan(self, split: str, classes: Sequence[str] | None = None) -> folders.Listing:
+        return scan_labelled(self.path(split), self._csv(split), classes)

@@ -1,0 +1,97 @@
+"""What the catalogue asks of each kind of data set."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from shiftlab.data.images import ImageSet
+from shiftlab.data.specs import Derived, Local, Spec
+from shiftlab.files import PACKAGE
+
+S = TypeVar("S", bound=Spec)
+D = TypeVar("D", bound=Derived)
+U = TypeVar("U", bound=Local)
+
+
+@dataclass(frozen=True)
+class Places:
+    """The two folders against which a user's paths are read."""
+
+    root: Path  # SHIFTLAB_DATA
+    study: Path
+
+    def resolve(self, text: str) -> Path:
+        first, _, rest = text.partition("/")
+        if first in {"$SHIFTLAB_DATA", "${SHIFTLAB_DATA}"}:
+            return self.root / rest
+        if first == "$SHIFTLAB_PACKAGE":
+            return PACKAGE / rest
+        return self.study / Path(text).expanduser()
+
+
+@dataclass(frozen=True)
+class Provider(ABC, Generic[S]):
+    """One data set's files: where they are, what they hold and how to read them."""
+
+    name: str
+    spec: S
+    places: Places
+
+    @property
+    def splits(self) -> list[str]:
+        return [split for split in ("train", "test") if split in self.spec.counts]
+
+    def problems(self) -> list[str]:
+        """What only the user can supply."""
+        return []
+
+    def present(self) -> bool:
+        """Whether the set opens with nothing fetched or unpacked first."""
+        return not self.problems()
+
+    def fetch(self) -> None:
+        """Make the set present, and check its files against any published sums."""
+        return
+
+    def contents(self) -> dict[str, str]:
+        """A digest for each file or folder that is read, under a name that is no path."""
+        return {}
+
+    @abstractmethod
+    def open(self, split: str, corruption: str, severity: int) -> ImageSet:
+        """The images of one split. A clean set is asked for corruption "" and severity 0."""
+
+
+@dataclass(frozen=True)
+class DerivedProvider(Provider[D]):
+    """A set that has no files but those of its base."""
+
+    base: Provider
+
+    @property
+    def splits(self) -> list[str]:
+        return self.base.splits
+
+    def problems(self) -> list[str]:
+        return self.base.problems()
+
+    def present(self) -> bool:
+        return self.base.present()
+
+
+class LocalProvider(Provider[U]):
+    """A set whose splits lie where the user says."""
+
+    @property
+    def splits(self) -> list[str]:
+        return [split for split in ("train", "test") if getattr(self.spec, split)]
+
+    def path(self, key: str) -> Path:
+        return self.places.resolve(getattr(self.spec, key))
+
+    def missing(self, key: str, wanted: str) -> list[str]:
+        path = self.path(key)
+        if path.is_dir() if wanted == "folder" else path.is_file():
+            return []
+        return [f"datasets.{self.name}.{key}: there is no {wanted} at {path}. Correct the path."]

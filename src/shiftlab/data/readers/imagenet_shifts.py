@@ -1,0 +1,95 @@
+"""ImageNet-C, RobustBench's subset of it, and ImageNet-Sketch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from shiftlab.data.folders.listing import Listing, scan
+from shiftlab.data.folders.photo_sets import photo_set
+from shiftlab.data.folders.trees import size_digest
+from shiftlab.data.images import ImageSet
+from shiftlab.data.provider import DerivedProvider
+from shiftlab.data.readers.fetched import FetchedProvider
+from shiftlab.data.readers.imagenet import has_classes
+from shiftlab.data.readers.imagenet_classes import WNIDS, robustbench_files
+from shiftlab.data.specs import Derived
+from shiftlab.errors import ShiftlabError
+
+_ARCHIVES = {
+    "noise": ("gaussian_noise", "shot_noise", "impulse_noise"),
+    "blur": ("defocus_blur", "glass_blur", "motion_blur", "zoom_blur"),
+    "weather": ("snow", "frost", "fog", "brightness"),
+    "digital": ("contrast", "elastic_transform", "pixelate", "jpeg_compression"),
+}
+
+
+class ImageNetC(FetchedProvider):
+    """Its images were cropped before they were corrupted, so every pixel is kept."""
+
+    FOLDERS = tuple(
+        f"{top}{family}"
+        for top in ("", "ImageNet-C/", "imagenet-c/")
+        for family in ("", *_ARCHIVES)
+        if top or family
+    )
+
+    def needs(self) -> dict[str, list[str]]:
+        return {
+            f"{family}.tar": [
+                f"{corruption}/{severity}"
+                for corruption in corruptions
+                for severity in self.spec.severities
+                if corruption in self.spec.corruptions
+            ]
+            for family, corruptions in _ARCHIVES.items()
+        }
+
+    def contents(self) -> dict[str, str]:
+        return {path: _digest(self.get(path)) for paths in self.needs().values() for path in paths}
+
+    def open(self, split: str, corruption: str, severity: int) -> ImageSet:
+        return _by_wnid(self.get(f"{corruption}/{severity}"), resize=None)
+
+
+@dataclass(frozen=True)
+class RobustBenchSubset(DerivedProvider[Derived]):
+    """The images of RobustBench's list, in its order. A smaller count takes the first ones."""
+
+    base: ImageNetC
+
+    def open(self, split: str, corruption: str, severity: int) -> ImageSet:
+        folder = self.base.get(f"{corruption}/{severity}")
+        paths = list(robustbench_files()[: self.spec.counts.get("test")])
+        if absent := next((path for path in paths if not (folder / path).is_file()), None):
+            raise ShiftlabError(f"{folder / absent} is missing. Complete the copy of ImageNet-C.")
+        listing = Listing(paths, [path.partition("/")[0] for path in paths])
+        return photo_set(folder, listing, WNIDS, resize=None, crop=224)
+
+
+class Sketch(FetchedProvider):
+    FOLDERS = ("ImageNet-Sketch", "imagenet-sketch")
+
+    def needs(self) -> dict[str, list[str]]:
+        return {file: ["sketch"] for file in self.files}
+
+    def find(self, path: str) -> Path | None:
+        """The class folders are in `sketch/`, or directly in the user's folder."""
+        if path != "sketch":
+            return super().find(path)
+        folders = (top / name for top in self.folders() for name in ("", "sketch", "images"))
+        return next(filter(has_classes, folders), None)
+
+    def contents(self) -> dict[str, str]:
+        return {"test": _digest(self.get("sketch"))}
+
+    def open(self, split: str, corruption: str, severity: int) -> ImageSet:
+        return _by_wnid(self.get("sketch"), resize=224)
+
+
+def _digest(folder: Path) -> str:
+    return size_digest(folder, scan(folder, labelled=False).paths)
+
+
+def _by_wnid(folder: Path, resize: int | None) -> ImageSet:
+    if not has_classes(folder):
+        raise ShiftlabError(f"{folder} has no class folders, such as n01440764. Complete the copy.")
+    return photo_set(folder, scan(folder, classes=WNIDS), WNIDS, resize, crop=224)

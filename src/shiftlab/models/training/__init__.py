@@ -1,0 +1,1 @@
+"""Training a source model by its recipe."""

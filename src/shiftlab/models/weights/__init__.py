@@ -1,0 +1,1 @@
+"""Weights files: ours, and other people's."""

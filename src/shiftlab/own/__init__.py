@@ -1,1 +1,0 @@
-"""`shiftlab adapt` and `shiftlab stats`: one method, one model, and a user's own folder."""

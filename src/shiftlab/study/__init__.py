@@ -1,0 +1,1 @@
+"""A study: its params.yaml, its folders, its checks, its work and its plan."""

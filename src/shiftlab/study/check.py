@@ -1,0 +1,125 @@
+"""What the schema cannot see: whether the names in params.yaml exist and fit together."""
+
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
+
+from shiftlab.errors import ShiftlabError, suggest
+from shiftlab.methods import METHODS
+from shiftlab.papers.declare import CLEAN, Need
+from shiftlab.study.study import Study
+
+GROUPS = ("cfa", "nhl", "later", "own")
+
+
+def check(study: Study) -> None:
+    """Report together every fault of the first kind that has any; later kinds assume it sound."""
+    for find in (_unknown_names, _bad_settings, _bad_streams):
+        if faults := dict.fromkeys(find(study)):
+            raise ShiftlabError("\n".join(faults))
+
+
+def _unknown(place: str, what: str, names: Iterable[str], known: Collection[str]) -> Iterator[str]:
+    for name in names:
+        if name not in known:
+            yield f"{place}: unknown {what} '{name}'. {suggest(name, known)}"
+
+
+def _unknown_names(study: Study) -> Iterator[str]:
+    params, scale, here = study.params, study.scale, f"scales.{study.name}"
+    methods = [*METHODS, *params.own_methods]
+    yield from _unknown("methods", "method", params.methods, METHODS)
+    yield from _unknown(f"{here}.grid.methods", "method", scale.grid.methods, methods)
+    for name in params.own_methods.keys() & METHODS.keys():
+        yield f"own_methods.{name}: a built-in method has that name. Choose another."
+    yield from _unknown(f"{here}.tables", "table", scale.tables, [*GROUPS, *study.catalogue])
+
+    papers = [item for item in study.catalogue.values() if item.group != "own"]
+    needs = [need for item in papers for need in item.needs()]
+    models = {role for item in papers for role in item.models()}
+    data = {need.target for need in needs} | {role for item in papers for role in item.pictured()}
+    experiments = sorted({*GROUPS, *(need.experiment for need in needs)})
+    yield from _unknown(f"{here}.grid.thin", "experiment", scale.grid.thin, experiments)
+    skippable = sorted({*methods, *models, *data, *study.models.names, *study.data.names})
+    grids = {f"{here}.grid.thin.{name}": grid for name, grid in scale.grid.thin.items()}
+    grids |= {f"comparisons.{name}": grid for name, grid in params.comparisons.items()}
+    for place, grid in ({f"{here}.grid": scale.grid} | grids).items():
+        yield from _unknown(f"{place}.skip", "method or role", grid.skip, skippable)
+    yield from _unknown(f"{here}.roles", "role", scale.roles, sorted(models | data))
+    for role, name in scale.roles.items():
+        if role in models | data:
+            what, known = ("model", study.models) if role in models else ("data set", study.data)
+            yield from _unknown(f"{here}.roles.{role}", what, [name], known.names)
+
+    for name, comparison in params.comparisons.items():
+        unknown = partial(_unknown, f"comparisons.{name}")
+        yield from unknown("model", [comparison.model], study.models.names)
+        yield from unknown("data set", comparison.targets, [*study.data.names, CLEAN])
+        yield from unknown("method", (choice.method for choice in comparison.methods), methods)
+    for name in params.models:
+        source = study.models.spec(name).source
+        yield from _unknown(f"models.{name}.source", "data set", [source], study.data.names)
+
+    known_roles = {*scale.roles, *study.models.names, *study.data.names, CLEAN}
+    for item in study.items:
+        if item.group != "own":
+            for role in {*item.models(), *(need.target for need in item.needs())} - known_roles:
+                yield f"{here}.roles: nothing plays '{role}', which {item.name} needs. Add it."
+
+
+def _bad_settings(study: Study) -> Iterator[str]:
+    params = study.params
+    sections = {
+        "methods": params.methods,
+        "own_methods": params.own_methods,
+        f"scales.{study.name}.grid.methods": study.scale.grid.methods,
+    }
+    given = [
+        (f"{place}.{name}", name, values)
+        for place, section in sections.items()
+        for name, values in section.items()
+    ] + [
+        (f"comparisons.{name}.methods.{row}.settings", choice.method, choice.settings)
+        for name, comparison in params.comparisons.items()
+        for row, choice in enumerate(comparison.methods)
+    ]
+    base = params.methods | params.own_methods
+    seen: set[str] = set()
+    for place, name, values in given:
+        try:
+            if name not in seen:
+                study.method(name).Settings.parse(base.get(name, {}) | values, place)
+        except ShiftlabError as error:
+            seen.add(name)  # or the same fault would return under every later place
+            yield str(error)
+
+
+def _bad_streams(study: Study) -> Iterator[str]:
+    if not study.items:
+        yield f"scales.{study.name}.tables: it selects nothing. Add a table or a comparison."
+    distinct = {
+        (need.experiment, need.model, need.target, need.severities): need
+        for need in study.needs(study.items)
+    }
+    for need in distinct.values():
+        yield from _bad_stream(study, need)
+
+
+def _bad_stream(study: Study, need: Need) -> Iterator[str]:
+    group, _, name = need.experiment.partition("_")
+    place = f"comparisons.{name}" if group == "own" else f"scales.{study.name}.grid"
+    data = study.target(need)
+    spec, count = study.data.spec(data), study.data.count(data)
+    for stream in {run.stream for run in study.runs(need)}:
+        if stream.images and count and stream.images > count:
+            yield (
+                f"{place}: `images` asks for {stream.images}, but {data} has {count}. "
+                f"Ask for at most {count}, or null for all."
+            )
+        for corruption in stream.corruptions:
+            if not spec.offers(corruption, stream.severity):
+                yield (
+                    f"{place}: {data} has no severity {stream.severity} of {corruption}. "
+                    "Leave it out of `severities`, or use another data set."
+                )
+    if study.params.compute.ray and study.grid(need.experiment).precision == "auto":
+        yield f"{place}: `precision: auto` may differ between Ray nodes. Name fp32 or bf16."

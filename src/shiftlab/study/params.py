@@ -1,0 +1,156 @@
+"""The schema of params.yaml."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import DuplicateKeyError
+
+from shiftlab.data.corruptions import CORRUPTIONS
+from shiftlab.data.streams import Order
+from shiftlab.errors import ShiftlabError, suggest
+from shiftlab.schema import Folded, Name, Strict, fold
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    if not values:
+        raise ValueError("the list is empty. Give at least one value.")
+    for value in values:
+        if values.count(value) > 1:
+            raise ValueError(f"{value} is listed twice. Remove one.")
+    return values
+
+
+def _mapping(value: Any) -> Any:
+    """A key with nothing after it is an empty mapping. Two spellings of a key are refused."""
+    if isinstance(value, dict) and value:
+        _distinct(tuple(map(fold, value)))
+    return {} if value is None else value
+
+
+def _corruption(name: str) -> str:
+    if name not in CORRUPTIONS:
+        raise ValueError(f"unknown corruption '{name}'. {suggest(name, CORRUPTIONS)}")
+    return name
+
+
+def _choice(value: Any) -> Any:
+    return {"method": value} if isinstance(value, str) else value
+
+
+Listed = BeforeValidator(_listed)
+Distinct = AfterValidator(_distinct)
+Mapped = BeforeValidator(_mapping)
+Count = Annotated[int, Field(strict=True, gt=0)]
+Names = Annotated[tuple[Name, ...], Listed, Distinct]
+Sections = Annotated[dict[Name, Annotated[dict[str, Any], Mapped]], Mapped]
+Seeds = Annotated[tuple[Annotated[int, Field(strict=True, ge=0, lt=2**32)], ...], Listed, Distinct]
+Severities = Annotated[tuple[Annotated[Count, Field(le=8)], ...], Listed, Distinct]
+Corruptions = Annotated[tuple[Annotated[Name, AfterValidator(_corruption)], ...], Listed, Distinct]
+
+
+class Thinning(Strict):
+    """How much of a grid is run, and how. A key left out is inherited."""
+
+    seeds: Seeds = (1, 2, 3)
+    corruptions: Corruptions = tuple(CORRUPTIONS)
+    severities: Severities = (1, 2, 3, 4, 5, 6, 7, 8)
+    images: PositiveInt | None = None
+    precision: Annotated[Literal["fp32", "bf16", "auto"], Folded] = "fp32"
+    rate_factor: PositiveFloat = 1.0
+    skip: Annotated[tuple[Name, ...], Listed] = ()  # methods and roles whose runs are left out
+
+
+class Grid(Thinning):
+    methods: Sections = Field(default_factory=dict)
+    thin: Annotated[dict[Name, Thinning], Mapped] = Field(default_factory=dict)
+
+
+class Scale(Strict):
+    tables: Names
+    roles: Annotated[dict[Name, Name], Mapped]
+    grid: Annotated[Grid, Mapped]
+
+
+class Choice(Strict):
+    """One row of a comparison."""
+
+    method: Name
+    label: str | None = None
+    settings: Annotated[dict[str, Any], Mapped] = Field(default_factory=dict)
+
+
+class Comparison(Thinning):
+    """A table of the user's own: methods down, targets or corruptions across."""
+
+    title: str | None = None
+    model: Name
+    targets: Names
+    methods: Annotated[tuple[Annotated[Choice, BeforeValidator(_choice)], ...], Listed, Distinct]
+    severities: Severities = (5,)
+    batch_size: PositiveInt = 64
+    order: Annotated[Order, Folded] = "shuffled"
+    concentration: PositiveFloat = 0.01
+
+
+class Compute(Strict):
+    """Where the work runs. None of it decides which stages are stale."""
+
+    device: Annotated[Literal["auto", "cpu", "cuda"], Folded] = "auto"
+    workers: PositiveInt | None = None
+    threads: PositiveInt = 1
+    ray: str | None = None
+    cache_gb: PositiveFloat = 20.0
+
+
+class Params(Strict):
+    scale: Name
+    methods: Sections
+    own_methods: Sections
+    datasets: Sections
+    models: Sections
+    comparisons: Annotated[dict[Name, Comparison], Mapped]
+    scales: Annotated[dict[Name, Scale], Mapped]
+    compute: Annotated[Compute, Mapped] = Field(default_factory=Compute)
+
+
+def read_yaml(path: Path) -> Any:
+    """YAML 1.2, as DVC reads it: `1e-3` is a number and `no` is a word."""
+    try:
+        return YAML(typ="safe", pure=True).load(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        raise ShiftlabError(
+            f"There is no {path.name} in {path.parent.resolve()}. "
+            "Change to a study's folder, or make one with `shiftlab init DIR`."
+        ) from None
+    except UnicodeDecodeError:
+        raise ShiftlabError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except DuplicateKeyError as error:
+        line, problem = error.problem_mark.line + 1, error.problem.partition(" with value")[0]
+        raise ShiftlabError(
+            f"{path}, line {line}: {problem}. Keep one, with all the entries under it."
+        ) from None
+    except YAMLError as error:
+        raise ShiftlabError(
+            f"{path} is not valid YAML. Use plain spaces, never tabs, take the {{}} off a key "
+            f"that has lines under it, and mend it here:\n{error}"
+        ) from None
+
+
+def read_params(path: Path) -> Params:
+    values = read_yaml(path)
+    if not isinstance(values, dict):
+        raise ShiftlabError(f"{path} holds no keys. Start from the one `shiftlab init DIR` writes.")
+    params = Params.parse(values)
+    # These names become stage names and paths, which DVC takes letter for letter.
+    exact = {"scale": [values["scale"]], "scales": values["scales"]}
+    for place, names in (exact | {"own_methods": values["own_methods"] or []}).items():
+        for name in names:
+            if name != fold(name):
+                raise ShiftlabError(f"{place}: '{name}' is used in paths. Write it '{fold(name)}'.")
+    return params

@@ -1,0 +1,138 @@
+"""What a study will cost, and what stands in its way. It needs no data, network or GPU."""
+
+import shutil
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from tabulate import tabulate
+
+from shiftlab.errors import ShiftlabError
+from shiftlab.papers.declare import Item
+from shiftlab.runs.spec import Run
+from shiftlab.study import manifests
+from shiftlab.study.study import Study
+
+COPIES_OF_WEIGHTS = 4  # as downloaded, in the store, in the workspace and in DVC's cache
+BYTES_FOR_AN_IMAGE = 8  # its prediction, in the store, the results and DVC's cache
+LARGEST_IMAGE = 224 * 224 * 3
+
+
+def plan(study: Study) -> dict[str, Any]:
+    """Totals, then the same figures for each paper and for each table and figure on its own."""
+    done = _finished(study)
+    groups: dict[str, list[Item]] = defaultdict(list)
+    for item in study.items:
+        groups[item.group].append(item)
+    return {
+        "scale": study.name,
+        **_cost(study, study.items, done),
+        "groups": {group: _cost(study, items, done) for group, items in groups.items()},
+        "tables": {item.name: _cost(study, [item], done) for item in study.items},
+        "uncounted": _uncounted(study),
+        "obstacles": obstacles(study) + manifests.changes(study),
+    }
+
+
+def describe(summary: dict[str, Any]) -> str:
+    rows = summary["tables"] | {f"all {group}": cost for group, cost in summary["groups"].items()}
+    lines = [
+        [name, c["runs"], c["done"], c["images"], c["download_bytes"] / 1e9, c["disk_bytes"] / 1e9]
+        for name, c in (rows | {"total": summary}).items()
+    ]
+    header = [f"{summary['scale']} scale", "runs", "done", "images", "download GB", "disk GB"]
+    notes = ["Tables share runs and data, so the totals are less than the sums of the rows."]
+    if uncounted := ", ".join(summary.get("uncounted", ())):
+        notes.append(f"Images and disk leave out your own sets, which are not opened: {uncounted}.")
+    if summary["obstacles"]:
+        notes += ["\nTo mend before `dvc repro`:", *(f"- {each}" for each in summary["obstacles"])]
+    return "\n".join([tabulate(lines, header, intfmt=",", floatfmt=".1f"), "", *notes])
+
+
+def obstacles(study: Study) -> list[str]:
+    """Missing data, missing weights and lack of disk space, all at once."""
+    data, models = study.datasets_of(study.items), study.models_of(study.items)
+    found = [problem for name in data for problem in study.data.problems(name)]
+    found += [problem for name in models for problem in study.models.problems(name)]
+
+    layout, runs = study.layout, study.runs_of(study.items)
+    absent = [name for name in data if not study.data.present(name)]
+    unmade = [name for name in models if not layout.weights(name).exists()]
+    pixels = layout.store / "pixels"
+    cached = sum(file.stat().st_size for file in pixels.glob("*.rows"))
+    wanted = [
+        (layout.downloads, sum(study.data.disk_bytes(name) for name in absent)),
+        (layout.root, _weights_bytes(study, unmade) + BYTES_FOR_AN_IMAGE * _images(study, runs)),
+        (layout.store, max(_cache_bytes(study, runs) - cached, 0)),
+    ]
+    disks: dict[int, tuple[Path, int]] = {}
+    for folder, size in wanted:
+        existing = next(path for path in (folder, *folder.parents) if path.exists())
+        first, so_far = disks.get(existing.stat().st_dev, (existing, 0))
+        disks[existing.stat().st_dev] = (first, so_far + size)
+    for folder, size in disks.values():
+        if size > (free := shutil.disk_usage(folder).free):
+            found.append(
+                f"The disk of {folder} has {free / 1e9:.1f} GB free, and the study needs about "
+                f"{size / 1e9:.1f} GB more. Free some, select fewer `tables`, or point "
+                "SHIFTLAB_DATA and SHIFTLAB_STORE at a larger disk."
+            )
+    return list(dict.fromkeys(found))
+
+
+def _cost(study: Study, items: list[Item], done: set[Run]) -> dict[str, int]:
+    runs, data, models = study.runs_of(items), study.datasets_of(items), study.models_of(items)
+    images = _images(study, runs)
+    return {
+        "runs": len(runs),
+        "done": len(done.intersection(runs)),
+        "images": images,
+        "download_bytes": sum(map(study.data.download_bytes, data))
+        + sum(map(study.models.download_bytes, models)),
+        "disk_bytes": sum(map(study.data.disk_bytes, data))
+        + _weights_bytes(study, models)
+        + _cache_bytes(study, runs)
+        + BYTES_FOR_AN_IMAGE * images,
+    }
+
+
+def _images(study: Study, runs: list[Run]) -> int:
+    """A user's set counts as empty here, as only its files can tell its size."""
+    counts = {data: study.data.count(data) or 0 for data in {run.stream.data for run in runs}}
+    streams = (run.stream for run in runs)
+    return sum((s.images or counts[s.data]) * max(len(s.corruptions), 1) for s in streams)
+
+
+def _uncounted(study: Study) -> list[str]:
+    """The sets that `_images` takes as empty."""
+    whole = {run.stream.data for run in study.runs_of(study.items) if not run.stream.images}
+    return sorted(data for data in whole if study.data.count(data) is None)
+
+
+def _weights_bytes(study: Study, models: list[str]) -> int:
+    return COPIES_OF_WEIGHTS * sum(map(study.models.disk_bytes, models))
+
+
+def _cache_bytes(study: Study, runs: list[Run]) -> int:
+    """What the decoded targets take, up to the cache's capacity."""
+    sizes = {}
+    for model, stream in {(run.model, run.stream) for run in runs}:
+        images = stream.images or study.data.count(stream.data) or 0
+        each = min(3 * study.models.spec(model).size ** 2, LARGEST_IMAGE)
+        for corruption in stream.corruptions or ("",):
+            sizes[stream.data, corruption, stream.severity, images] = images * each
+    return int(min(sum(sizes.values()), study.params.compute.cache_gb * 1e9))
+
+
+def _finished(study: Study) -> set[Run]:
+    """The runs that the store holds for today's code, weights and data."""
+    from shiftlab.pipeline.stages import adapt, context
+
+    done = set()
+    for method in study.methods_of(study.items):
+        try:
+            jobs = adapt.jobs(study, method, verify=False)
+        except ShiftlabError:  # the earlier stages have not run
+            continue
+        done |= {job.run for job in jobs if context.store(study).path("run", job.key).exists()}
+    return done

@@ -1,0 +1,196 @@
+"""A study: the selected tables and figures, bound by a scale to concrete runs."""
+
+import json
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from shiftlab import methods, papers
+from shiftlab.data.catalog import DataCatalog
+from shiftlab.errors import ShiftlabError, suggest
+from shiftlab.models.catalog import ModelCatalog
+from shiftlab.papers.declare import CLEAN, Item, Need, PerWidth, Times
+from shiftlab.runs.spec import Run, Stream
+from shiftlab.study import comparisons
+from shiftlab.study.layout import Layout
+from shiftlab.study.params import Params, Thinning, read_params
+
+if TYPE_CHECKING:
+    from shiftlab.methods.core.method import Method
+
+
+class Study:
+    def __init__(self, params: Params, root: Path, scale: str | None = None) -> None:
+        self.params = params
+        self.name = scale or params.scale
+        if self.name not in params.scales:
+            raise ShiftlabError(
+                f"scale: unknown scale '{self.name}'. {suggest(self.name, params.scales)}"
+            )
+        self.scale = params.scales[self.name]
+        self.layout = Layout(root.resolve(), self.name)
+        self.data = DataCatalog(params.datasets, self.layout.downloads, self.layout.root)
+        self.models = ModelCatalog(params.models, self.layout.downloads, self.layout.root)
+        own = (comparisons.table(*entry, self._offered) for entry in params.comparisons.items())
+        self.catalogue = {item.name: item for item in (*papers.ITEMS, *own)}
+        self._classes: dict[str, type[Method]] = {}
+        self._settings: dict[str, str] = {}
+        self._grids: dict[str, Thinning] = {}
+
+    @classmethod
+    def load(cls, root: Path = Path(), scale: str | None = None) -> "Study":
+        """Read and check the params.yaml in `root`."""
+        from shiftlab.study.check import check
+
+        study = cls(read_params(root / "params.yaml"), root, scale)
+        check(study)
+        return study
+
+    @cached_property
+    def items(self) -> list[Item]:
+        """The tables and figures that `tables` selects, by name or by group."""
+        chosen = set(self.scale.tables)
+        return [item for item in self.catalogue.values() if {item.name, item.group} & chosen]
+
+    def bind(self, role: str) -> str:
+        return self.scale.roles.get(role, role)
+
+    def target(self, need: Need) -> str:
+        if need.target == CLEAN:
+            return self.models.spec(self.bind(need.model)).source
+        return self.bind(need.target)
+
+    def grid(self, experiment: str) -> Thinning:
+        """The scale's grid, thinned for the experiment's paper and then for the experiment."""
+        if experiment not in self._grids:
+            group, _, rest = experiment.partition("_")
+            thin = self.scale.grid.thin
+            own = self.params.comparisons.get(rest) if group == "own" else None
+            values: dict[str, Any] = {}
+            for layer in filter(
+                None, [self.scale.grid, thin.get(group), thin.get(experiment), own]
+            ):
+                values |= layer.model_dump(include=set(Thinning.model_fields), exclude_unset=True)
+            self._grids[experiment] = Thinning(**values)
+        return self._grids[experiment]
+
+    def method(self, name: str) -> "type[Method]":
+        if name not in self._classes:
+            own = name in self.params.own_methods
+            found = methods.load_file(self.layout.own_method(name)) if own else methods.lookup(name)
+            self._classes[name] = found
+        return self._classes[name]
+
+    def settings(self, need: Need) -> dict[str, Any]:
+        """Every setting of the need's runs, with the scale's factor on the rate of SGD."""
+        return dict(json.loads(self._settings_json(need)))
+
+    def skips(self, need: Need) -> bool:
+        """Whether the grid's `skip` names the need's method, model or target."""
+        return not {need.method, need.model, need.target}.isdisjoint(
+            self.grid(need.experiment).skip
+        )
+
+    def needs(self, items: Iterable[Item]) -> list[Need]:
+        return [need for item in items for need in item.needs() if not self.skips(need)]
+
+    def runs(self, need: Need) -> list[Run]:
+        """The need's runs that are on this scale's grid: none, if it is thinned away."""
+        if self.skips(need):
+            return []
+        grid = self.grid(need.experiment)
+        # The order of a stream cannot change what an unadapted model predicts.
+        seeds = (0,) if need.method == "source" else grid.seeds[: 1 if need.one_seed else None]
+        model, settings = self.bind(need.model), self._settings_json(need)
+        return [
+            Run(model, stream, need.method, settings, seed)
+            for stream, seed in product(self._streams(need, grid), seeds)
+        ]
+
+    def runs_of(self, items: Iterable[Item], method: str | None = None) -> list[Run]:
+        """The union of the items' runs, or one method's share of it."""
+        needs = (need for need in self.needs(items) if method in (None, need.method))
+        return list(dict.fromkeys(run for need in needs for run in self.runs(need)))
+
+    def methods_of(self, items: Iterable[Item]) -> set[str]:
+        return {need.method for need in self.needs(items)}
+
+    def models_of(self, items: Iterable[Item]) -> list[str]:
+        roles: set[str] = set()
+        for item in items:
+            skipped = {need.model for need in item.needs()} - {n.model for n in self.needs([item])}
+            roles |= set(item.models()) - skipped
+        return sorted(set(map(self.bind, roles)))
+
+    def stats_of(self, items: Iterable[Item]) -> list[str]:
+        """The models whose source statistics some run may read."""
+        needs = self.needs(items)
+        return sorted({self.bind(need.model) for need in needs if self._reads_stats(need.method)})
+
+    def datasets_of(self, items: list[Item]) -> list[str]:
+        """Every data set that the items touch, each after those that it derives from."""
+        names = {self.models.spec(model).source for model in self.models_of(items)}
+        names |= {self.target(need) for need in self.needs(items)}
+        names |= {self.bind(role) for item in items for role in item.pictured()}
+        names = {base for name in names for base in self.data.lineage(name)}
+        return sorted(names, key=lambda name: (len(self.data.lineage(name)), name))
+
+    def _reads_stats(self, method: str) -> bool:
+        # An edit to a user's method does not rerun `source_stats`, so be ready for any.
+        return method in self.params.own_methods or self.method(method).needs_stats
+
+    def _offered(self, role: str) -> tuple[str, ...]:
+        """The corruptions that a target comes in."""
+        name = self.bind(role)
+        if name not in self.data.names or not self.data.spec(name).corrupted:
+            return ()
+        return tuple(self.data.spec(name).corruptions)
+
+    def _streams(self, need: Need, grid: Thinning) -> list[Stream]:
+        data = self.target(need)
+        groups: list[tuple[str, ...]] = [()]
+        severities: list[int | None] = [None]
+        if self.data.spec(data).corrupted:
+            names = [c for c in need.corruptions or self._offered(data) if c in grid.corruptions]
+            severities = [level for level in need.severities if level in grid.severities]
+            joined = need.order != "shuffled" and names
+            groups = [tuple(names)] if joined else [(name,) for name in names]
+        images = None if grid.images == self.data.count(data) else grid.images
+        concentration = need.concentration if need.order == "dirichlet" else None
+        return [
+            Stream(data, group, severity, images, need.order, concentration, need.batch_size)
+            for severity, group in product(severities, groups)
+        ]
+
+    def _settings_json(self, need: Need) -> str:
+        factors = {name: v.factor for name, v in need.settings.items() if isinstance(v, Times)}
+        grid = self.grid(need.experiment)
+        values = {
+            "precision": grid.precision,
+            **(self.params.methods | self.params.own_methods).get(need.method, {}),
+            **self.scale.grid.methods.get(need.method, {}),
+            **{name: value for name, value in need.settings.items() if name not in factors},
+        }
+        for name, value in values.items():
+            if isinstance(value, PerWidth):
+                values[name] = self._width(need) ** -value.power
+        key = repr((need.method, values, factors, grid.rate_factor))
+        if key not in self._settings:
+            parsed = self.method(need.method).Settings.parse(values, f"methods.{need.method}")
+            full = parsed.model_dump(mode="json")
+            full |= {name: full[name] * factor for name, factor in factors.items()}
+            if full.get("optimizer") == "sgd":
+                full["lr"] = float(f"{full['lr'] * grid.rate_factor:.12g}")
+            self._settings[key] = json.dumps(full, sort_keys=True)
+        return self._settings[key]
+
+    def _width(self, need: Need) -> int:
+        model = self.bind(need.model)
+        if (width := self.models.spec(model).width) is None:
+            raise ShiftlabError(
+                f"models.{model}.width: {need.experiment} weighs its loss by the width of the "
+                "model's features. Give that width."
+            )
+        return int(width)
