@@ -4,9 +4,14 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: repro test test-all lint bench
+.PHONY: repro quick real test test-all lint bench
 
 repro: $(READY)
+	$(BIN)/dvc repro
+
+# Each selects its scale in params.yaml, and runs it.
+quick real: $(READY)
+	sed -i.old 's/^scale: *[a-z0-9_]*/scale: $@/' params.yaml && rm params.yaml.old
 	$(BIN)/dvc repro
 
 test: $(READY)
@@ -19,6 +24,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks

@@ -1,33 +1,29 @@
-# download → finetune → source_stats → adapt_<method> → figures
+# survey → download → finetune → source_stats → schedule → adapt_<method> → figures
 #
-# Each stage runs a notebook. `matrix` only puts the scale in the stage's name, so that the scales
-# keep separate entries in dvc.lock. Within a stage, the store decides which work is new.
-# Only `figures` depends on src/shiftlab/report: drawing never reruns anything else.
+# `survey` always runs. It looks at params.yaml, the code, the libraries and your files, and writes
+# one small file for each later stage. `schedule` lists each method's runs. DVC skips a stage while
+# its file is unchanged, and within a stage the store decides which work is new. The other stages
+# each run a notebook. `matrix` only puts the scale in a stage's name, so that the scales keep
+# separate entries in dvc.lock.
 
 vars:
   - shiftlab: PATH="$PATH:.venv/bin" shiftlab  # found even if .venv is not activated
 
 stages:
-  download:
+  survey:
     matrix: &scale {scale: ["${scale}"]}
+    cmd: ${shiftlab} stage survey ${item}
+    always_changed: true
+    outs:
+      - data/${scale}/survey: {persist: true}
+
+  download:
+    matrix: *scale
     cmd: ${shiftlab} stage download ${item}
     deps:
       - notebooks/download.py
-      - src/shiftlab/data
-      - src/shiftlab/models
-      - src/shiftlab/papers
-      - src/shiftlab/pipeline
-      - src/shiftlab/runs
-      - src/shiftlab/errors.py
-      - src/shiftlab/files.py
-      - src/shiftlab/schema.py
-      - src/shiftlab/tensorfile.py
-    params: &selection
-      - scales.${scale}.tables
-      - scales.${scale}.roles
-      - datasets
-      - models
-      - comparisons
+      - data/${scale}/survey/download.json
+      - data/${scale}/survey/files.json
     outs:
       - data/${scale}/manifests
       - reports/${scale}/notebooks/download.ipynb: {cache: false}
@@ -37,17 +33,8 @@ stages:
     cmd: ${shiftlab} stage finetune ${item}
     deps:
       - notebooks/finetune.py
+      - data/${scale}/survey/finetune.json
       - data/${scale}/manifests
-      - src/shiftlab/data
-      - src/shiftlab/models
-      - src/shiftlab/papers
-      - src/shiftlab/pipeline
-      - src/shiftlab/runs
-      - src/shiftlab/errors.py
-      - src/shiftlab/files.py
-      - src/shiftlab/schema.py
-      - src/shiftlab/tensorfile.py
-    params: *selection
     outs:
       - data/${scale}/models
       - reports/${scale}/notebooks/finetune.ipynb: {cache: false}
@@ -57,71 +44,52 @@ stages:
     cmd: ${shiftlab} stage source_stats ${item}
     deps:
       - notebooks/source_stats.py
+      - data/${scale}/survey/source_stats.json
       - data/${scale}/manifests
       - data/${scale}/models
-      - src/shiftlab/methods/__init__.py
-      - src/shiftlab/methods/core
-      - src/shiftlab/data
-      - src/shiftlab/models
-      - src/shiftlab/papers
-      - src/shiftlab/pipeline
-      - src/shiftlab/runs
-      - src/shiftlab/errors.py
-      - src/shiftlab/files.py
-      - src/shiftlab/schema.py
-      - src/shiftlab/tensorfile.py
-    params: *selection
     outs:
       - data/${scale}/stats
       - reports/${scale}/notebooks/source_stats.ipynb: {cache: false}
 
-  # `spelling` is the method's key in params.yaml, in any letter case: DVC matches it as a pattern.
-  adapt_source: &adapt
+  schedule:
     matrix: *scale
-    vars: [{method: source, file: source, spelling: "[Ss][Oo][Uu][Rr][Cc][Ee]"}]
-    cmd: ${shiftlab} stage adapt --method ${method} ${item}
+    cmd: ${shiftlab} stage schedule ${item}
     deps:
-      - notebooks/adapt.py
+      - data/${scale}/survey/schedule.json
       - data/${scale}/manifests
       - data/${scale}/models
       - data/${scale}/stats
-      - src/shiftlab/methods/${file}.py
-      - src/shiftlab/methods/__init__.py
-      - src/shiftlab/methods/core
-      - src/shiftlab/data
-      - src/shiftlab/models
-      - src/shiftlab/papers
-      - src/shiftlab/pipeline
-      - src/shiftlab/runs
-      - src/shiftlab/errors.py
-      - src/shiftlab/files.py
-      - src/shiftlab/schema.py
-      - src/shiftlab/tensorfile.py
-    params:
-      - methods.${spelling}
-      - scales.${scale}
-      - comparisons
+    outs:
+      - data/${scale}/schedule: {persist: true}
+
+  adapt_source: &adapt
+    matrix: *scale
+    vars: [{method: source}]
+    cmd: ${shiftlab} stage adapt --method ${method} ${item}
+    deps:
+      - notebooks/adapt.py
+      - data/${scale}/schedule/${method}.json
     outs:
       - data/${scale}/results/${method}.parquet
       - data/${scale}/costs/${method}.parquet
       - reports/${scale}/notebooks/adapt_${method}.ipynb: {cache: false}
-  adapt_t3a: {<<: *adapt, vars: [{method: t3a, file: t3a, spelling: "[Tt]3[Aa]"}]}
-  adapt_tent: {<<: *adapt, vars: [{method: tent, file: tent, spelling: "[Tt][Ee][Nn][Tt]"}]}
-  adapt_pl: {<<: *adapt, vars: [{method: pl, file: pl, spelling: "[Pp][Ll]"}]}
-  adapt_shot_im: {<<: *adapt, vars: [{method: shot_im, file: shot_im, spelling: "[Ss][Hh][Oo][Tt][-_][Ii][Mm]"}]}
-  adapt_tfa: {<<: *adapt, vars: [{method: tfa, file: tfa, spelling: "[Tt][Ff][Aa]"}]}
-  adapt_cfa_f: {<<: *adapt, vars: [{method: cfa_f, file: cfa, spelling: "[Cc][Ff][Aa][-_][Ff]"}]}
-  adapt_cfa_c: {<<: *adapt, vars: [{method: cfa_c, file: cfa, spelling: "[Cc][Ff][Aa][-_][Cc]"}]}
-  adapt_cfa: {<<: *adapt, vars: [{method: cfa, file: cfa, spelling: "[Cc][Ff][Aa]"}]}
-  adapt_norm: {<<: *adapt, vars: [{method: norm, file: norm, spelling: "[Nn][Oo][Rr][Mm]"}]}
-  adapt_dua: {<<: *adapt, vars: [{method: dua, file: dua, spelling: "[Dd][Uu][Aa]"}]}
-  adapt_ttt: {<<: *adapt, vars: [{method: ttt, file: ttt, spelling: "[Tt][Tt][Tt]"}]}
-  adapt_nhl: {<<: *adapt, vars: [{method: nhl, file: nhl, spelling: "[Nn][Hh][Ll]"}]}
-  adapt_oracle: {<<: *adapt, vars: [{method: oracle, file: oracle, spelling: "[Oo][Rr][Aa][Cc][Ll][Ee]"}]}
-  adapt_eata: {<<: *adapt, vars: [{method: eata, file: eata, spelling: "[Ee][Aa][Tt][Aa]"}]}
-  adapt_sar: {<<: *adapt, vars: [{method: sar, file: sar, spelling: "[Ss][Aa][Rr]"}]}
-  adapt_deyo: {<<: *adapt, vars: [{method: deyo, file: deyo, spelling: "[Dd][Ee][Yy][Oo]"}]}
-  adapt_roid: {<<: *adapt, vars: [{method: roid, file: roid, spelling: "[Rr][Oo][Ii][Dd]"}]}
+  adapt_t3a: {<<: *adapt, vars: [{method: t3a}]}
+  adapt_tent: {<<: *adapt, vars: [{method: tent}]}
+  adapt_pl: {<<: *adapt, vars: [{method: pl}]}
+  adapt_shot_im: {<<: *adapt, vars: [{method: shot_im}]}
+  adapt_tfa: {<<: *adapt, vars: [{method: tfa}]}
+  adapt_cfa_f: {<<: *adapt, vars: [{method: cfa_f}]}
+  adapt_cfa_c: {<<: *adapt, vars: [{method: cfa_c}]}
+  adapt_cfa: {<<: *adapt, vars: [{method: cfa}]}
+  adapt_norm: {<<: *adapt, vars: [{method: norm}]}
+  adapt_dua: {<<: *adapt, vars: [{method: dua}]}
+  adapt_ttt: {<<: *adapt, vars: [{method: ttt}]}
+  adapt_nhl: {<<: *adapt, vars: [{method: nhl}]}
+  adapt_oracle: {<<: *adapt, vars: [{method: oracle}]}
+  adapt_eata: {<<: *adapt, vars: [{method: eata}]}
+  adapt_sar: {<<: *adapt, vars: [{method: sar}]}
+  adapt_deyo: {<<: *adapt, vars: [{method: deyo}]}
+  adapt_roid: {<<: *adapt, vars: [{method: roid}]}
 
   # One stage for each name under `own_methods`.
   adapt_own:
@@ -129,25 +97,7 @@ stages:
     cmd: ${shiftlab} stage adapt ${item}
     deps:
       - notebooks/adapt.py
-      - data/${scale}/manifests
-      - data/${scale}/models
-      - data/${scale}/stats
-      - methods/${item.method}.py
-      - src/shiftlab/methods/__init__.py
-      - src/shiftlab/methods/core
-      - src/shiftlab/data
-      - src/shiftlab/models
-      - src/shiftlab/papers
-      - src/shiftlab/pipeline
-      - src/shiftlab/runs
-      - src/shiftlab/errors.py
-      - src/shiftlab/files.py
-      - src/shiftlab/schema.py
-      - src/shiftlab/tensorfile.py
-    params:
-      - own_methods.${item.method}
-      - scales.${scale}
-      - comparisons
+      - data/${scale}/schedule/${item.method}.json
     outs:
       - data/${scale}/results/${item.method}.parquet
       - data/${scale}/costs/${item.method}.parquet
@@ -161,22 +111,13 @@ stages:
       - notebooks/report_cfa.py
       - notebooks/report_nhl.py
       - notebooks/report_later.py
+      - data/${scale}/survey/sources.json
       - data/${scale}/manifests
       - data/${scale}/models
       - data/${scale}/results
       - data/${scale}/costs
-      - src/shiftlab/report
-      - src/shiftlab/data
-      - src/shiftlab/models
-      - src/shiftlab/papers
-      - src/shiftlab/pipeline
-      - src/shiftlab/runs
-      - src/shiftlab/errors.py
-      - src/shiftlab/files.py
-      - src/shiftlab/schema.py
-      - src/shiftlab/tensorfile.py
     params:
-      - params.yaml:  # every key, so that a misspelt one cannot pass unchecked
+      - params.yaml:
     outs:
       - reports/${scale}/README.md: {cache: false}
       - reports/${scale}/tables: {cache: false}

@@ -96,7 +96,8 @@ scales:
       later_data: mnist5k_strong
 
   real:
-    tables: [cfa_02, cfa_12, nhl_s4, own]
+    tables: [cfa_02, cfa_12, nhl_s4, generated, own]
+    keep_results: true  # in reports/real, for `shiftlab redraw`
     grid:
       seeds: [1]
       thin:

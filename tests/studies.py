@@ -8,7 +8,8 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from shiftlab.runs.code import PACKAGE
+from shiftlab import tensorfile
+from shiftlab.files import PACKAGE
 from shiftlab.study.params import read_yaml
 
 REPOSITORY = Path(__file__).resolve().parents[1]
@@ -77,10 +78,49 @@ def prepare(study):
         stage.run(study)
 
 
+def everything(study):
+    """Every stage but `figures`, likewise."""
+    from shiftlab.pipeline.stages import adapt, schedule
+
+    prepare(study)
+    schedule.run(study)
+    for method in sorted(study.methods_of(study.items)):
+        adapt.run(study, method)
+
+
+def entries(root):
+    """The trained models, moment files and runs in a study's store, and when each was written."""
+    kinds = ("weights", "moments", "run")
+    found = (path for kind in kinds for path in root.glob(f".store/{kind}/*/*"))
+    return {path: path.stat().st_mtime_ns for path in found}
+
+
+def replace(path, old, new):
+    text = path.read_text(encoding="utf-8")
+    assert old in text
+    path.write_text(text.replace(old, new), encoding="utf-8")
+
+
+def recomputed(root):
+    """Run a study again, and say what was computed: `weights`, `moments` or `method/shift`."""
+    before, study = entries(root), load(root)
+    everything(study)
+    runs = {run.id: run for run in study.runs_of(study.items)}
+    found = set()
+    for path, _ in entries(root).items() - before.items():
+        header = tensorfile.peek(path)
+        if run := runs.get(header["stamp"]["name"]):
+            found.add(f"{run.method}/{''.join(run.stream.corruptions) or run.stream.data}")
+        else:
+            found.add(header["format"])
+    return found
+
+
 def outputs(root, scale="mini"):
     """The bytes of every output that equal inputs must reproduce."""
     folder = root / "data" / scale
-    files = [file for file in folder.rglob("[!.]*") if file.is_file() and "costs" not in file.parts]
+    kinds = ("manifests", "models", "stats", "results")
+    files = [file for kind in kinds for file in folder.glob(f"{kind}/[!.]*")]
     return {str(file.relative_to(folder)): file.read_bytes() for file in files}
 
 
@@ -93,7 +133,6 @@ class Project:
         self.root = root
         init(root)
         write_yaml(root / "params.yaml", values)
-        (root / "src/shiftlab").unlink()
         shutil.copytree(PACKAGE, root / "src/shiftlab", ignore=shutil.ignore_patterns("template"))
         if methods is not None:  # even a stage with nothing to do takes seconds
             pipeline = read_yaml(root / "dvc.yaml")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from shiftlab.methods.core.method import Batch, GradientMethod, Method
     from shiftlab.methods.core.stats import SourceStats, source_stats
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Batch",
     "GradientMethod",

@@ -4,8 +4,9 @@ import errno
 import hashlib
 import json
 import os
+import sysconfig
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,11 @@ _CURES = {
     errno.EROFS: "Choose a folder that you can write to",
     errno.EACCES: "Choose a folder that you can write to",
 }
+
+
+def downloads(study: Path) -> Path:
+    """Where downloads go, and where a user's own copies are looked for."""
+    return study / Path(os.environ.get("SHIFTLAB_DATA") or "~/shiftlab-data").expanduser()
 
 
 def writable(path: Path) -> bool:
@@ -64,8 +70,38 @@ def keep_folder(folder: Path) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
-    with atomic(path) as scratch:
-        scratch.write_text(json.dumps(value, indent=1, sort_keys=True) + "\n", encoding="utf-8")
+    """A file that already says the same is left untouched."""
+    content = (json.dumps(value, indent=1, sort_keys=True) + "\n").encode()
+    if not path.is_file() or path.read_bytes() != content:
+        with atomic(path) as scratch:
+            scratch.write_bytes(content)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A note that `write_json` left, which can be made again: empty if absent or damaged."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, TypeError, ValueError):
+        return {}
+
+
+def installed(path: Path) -> bool:
+    """Whether a module's file came with Python or a library, and so is not the user's own."""
+    packaged = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return packaged or path.is_relative_to(sysconfig.get_path("stdlib"))
+
+
+def signature(paths: Iterable[str | Path]) -> str:
+    """A digest that any edit of these files changes, taken without reading them."""
+    digest = hashlib.sha256()
+    for path in paths:
+        try:
+            stat = os.stat(path)  # noqa: PTH116 (a million Path objects would take longer)
+            state = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+        except OSError:
+            state = "absent"
+        digest.update(os.fsencode(f"{path}\0{state}\0"))
+    return digest.hexdigest()
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:

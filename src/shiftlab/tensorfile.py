@@ -1,7 +1,8 @@
 """The container of weights, moment files and run records: safetensors, versioned and summed.
 
 One metadata entry, `shiftlab`, holds a JSON header: the `format`, its `version`, the caller's
-`info`, and a SHA-256 over that info and every array. Equal contents give equal bytes.
+`info`, and a SHA-256 over that info and every array. Work of a study also has a `stamp`,
+which says what it was made of. Equal contents give equal bytes.
 """
 
 import hashlib
@@ -29,13 +30,31 @@ def arrays_digest(arrays: Arrays, info: Any = None) -> str:
     return digest.hexdigest()
 
 
-def write(path: Path, kind: str, version: int, arrays: Arrays, info: Mapping[str, Any]) -> None:
+def write(
+    path: Path,
+    kind: str,
+    version: int,
+    arrays: Arrays,
+    info: Mapping[str, Any],
+    stamp: Mapping[str, Any] | None = None,
+) -> None:
     packed = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     plain = json.loads(json.dumps(info))
     header = {"format": kind, "version": version, "info": plain}
     header["sha256"] = arrays_digest(packed, plain)
+    if stamp:
+        header["stamp"] = stamp
     with atomic(path) as scratch:
         scratch.write_bytes(save(packed, {"shiftlab": json.dumps(header, sort_keys=True)}))
+
+
+def peek(path: Path) -> dict[str, Any]:
+    """The header alone, unchecked. It is empty if the file has none that can be read."""
+    try:
+        with safe_open(path, framework="np") as file:
+            return dict(json.loads(file.metadata()["shiftlab"]))
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError):
+        return {}
 
 
 def read(

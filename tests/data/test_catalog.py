@@ -11,7 +11,6 @@ from ruamel.yaml import YAML
 
 from shiftlab.data.builtin import OFFICIAL
 from shiftlab.data.catalog import DataCatalog
-from shiftlab.data.folders import trees
 from shiftlab.data.readers.cifar_classes import CIFAR100
 from shiftlab.errors import ShiftlabError
 
@@ -268,14 +267,12 @@ def test_a_folders_test_classes_are_numbered_as_in_train(catalog, tmp_path):
         sets.prepare("pets")
 
 
-def test_wnid_folders_keep_their_imagenet_numbers(catalog, tmp_path, monkeypatch):
+def test_wnid_folders_keep_their_imagenet_numbers(catalog, tmp_path):
     save_photos(tmp_path / "val", ["n01440764/1.png", "n03888257/1.png"])
     sets = catalog(few={"kind": "folder", "test": "val"})
     images = sets.open("few")
     assert images.labels.tolist() == [0, 701] and len(images.classes) == 1000
     assert everything(images).shape == (2, 224, 224, 3)
-    monkeypatch.setattr(trees, "CONTENT_LIMIT", 10)
-    assert sets.prepare("few")["files"]["test"].startswith("sizes:")
 
 
 def test_real_samples_open_as_own_sets(catalog, shared):

@@ -12,7 +12,8 @@ from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.originals import PUBLISHED
 from shiftlab.models.tiny import TINY
 from shiftlab.models.weights import references
-from shiftlab.models.weights.pretrained import assemble, fetch_weights
+from shiftlab.models.weights.fetching import fetch_weights
+from shiftlab.models.weights.pretrained import assemble
 
 CATALOG = ModelCatalog({}, Path())
 

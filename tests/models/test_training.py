@@ -10,7 +10,7 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.models.catalog import ModelCatalog, Recipe
 from shiftlab.models.training import augment, objective
 from shiftlab.models.training import loop as training
-from shiftlab.models.training.finetune import produce
+from shiftlab.models.training.finetune import error, produce
 from shiftlab.models.weights.pretrained import assemble
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (32, 32, 32, 3), dtype=np.uint8)
@@ -23,7 +23,9 @@ def catalog(folder, like="tiny_vit_b16", **recipe):
 
 
 def train(folder, images=IMAGES, **options):
-    return produce(catalog(folder, **options), "net", images, IMAGES, "cpu", folder / "resume")
+    return produce(
+        catalog(folder, **options), "net", images, len(IMAGES.classes), "cpu", folder / "resume"
+    )
 
 
 def test_the_schedules_have_the_values_worked_by_hand():
@@ -51,7 +53,7 @@ def test_training_equals_the_obvious_loop_with_or_without_accumulation(tmp_path,
         optimizer.step()
     torch.testing.assert_close(trained.module.state_dict(), model.state_dict(), atol=1e-5, rtol=0)
     wrong = model.eval()(inputs).argmax(1).numpy() != IMAGES.labels
-    assert trained.card["clean_error"] == pytest.approx(100 * wrong.mean())
+    assert error(trained, IMAGES) == pytest.approx(100 * wrong.mean())
 
 
 @pytest.mark.parametrize("like", ["tiny_vit_b16", "tiny_wrn40_2", "tiny_resnet26_ttt"])

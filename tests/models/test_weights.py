@@ -16,7 +16,8 @@ from shiftlab.models.training.finetune import error
 from shiftlab.models.weights import checkpoint
 from shiftlab.models.weights.card import warning
 from shiftlab.models.weights.checkpoint import Classifier
-from shiftlab.models.weights.pretrained import assemble, fetch_weights, new_card, open_model
+from shiftlab.models.weights.fetching import fetch_weights
+from shiftlab.models.weights.pretrained import assemble, new_card, open_model
 from tests import mirror
 
 

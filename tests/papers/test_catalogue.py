@@ -34,7 +34,7 @@ CFA_RUNS = [
     630,
 ]
 CFA_NEW = [1440, 1020, 1142, 645, 495, 315, 73, 12, 0, 0, 0, 0, 0, 0, 0, 0, 537, 0]
-NHL_RUNS_A_SEED = {"s1": 0, "s2": 4, "s3": 90, "s4": 900, "s5": 300, "s6": 360}
+NHL_RUNS_A_SEED = {"s1": 0, "s2": 4, "s3": 90, "s4": 960, "s5": 300, "s6": 360}
 NHL_RUNS_A_SEED |= {"m1": 225, "m2": 75, "m3": 90, "m4": 12, "m5": 105}
 
 
@@ -86,11 +86,12 @@ def test_each_nhl_table_has_its_runs(paper):
     assert counts == NHL_RUNS_A_SEED
 
 
-def test_the_nhl_paper_takes_5357_runs_without_its_optional_ablation(paper):
+def test_the_nhl_paper_takes_5357_runs_without_our_ablations(paper):
+    no_step = 4 * 15 * 3  # the row that we add to Table S4, at each of its severities
     items = [item for item in paper.items if item.group == "nhl"]
-    assert len(paper.runs_of(item for item in items if item.name != "nhl_m5")) == 5357
+    assert len(paper.runs_of(item for item in items if item.name != "nhl_m5")) == 5357 + no_step
     # Four new rows of 15 corruptions and 3 seeds, less one run that Figure S2 also has.
-    assert len(paper.runs_of(items)) == 5357 + 4 * 15 * 3 - 1
+    assert len(paper.runs_of(items)) == 5357 + no_step + 4 * 15 * 3 - 1
 
 
 def test_a_column_that_asks_for_no_runs_has_them_from_another(paper):

@@ -20,6 +20,7 @@ from shiftlab.runs import table
 from tests import studies
 
 UPSTREAM = {"download", "finetune", "source_stats"}
+ALWAYS = {"survey"}
 ADAPTATION = {"adapt_source", "adapt_pl", "adapt_cfa", "adapt_sar"}  # SAR has no run here
 
 
@@ -28,13 +29,13 @@ def project(tmp_path_factory):
     root = tmp_path_factory.mktemp("dvc") / "my étude"
     project = studies.Project(root, studies.params(), methods=["source", "pl", "cfa", "sar"])
     output = project.run("dvc", "repro")
-    assert ran(output) == UPSTREAM | ADAPTATION | {"figures"}
+    assert ran(output) == UPSTREAM | ADAPTATION | {"schedule", "figures"}
     assert "is empty" not in output
     return project
 
 
 def ran(output):
-    return set(re.findall(r"Running stage '(\w+)@", output))
+    return set(re.findall(r"Running stage '(\w+)@", output)) - ALWAYS
 
 
 def computed(output):
@@ -92,7 +93,10 @@ def held(project, after):
 def test_a_second_repro_runs_nothing_and_sources_are_untouched(project):
     (project.root / "src/shiftlab/runs/__pycache__").mkdir(exist_ok=True)
     (project.root / "src/shiftlab/runs/__pycache__/stray.pyc").write_bytes(b"new")
+    files = [project.root / "dvc.lock", *project.root.glob("data/**/*.*")]
+    before = [file.read_bytes() for file in files]
     assert ran(project.run("dvc", "repro")) == set()
+    assert [file.read_bytes() for file in files] == before
     for notebook in (studies.REPOSITORY / "notebooks").glob("*.py"):
         assert (project.root / "notebooks" / notebook.name).read_bytes() == notebook.read_bytes()
 
@@ -105,7 +109,7 @@ def test_editing_a_rate_reruns_that_method_and_the_figures(project):
     assert "4e-3" in text
     path.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     output = project.run("dvc", "repro")
-    assert ran(output) == {"adapt_pl", "figures"}
+    assert ran(output) == {"schedule", "adapt_pl", "figures"}
     assert {json.loads(text)["lr"] for text in results(project, "pl").settings} == {0.1}
     path.write_text(text.replace("  PL:", "  pl:"))
     assert "adapt_pl" not in project.run("dvc", "status")
@@ -116,7 +120,7 @@ def test_editing_a_loss_reruns_that_method_and_serves_nothing_stale(project):
     before = results(project, "pl")
     append(project.root / "src/shiftlab/methods/pl.py", "\nPL.loss = lambda self, batch: None\n")
     output = project.run("dvc", "repro")
-    assert ran(output) == {"adapt_pl", "figures"}
+    assert ran(output) == {"schedule", "adapt_pl", "figures"}
     assert computed(output) == {"pl": len(before)}
     stepped = [
         {json.loads(text)["stepped"] for text in frame.diagnostics}
@@ -125,9 +129,13 @@ def test_editing_a_loss_reruns_that_method_and_serves_nothing_stale(project):
     assert stepped == [{1}, {0}]
 
 
-def test_editing_a_plot_runs_no_adaptation(project):
+def test_a_plot_a_label_a_title_and_a_comment_rerun_only_the_figures(project):
+    studies.edit(project.root, "models.net.label", "A new name")
+    studies.edit(project.root, "comparisons.mini.title", "A new title")
+    append(project.root / "src/shiftlab/methods/core/method.py", "\n# A comment.\n")
     append(project.root / "src/shiftlab/report/style.py", '\nRC["font.size"] = 9\n')
     assert ran(project.run("dvc", "repro")) == {"figures"}
+    assert "A new name" in (project.root / "reports/mini/tables/own_mini.md").read_text()
 
 
 def test_adding_a_seed_computes_only_that_seed(project):
@@ -135,7 +143,7 @@ def test_adding_a_seed_computes_only_that_seed(project):
     studies.edit(project.root, "scales.mini.grid.seeds", [7, 1])
     output = project.run("dvc", "repro")
     assert not ran(output) & UPSTREAM
-    assert computed(output) == {"source": 0, "pl": 2, "cfa": 2}
+    assert computed(output) == {"pl": 2, "cfa": 2}
     after = results(project, "cfa").set_index("id")
     assert sorted(after.seed) == [1, 1, 7, 7]
     assert after.error[before.index].equals(before)
@@ -173,7 +181,7 @@ def test_a_stage_resumes_after_a_kill_a_dead_kernel_and_an_edit_of_params(projec
 def test_code_edited_during_a_stage_fails_it_and_is_never_filed(project):
     path, known = project.root / "src/shiftlab/methods/pl.py", records(project)
     settled = path.read_bytes()
-    append(path, GATE + "# new again\n")
+    append(path, GATE + "PL.again = True\n")
     with held(project, after=1) as (process, gate):
         path.write_bytes(settled)
         gate.unlink()
@@ -190,17 +198,21 @@ def test_metrics_plots_experiments_and_a_remote(project, tmp_path):
     assert '"cfa"' in json.dumps(metrics[""]["data"]["reports/mini/metrics.json"]["data"]).lower()
 
     output = project.run("dvc", "exp", "run", "-S", "methods.cfa.lr=0.01")
-    assert ran(output) == {"adapt_cfa", "figures"}
+    assert ran(output) == {"schedule", "adapt_cfa", "figures"}
     assert {json.loads(text)["lr"] for text in results(project, "cfa").settings} == {0.25}
     plots = json.loads(project.run("dvc", "plots", "diff", "--json", "--out", str(tmp_path / "p")))
     assert sorted(plots["data"]["reports/mini/errors.csv"][0]["revisions"]) == ["HEAD", "workspace"]
 
     before = studies.outputs(project.root)
     project.run("dvc", "push")
-    for folder in ("data", ".dvc/cache"):
+    for folder in ("data", ".dvc/cache", ".store"):
         shutil.rmtree(project.root / folder)
     project.run("dvc", "pull")
     assert studies.outputs(project.root) == before
+    assert ran(project.run("dvc", "repro")) == set()
+    assert computed(project.run("dvc", "repro", "--force", "--single-item", "adapt_cfa")) == {
+        "cfa": 0
+    }
 
 
 def test_the_example_method_gets_a_stage_a_cache_and_a_row(project):
@@ -209,13 +221,12 @@ def test_the_example_method_gets_a_stage_a_cache_and_a_row(project):
     studies.edit(project.root, "own_methods", {"confident": {"threshold": 0.3}})
     rows = ["source", "pl", "cfa", "confident"]
     studies.edit(project.root, "comparisons.mini.methods", rows)
-    # The other stages would only find their work in the store, and take a minute to say so.
-    output = project.run("dvc", "repro", "--single-item", "adapt_own", "figures")
+    output = project.run("dvc", "repro")
+    assert ran(output) == {"schedule", "adapt_own", "figures"}
     assert "Running stage 'adapt_own@mini-confident'" in output
     assert computed(output)["confident"] == len(results(project, "pl"))
     assert "Confident" in (project.root / "reports/mini/tables/own_mini.md").read_text()
     assert "up to date" in project.run("dvc", "status", "adapt_own")
-    project.run("dvc", "commit", "--force")
 
 
 @pytest.mark.slow
@@ -245,5 +256,5 @@ def test_twenty_kills_of_dvc_and_its_two_workers_change_nothing(tmp_path):
         assert kept.items() <= now.items()
         kept = now
     rough.run("dvc", "repro")
-    assert "up to date" in rough.run("dvc", "status")
+    assert ran(rough.run("dvc", "repro")) == set()
     assert studies.outputs(rough.root) == studies.outputs(calm.layout.root)

@@ -18,22 +18,17 @@ from shiftlab.models.weights import checkpoint
 from shiftlab.pipeline.runner import run_stage
 from shiftlab.pipeline.stages import adapt, download, finetune
 from shiftlab.report.results import Results
-from shiftlab.runs import table
+from shiftlab.runs import table, tasks
 from shiftlab.runs.code import STARTED_VARIABLE
 from shiftlab.study import plan
 from tests import studies
+from tests.studies import everything
 
 
 def values():
     chosen = studies.params()
     chosen["scales"]["mini"]["grid"]["seeds"] = [1, 2, 3]
     return chosen
-
-
-def everything(study):
-    studies.prepare(study)
-    for method in ("source", "pl", "cfa"):
-        adapt.run(study, method)
 
 
 @pytest.fixture(scope="module")
@@ -119,12 +114,15 @@ def test_too_little_disk_and_missing_files_are_reported_together(tmp_path, monke
     assert not (tmp_path / "data").exists()
 
 
-@pytest.mark.parametrize("pattern", ["run/*/*", "weights/*/*", "moments/*/*", "pixels/*.index"])
+@pytest.mark.parametrize(
+    "pattern", ["run/*/*", "weights/*/*", "moments/*/*", "images/*/*", "pixels/*.index"]
+)
 def test_a_damaged_store_entry_is_made_again(study, finished, pattern):
     for path in study.layout.store.glob(pattern):
         flip(path)
     if "pixels" in pattern:
         shutil.rmtree(study.layout.store / "run")
+        shutil.rmtree(study.layout.outputs / "results")
     everything(study)
     assert studies.outputs(study.layout.root) == studies.outputs(finished)
 
@@ -170,9 +168,9 @@ def test_no_damage_to_a_results_file_is_ever_served(study):
 
 def test_newer_results_are_refused(study, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(table, "VERSION", 2)
+        patch.setattr(table, "VERSION", 3)
         adapt.run(study, "cfa")
-    with pytest.raises(ShiftlabError, match=r"results format 2.*Upgrade shiftlab"):
+    with pytest.raises(ShiftlabError, match=r"results format 3.*Upgrade shiftlab"):
         Results.load(study)
 
 
@@ -200,8 +198,7 @@ def test_own_data_is_only_read_and_a_change_to_it_is_refused(study, tmp_path):
     np.savez(folder / "test.npz", images=255 - pixels, labels=digits.labels)  # of the same size
     with pytest.raises(ShiftlabError, match=r"'mine' has changed.*dvc repro -f download"):
         adapt.run(study, "cfa")
-    (obstacle,) = plan.plan(study)["obstacles"]
-    assert "'mine' has changed" in obstacle
+    assert plan.plan(study)["done"] == 0
 
 
 @pytest.fixture
@@ -225,12 +222,16 @@ def test_weights_changed_after_their_manifest_are_refused_until_it_is_renewed(ow
     study, overwrite = own_weights
     finetune.run(study)
     before = checkpoint.load(study.layout.weights("net")).module.head.bias
-    assert plan.plan(study)["obstacles"] == []
+    assert "models" not in [each["work"] for each in plan.plan(study)["stale"]]
 
     overwrite()
-    with pytest.raises(ShiftlabError, match=r"weights of 'net' have changed.*-f download") as error:
+    with pytest.raises(ShiftlabError, match=r"weights of 'net' have changed.*-f download"):
         finetune.run(study)
-    assert plan.plan(study)["obstacles"] == [str(error.value)]
+    assert plan.plan(study)["stale"][0] == {
+        "work": "models",
+        "count": 1,
+        "why": "other starting weights",
+    }
     download.run(study)
     finetune.run(study)
     assert checkpoint.load(study.layout.weights("net")).module.head.bias.equal(before + 1)
@@ -238,8 +239,8 @@ def test_weights_changed_after_their_manifest_are_refused_until_it_is_renewed(ow
 
 def test_weights_changed_during_the_stage_are_never_filed(own_weights, monkeypatch):
     study, overwrite = own_weights
-    known, produce = set(study.layout.store.glob("weights/*/*")), finetune.produce
-    monkeypatch.setattr(finetune, "produce", lambda *given: overwrite() or produce(*given))
+    known, produce = set(study.layout.store.glob("weights/*/*")), tasks.produce
+    monkeypatch.setattr(tasks, "produce", lambda *given: overwrite() or produce(*given))
     with pytest.raises(ShiftlabError, match="weights of 'net' have changed"):
         finetune.run(study)
     assert set(study.layout.store.glob("weights/*/*")) == known
@@ -249,7 +250,6 @@ def test_no_report_is_drawn_once_the_users_files_have_changed(own_weights, monke
     study, overwrite = own_weights
     overwrite()
     shutil.copy(studies.REPOSITORY / "dvc.yaml", study.layout.root)
-    (study.layout.root / "src").symlink_to(studies.REPOSITORY / "src")
     monkeypatch.chdir(study.layout.root)
     monkeypatch.setenv(STARTED_VARIABLE, "")  # so that the runner's own value is undone
     with pytest.raises(ShiftlabError, match="weights of 'net' have changed"):
@@ -275,7 +275,30 @@ def test_a_run_that_diverges_or_collapses_is_flagged_and_the_others_go_on(study)
     assert all(curve[-1] == 100 and len(curve) == 2 for curve in frame.curve)
 
 
+FRAIL = """
+import shiftlab
+
+class Frail(shiftlab.Method):
+    def step(self, images, labels):
+        return self.predict(images).logits if self.seed != 2 else {}["absent"]
+"""
+
+
+def test_runs_that_raise_are_named_after_the_others_have_finished(study):
+    (study.layout.root / "methods").mkdir()
+    study.layout.own_method("frail").write_text(FRAIL)
+    studies.edit(study.layout.root, "own_methods", {"frail": {}})
+    studies.edit(study.layout.root, "comparisons.mini.methods", ["frail"])
+    known = records(study)
+    with pytest.raises(ShiftlabError, match="2 of 6 runs failed") as error:
+        adapt.run(studies.load(study.layout.root), "frail")
+    assert len(records(study)) == len(known) + 4
+    for fact in ["KeyError: 'absent'", "frail.py, line 6", "snow, severity 5, seed 2", "pixelate"]:
+        assert fact in str(error.value)
+
+
 def test_the_plan_counts_what_the_store_holds(study):
+    shutil.rmtree(study.layout.outputs / "results")  # or it would give the run back
     next(study.layout.store.glob("run/*/*")).unlink()
     summary = plan.plan(study)
     assert (summary["runs"], summary["done"], summary["images"]) == (14, 13, 14 * 128)

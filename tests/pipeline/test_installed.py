@@ -1,5 +1,6 @@
 """The package as it is installed, away from the checkout."""
 
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -8,7 +9,7 @@ import pytest
 
 from shiftlab.cli.init import init
 from shiftlab.errors import ShiftlabError
-from shiftlab.runs.code import PACKAGE
+from shiftlab.files import PACKAGE
 from tests.studies import REPOSITORY
 
 STUDY = [
@@ -31,11 +32,21 @@ def test_init_writes_the_repositorys_own_files_and_overwrites_nothing(tmp_path):
         assert (tmp_path / name).read_bytes() == (REPOSITORY / name).read_bytes()
 
     (tmp_path / "params.yaml").write_text("mine")
-    (tmp_path / "src/shiftlab").unlink()
-    (tmp_path / "src/shiftlab").symlink_to("an/old/environment")
     assert "params.yaml" in init(tmp_path)
     assert (tmp_path / "params.yaml").read_text() == "mine"
-    assert (tmp_path / "src/shiftlab").resolve() == PACKAGE
+
+
+def test_an_upgrade_refreshes_what_an_earlier_init_wrote_and_the_user_left(tmp_path, monkeypatch):
+    earlier = shutil.copytree(PACKAGE / "template", tmp_path / "earlier")
+    for name in ("dvc.yaml", "notebooks/adapt.py"):
+        (earlier / name).write_text("# as an earlier release had it\n")
+    with monkeypatch.context() as patch:
+        patch.setattr("shiftlab.cli.init.TEMPLATE", earlier)
+        init(study := tmp_path / "study")
+    (study / "notebooks/adapt.py").write_text("mine")
+    assert init(study, upgrade=True) == ["notebooks/adapt.py"]
+    assert (study / "notebooks/adapt.py").read_text() == "mine"
+    assert (study / "dvc.yaml").read_bytes() == (REPOSITORY / "dvc.yaml").read_bytes()
 
 
 def test_init_refuses_a_file(tmp_path):
@@ -51,4 +62,11 @@ def test_the_wheel_holds_the_study_the_published_numbers_and_the_type_marker(tmp
     for name in STUDY:
         assert wheel.read(f"shiftlab/template/{name}") == (REPOSITORY / name).read_bytes()
     names = {name.rpartition("/")[2] for name in wheel.namelist()}
-    assert {"py.typed", "cfa.csv", "nhl.csv", "imagenet_wnids.txt"} <= names
+    assert {
+        "py.typed",
+        "cfa.csv",
+        "nhl.csv",
+        "imagenet_wnids.txt",
+        "released.json",
+        "resnet26_cifar10.safetensors",
+    } <= names

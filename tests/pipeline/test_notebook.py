@@ -1,3 +1,5 @@
+import json
+
 import jupytext
 import nbformat
 import pytest
@@ -20,7 +22,12 @@ def test_a_missing_cell_or_parameter_fails_before_the_kernel_starts(tmp_path, te
     assert not (tmp_path / "page.ipynb").exists()
 
 
-def test_a_parameter_stays_text_and_a_failing_cell_is_saved(tmp_path):
+def test_a_parameter_stays_text_and_a_failing_cell_is_saved(tmp_path, monkeypatch):
+    """Jupyter's own `python3` kernel is of an environment that is gone, and must not matter."""
+    (tmp_path / "kernels/python3").mkdir(parents=True)
+    foreign = {"argv": [str(tmp_path / "gone/python")], "display_name": "old", "language": "python"}
+    (tmp_path / "kernels/python3/kernel.json").write_text(json.dumps(foreign))
+    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path))
     (tmp_path / "page.py").write_text(CELL + "# %%\nprint(scale)\n\n# %%\n1 / 0\n")
     text = 'a"; import b \\'
     with pytest.raises(ShiftlabError, match="failed with ZeroDivisionError"):

@@ -35,6 +35,7 @@ def runs(root):
         ("scales.mini.grid.corruptions", ["fogg"], r"corruptions\.0: .*Did you mean 'fog'"),
         ("scales.mini.grid.images", 2001, r"asks for 2001, but mnist5k_c has 2000"),
         ("scales.mini.grid.thin", {"cfa_2": {}}, r"thin: unknown experiment .* 'cfa_02'"),
+        ("scales.mini.grid.skip", ["tnet"], r"grid\.skip: unknown method or role .* 'tent'"),
         ("scales.mini.tables", ["cfa_2"], r"tables: unknown table 'cfa_2'\. Did you mean"),
         ("scales.mini.roles", {"vit_b16": "nett"}, r"roles\.vit_b16: .*Did you mean 'net'"),
         ("comparisons.mini.model", "nett", r"comparisons\.mini: .*Did you mean 'net'"),
@@ -57,7 +58,7 @@ def test_a_fault_names_its_place_and_cure(tmp_path, key, value, message):
         (b"", "holds no keys"),
         (SHIPPED.encode("utf-16"), "Save it as UTF-8"),
         (SHIPPED.replace("  pl:", "\tpl:").encode(), r"(?s)not valid YAML.*line \d+"),
-        (SHIPPED.replace("  pl:", "  tent:").encode(), r'line 10: .* key "tent"\. Keep one'),
+        (SHIPPED.replace("  pl:", "  tent:").encode(), r'line 11: .* key "tent"\. Keep one'),
         ((SHIPPED + "models:\n  mine: {}\n").encode(), r'duplicate key "models"\. Keep one'),
         (
             SHIPPED.replace("\ncomparisons:", "\n  mine: {}\ncomparisons:").encode(),
@@ -78,7 +79,7 @@ def test_a_file_as_people_type_it_means_the_same(tmp_path):
         .replace("  cfa: {lr", "  CFA: {lr")
         .replace("  shot_im:", "  SHOT-IM:")
         .replace("source: {}", "source:")
-        .replace("[cfa, nhl, later, own]", "[CFA, NHL, later, own]")
+        .replace("[cfa, nhl, own]", "[CFA, NHL, own]")
         .replace("\n", "  \r\n")
     )
     (tmp_path / "params.yaml").write_bytes(typed.encode("utf-8-sig"))
@@ -94,12 +95,24 @@ def test_the_rate_factor_scales_sgd_alone(tmp_path):
     assert rates == {"sgd": 0.025, "adam": 0.001}
 
 
-def test_every_method_has_its_stage_and_runs_at_the_quick_scale():
+def test_every_method_has_its_stage_and_some_table_that_runs_it():
     stages = read_yaml(studies.REPOSITORY / "dvc.yaml")["stages"]
-    for name, home in METHODS.items():
-        (given,) = stages[f"adapt_{name}"]["vars"]
-        assert (given["method"], given["file"]) == (name, home.partition(":")[0])
-    assert {run.method for run in runs(studies.REPOSITORY)} == set(METHODS)
+    for name in METHODS:
+        assert stages[f"adapt_{name}"]["vars"] == [{"method": name}]
+    study = Study.load(studies.REPOSITORY)
+    assert study.methods_of(study.catalogue.values()) == set(METHODS)
+
+
+def test_the_real_scale_needs_nothing_from_its_user_and_one_line_gives_the_official_set(tmp_path):
+    (tmp_path / "params.yaml").write_text(SHIPPED, encoding="utf-8")
+    study = Study.load(tmp_path, "real")
+    assert plan(study)["obstacles"] == []
+    assert plan(study)["download_bytes"] < 1e9
+    assert study.datasets_of(study.items) == ["cifar10", "cifar10_generated"]
+    official = SHIPPED.replace("cifar10_c: cifar10_generated", "cifar10_c: cifar10_c")
+    (tmp_path / "params.yaml").write_text(official, encoding="utf-8")
+    study = Study.load(tmp_path, "real")
+    assert study.datasets_of(study.items) == ["cifar10", "cifar10_c"]
 
 
 def test_the_paper_plan_names_all_that_is_missing_together(tmp_path):

@@ -19,7 +19,8 @@ from shiftlab.data.images import ImageSet
 from shiftlab.errors import ShiftlabError
 from shiftlab.models.nets.architectures import build
 from shiftlab.models.weights.checkpoint import Classifier
-from shiftlab.papers.figures import FIGURES
+from shiftlab.papers import ITEMS
+from shiftlab.papers.declare import Figure
 from shiftlab.report.build import write_report
 from shiftlab.report.figures import DRAWINGS, write_figures
 from shiftlab.report.figures.examples import one_per_class
@@ -34,6 +35,7 @@ from shiftlab.study.study import Study
 ROOT = Path(__file__).resolve().parents[2]
 ERRORS = {"source": 50.0, "cfa": 30.0, "tent": 60.0}
 IMAGES = 100
+FIGURES = [item for item in ITEMS if isinstance(item, Figure)]
 
 
 def invent(folder, tables, grid=(), error=None, **params):
@@ -57,6 +59,7 @@ def record(run, error):
     stream = run.stream
     images = IMAGES * max(len(stream.corruptions), 1)
     batches = -(-images // stream.batch_size)
+    missed = error(run) if error else ERRORS.get(run.method, 40.0) + run.seed
     return {
         "id": run.id,
         "model": run.model,
@@ -69,12 +72,13 @@ def record(run, error):
         "settings": run.settings_json,
         "seed": run.seed,
         "images": images,
-        "error": error(run) if error else ERRORS.get(run.method, 40.0) + run.seed,
+        "error": missed,
         "status": "collapsed" if run.method == "tent" and run.seed == 1 else "ok",
         "diagnostics": '{"stepped": 1.0}',
         "precision": "fp32",
         "curve": [10.0 * (batch % 10) + run.seed for batch in range(batches)],
         "predictions": [7] * images,
+        "labels": [0 if image % IMAGES < missed else 7 for image in range(images)],
         "first_layer": [],
         "seconds": 1.0 + len(run.method),
         "memory_mb": 5.0,
@@ -126,10 +130,10 @@ def test_a_report_has_its_metrics_verdicts_and_working_links(tmp_path, monkeypat
     assert verdicts["cfa_both_terms"] == "holds"  # its runs are among Table 2's
     assert verdicts["nhl_beats_tent"] == "not run"
     assert metrics["claims"]["holds"] == list(verdicts.values()).count("holds")
-    readme = (folder / "README.md").read_text(encoding="utf-8")
+    readme = " ".join((folder / "README.md").read_text(encoding="utf-8").split())
     assert "stand-ins" in readme
-    assert "| CFA beats Tent | **holds** | +30.00 |" in readme
-    assert "| Tent | 18 | 9 | 0 |" in readme  # (3 × 2 corruptions + 3 targets) × 2 seeds
+    assert "[CFA beats Tent](tables/cfa_02.md) | **holds** | +30.00 |" in readme
+    assert "| Tent | 18 | 9 | 0 | 0 |" in readme  # (3 × 2 corruptions + 3 targets) × 2 seeds
     assert "ImageNet" not in " ".join(figure.caption for figure in report.figures)
 
     execute("cfa", tmp_path, monkeypatch)
@@ -251,7 +255,7 @@ def test_examples_take_every_class_before_any_twice():
     assert sorted(one_per_class(images, 99)) == list(range(53))
 
 
-def test_only_the_quick_scale_has_stand_ins():
+def test_the_paper_scale_alone_has_no_stand_ins():
     assert stand_ins(Study.load(ROOT, "paper")) == []
     assert "ImageNet-C" in dict(stand_ins(Study.load(ROOT, "quick")))
 

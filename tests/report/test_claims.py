@@ -1,86 +1,100 @@
-"""Verdicts on hand-made errors, against intervals worked by hand."""
+"""Verdicts against intervals worked by hand, and their coverage on simulated gains."""
 
 from pathlib import Path
-from types import SimpleNamespace
 
-import pandas as pd
+import numpy as np
 import pytest
 
-from shiftlab.papers.declare import Figure, Need
+from shiftlab.papers import CLAIMS
+from shiftlab.papers.declare import Check, Claim, Figure
 from shiftlab.papers.table import Table
-from shiftlab.report.claims import CLAIMS
-from shiftlab.report.verdicts import Check, Claim, Finding, Gain, judge, paired
+from shiftlab.report.intervals import interval
+from shiftlab.report.verdicts import Finding, Gain, _spread, paired
 from shiftlab.study.study import Study
 
 ROOT = Path(__file__).resolve().parents[2]
-T_1, T_2 = 12.7062, 4.3027  # Student's 97.5th percentile at 1 and 2 degrees of freedom
+T_1, T_3 = 12.7062, 3.1824  # Student's 97.5th percentile at 1 and 3 degrees of freedom
 
 
-def finding(errors, better="a", worse="b", measure="error"):
-    """`errors` is method → corruption → the error of each seed. A side is a string of methods."""
-
-    def of(need):
-        rows = [
-            ("digits", corruption, 5, 100, error)
-            for corruption, seeds in errors.get(need.method, {}).items()
-            for error in seeds
-        ]
-        return pd.DataFrame(rows, columns=["data", "corruption", "severity", "images", "error"])
-
-    sides = [tuple(Need("e", "m", "t", method) for method in side) for side in (better, worse)]
-    return judge(Claim("c", "", "cfa_02", (Check("", *sides, measure),)), SimpleNamespace(of=of))
-
-
-def test_seeds_are_averaged_within_a_stream_and_streams_are_paired():
-    errors = {
-        "a": {"fog": [9, 11], "snow": [50, 50], "frost": [70, 90]},
-        "b": {"frost": [86], "fog": [14], "snow": [55]},
+def side(data="digits", **streams):
+    """Each stream has a word for each seed, with x for an image that was missed."""
+    return {
+        (data, len(seeds.split()[0]), name, 5): 100.0
+        * (np.array([list(word) for word in seeds.split()]) == "x")
+        for name, seeds in streams.items()
     }
-    # The gains are 4, 5 and 6: mean 5, deviation 1. Unpaired, they would be lost in the spread.
-    half = T_2 / 3**0.5
-    found = finding(errors)
-    assert found.gains == (Gain(3, 5.0, pytest.approx((5 - half, 5 + half), abs=1e-4)),)
-    assert found.verdict == "holds"
-    assert finding(errors, "b", "a").verdict == "fails"
 
 
-def test_a_gain_on_every_stream_can_be_inconclusive():
-    gain = paired([1, 3])  # mean 2, standard error 1
-    assert gain.interval == pytest.approx((2 - T_1, 2 + T_1), abs=1e-4)
-    assert gain.verdict == "inconclusive"
+def test_an_image_keeps_all_its_corruptions():
+    better, worse = side(fog="..x.", snow="x...", frost="xxxx"), side(fog="xxx.", snow="x.x.")
+    # Over fog and snow the four images gain 50, 50, 50 and 0: mean 37.5, deviation 25.
+    half = T_3 * 25 / 2
+    bounds = pytest.approx((37.5 - half, 37.5 + half), abs=1e-2)
+    assert paired(better, worse) == Gain(2, 37.5, bounds, won=2)
+    assert paired(worse, better).won == 0
 
 
-def test_only_streams_that_both_sides_ran_count_and_one_gives_no_interval():
-    found = finding({"a": {"fog": [10, 10], "snow": [0]}, "b": {"fog": [90, 90], "frost": [99]}})
-    assert found.gains == (Gain(1, 80.0, None),)
-    assert found.verdict == "inconclusive"
+def test_seeds_that_disagree_widen_the_interval_and_source_meets_each():
+    # Every image gains 100 with one seed, and none with the other: standard error 50.
+    gain = paired(side(fog=".... xxxx"), side(fog="xxxx"))
+    assert gain == Gain(1, 50.0, pytest.approx((50 - 50 * T_1, 50 + 50 * T_1), abs=1e-2), 1, 2)
 
 
-def test_equal_errors_decide_nothing_despite_float_noise():
-    streams = ["fog", "snow", "frost"]
-    errors = {"a": dict.fromkeys(streams, (0.1, 0.2, 0.0)), "b": dict.fromkeys(streams, (0.1,))}
-    assert finding(errors).gains == (Gain(3, 0.0, (0.0, 0.0)),)
-    assert finding(errors).verdict == "inconclusive"
+def test_data_sets_weigh_by_their_streams_whatever_their_sizes():
+    better = side("a", fog="....", snow="....") | side("b", none="x" * 40)
+    worse = side("a", fog="xxxx", snow="xxxx") | side("b", none="." * 40)
+    assert paired(better, worse).mean == pytest.approx(100 / 3)
+    assert paired(better, worse).won == 2
 
 
-def test_a_side_without_runs_is_not_run():
-    found = finding({"a": {"fog": [1], "snow": [2]}})
-    assert (found.verdict, found.weakest) == ("not run", None)
+def test_a_large_gain_on_few_corruptions_holds():
+    rng = np.random.default_rng(0)
+    better, worse = (
+        {("d", 2000, name, 5): 100.0 * (rng.random((1, 2000)) < p) for name, p in errors.items()}
+        for errors in ({"fog": 0.2, "snow": 0.3}, {"fog": 0.75, "snow": 0.32})
+    )
+    assert (paired(better, worse).verdict, paired(worse, better).verdict) == ("holds", "fails")
+    assert paired(better, better) == Gain(2, 0.0, (0.0, 0.0))
+
+
+@pytest.mark.parametrize(
+    ("bounds", "verdict"),
+    [
+        ((-0.5, 0.5), "no effect"),
+        ((0.1, 0.4), "no effect"),
+        ((0.1, 0.6), "holds"),
+        ((-0.6, -0.1), "fails"),
+        ((-0.1, 0.6), "inconclusive"),
+        (None, "inconclusive"),
+    ],
+)
+def test_the_verdict_of_an_interval(bounds, verdict):
+    assert Gain(1, 0.0, bounds).verdict == verdict
 
 
 def test_spread_is_the_range_over_settings_on_streams_that_all_ran():
-    errors = {
-        "a": {"fog": [50], "snow": [40], "frost": [1]},
-        "b": {"fog": [52], "snow": [39]},
-        "c": {"fog": [10], "snow": [30], "frost": [1]},
-        "d": {"fog": [22], "snow": [17], "frost": [99]},
-    }
-    # Ranges of 2 and 1 against 12 and 13: gains of 10 and 12.
-    (gain,) = finding(errors, "ab", "cd", "spread").gains
-    assert gain == Gain(2, 11.0, pytest.approx((11 - T_1, 11 + T_1), abs=1e-4))
+    settings = [side(fog="xx..", snow="x..."), side(fog="...."), side(fog="xxx.")]
+    ((stream, misses),) = _spread(settings).items()
+    assert (stream[2], misses.mean()) == ("fog", 75)
+
+
+@pytest.mark.parametrize(("seeds", "luck"), [(1, 0), (2, 0), (3, 0), (3, 0.01), (5, 0.02)])
+def test_a_true_gain_is_covered_95_times_in_100(seeds, luck):
+    """Images differ in how hard they are and how much they gain, alike under five corruptions.
+    `luck` is how far a seed moves the gain of a whole stream. The true gain is 3 points."""
+    rng, covered, trials = np.random.default_rng(0), 0, 1000
+    for _ in range(trials):
+        hard, helped = rng.uniform(0.3, 0.7, 300), rng.uniform(-0.17, 0.23, 300)
+        shift = rng.normal(0, luck, (seeds, 1))
+        worse, better = rng.random((2, 5, seeds, 300))
+        gains = 100 * ((worse < hard).mean(0) - (better < hard - helped - shift).mean(0))
+        low, high = interval([gains], [1])[1]
+        covered += low <= 3 <= high
+    assert covered / trials == pytest.approx(0.95, abs=0.025)
 
 
 HOLDS, FAILS, UNSURE = Gain(3, 2, (1, 3)), Gain(3, -1, (-1.5, -0.5)), Gain(3, -4, (-9, 1))
+NOTHING = Gain(3, 0, (-0.1, 0.1))
 
 
 @pytest.mark.parametrize(
@@ -89,12 +103,13 @@ HOLDS, FAILS, UNSURE = Gain(3, 2, (1, 3)), Gain(3, -1, (-1.5, -0.5)), Gain(3, -4
         ((HOLDS, HOLDS), "holds", HOLDS),
         ((HOLDS, UNSURE), "inconclusive", UNSURE),
         ((UNSURE, FAILS), "fails", FAILS),
-        ((HOLDS, Gain(0)), "inconclusive", HOLDS),
+        ((UNSURE, NOTHING), "no effect", NOTHING),
+        ((HOLDS, Gain(0)), "holds", HOLDS),
         ((Gain(0), FAILS), "fails", FAILS),
     ],
 )
-def test_a_claim_needs_all_of_its_checks(gains, verdict, weakest):
-    found = Finding(Claim("c", "", "cfa_02", (Check("", (), ()),) * 2), gains)
+def test_a_claim_has_the_verdict_of_its_weakest_check_that_ran(gains, verdict, weakest):
+    found = Finding(Claim("c", "", ("cfa_02",), (Check((), ()),) * 2), gains)
     assert (found.verdict, found.weakest[1]) == (verdict, weakest)
 
 
@@ -103,7 +118,7 @@ def test_claims_and_figures_ask_only_for_the_tables_runs(scale):
     study = Study.load(ROOT, scale)
     declared = set(study.runs_of(item for item in study.items if isinstance(item, Table)))
     for claim in CLAIMS:
-        assert claim.table in study.catalogue
+        assert set(claim.tables) <= set(study.catalogue)
         for need in claim.needs():
             assert study.runs(need), claim.name
             assert set(study.runs(need)) <= declared, claim.name

@@ -50,7 +50,7 @@ def beside(table):
 @pytest.fixture(scope="module")
 def fed():
     """The runs of each cell that covers one stream, and no cell that is a mean of several."""
-    paper, errors = study(["cfa", "nhl", "later_01"]), {}
+    paper, errors = study(["cfa", "nhl", "generated", "later_01"]), {}
     for cell in published.cells():
         runs = paper.runs(cell.need)
         if len({run.stream for run in runs}) == 1 and cell.table != "nhl_s2":
@@ -62,7 +62,7 @@ def fed():
 def test_every_published_cell_has_its_place_in_a_table(fed):
     placed = sum(len(beside(table)) for table in fed[2].values())
     # Table 5 prints its Source cell in both columns.
-    assert placed - 1 == len(published.cells()) == 2537 + 1431 + 4 + 4
+    assert placed - 1 == len(published.cells()) == 2537 + 1431 + 4 + 1 + 4
     for cell in published.cells():
         assert published.lookup(cell.table, cell.need) is cell
 
@@ -70,7 +70,7 @@ def test_every_published_cell_has_its_place_in_a_table(fed):
 def test_the_published_cells_give_back_the_published_means(fed):
     paper, errors, tables = fed
     # No paper prints the parts of these, and two rows of S4 each lack one cell.
-    whole_only = {"cfa_06", "nhl_s2", "nhl_s3", "nhl_m1", "nhl_m4", "later_01"}
+    whole_only = {"cfa_06", "nhl_s2", "nhl_s3", "nhl_m1", "nhl_m4", "generated_01", "later_01"}
     incomplete = [
         cell
         for cell in published.cells()

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -12,7 +13,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from shiftlab.report.results import Results
-from shiftlab.report.tables import render_tables, write_tables
+from shiftlab.report.tables import latex, render_tables, write_tables
 from shiftlab.study.params import Params, read_yaml
 from shiftlab.study.study import Study
 
@@ -74,7 +75,7 @@ def test_a_mean_is_taken_within_each_seed_first(mine):
 
 
 def test_values_that_print_alike_share_the_mark_and_a_collapse_stays_in_the_mean(mine):
-    lines = mine.markdown.replace("\u00a0", " ").splitlines()
+    lines = [" ".join(line.split()) for line in mine.markdown.splitlines()]
     assert lines[-2] == "| Tent | **25.0** ± 21.2 | **25.0** ± 7.1 | **25.0** ± 7.1 |"
     assert lines[-1] == "| CFA | **25.0** ± 1.5 | †80.0 ± 14.1 | †52.5 ± 6.3 |"
     assert rows(mine)[2]["notes"] == "fg: best; cnt: collapsed; Mean: collapsed"
@@ -92,6 +93,16 @@ def test_a_caption_says_what_was_run():
     assert "CFA has moments = 2" in table.caption
 
 
+def test_a_caption_names_what_differs_from_the_paper():
+    (table,) = render_tables(results(study("cfa_04", {"images": 100, "rate_factor": 25})))
+    fields = table.caption.partition("Unlike the published experiment in: ")[2].partition(".")[0]
+    for field in ["checkpoint", "data", "number of images", "number of seeds", "settings (lr)"]:
+        assert field in fields
+    paper = Study(Params.parse(read_yaml(ROOT / "params.yaml")), ROOT, "paper")
+    paper.items = [paper.catalogue["cfa_04"]]
+    assert "Unlike" not in render_tables(results(paper))[0].caption
+
+
 def test_a_label_shows_the_rate_that_was_used():
     (table,) = render_tables(results(study("cfa_17", {"rate_factor": 25})))
     assert [row["Change"] for row in rows(table)[:2]] == ["rate 0.25", "rate 0.0025"]
@@ -107,7 +118,7 @@ def test_an_empty_cell_says_why():
     own = study("own", comparisons=comparison())
     whole = results(own)
     (table,) = render_tables(Results(own, whole.frame.iloc[:-1]))
-    assert table.markdown.splitlines()[-1].endswith("| not run | not run |")
+    assert " ".join(table.markdown.split()).endswith("| not run | not run |")
     assert "the results lack some of those runs" in table.caption
     (table,) = render_tables(results(study("cfa_02", {"severities": [1]})))
     assert "off this scale's grid: 3 columns" in table.caption
@@ -158,6 +169,16 @@ def test_a_users_text_compiles_alone(hostile, tmp_path):
     (tmp_path / "mine.tex").write_text(hostile.files["own_mine.tex"])
     assert "1 page" in pdflatex(tmp_path / "mine.tex")
     assert r"\textbackslash{}input\{y\} 100\%" in hostile.files["own_mine.tex"]
+
+
+@needs_tex
+def test_every_character_compiles_with_no_package(tmp_path):
+    signs = "\n".join(latex.escape(chr(code)) for code in range(32, 0x2300))
+    text = rf"\documentclass{{article}}\usepackage{{lmodern}}\begin{{document}}{signs}"
+    text += r"\end{document}"
+    (tmp_path / "signs.tex").write_text(re.sub(r"\{\[\}U\+\w+\{\]\}\n", "", text))
+    assert "Output written" in pdflatex(tmp_path / "signs.tex")
+    assert latex.escape("é 猫") == "\\'e {[}U+732B{]}"
 
 
 @pytest.fixture(scope="module")

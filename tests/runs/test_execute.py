@@ -11,7 +11,8 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.methods import lookup
 from shiftlab.models.weights.checkpoint import Classifier
 from shiftlab.runs import meters
-from shiftlab.runs.execute import execute, status
+from shiftlab.runs.execute import execute
+from shiftlab.runs.flags import Judge, collapsed
 from shiftlab.runs.pixels import PixelCache
 from shiftlab.runs.spec import Run, Stream
 
@@ -56,14 +57,24 @@ def test_a_target_of_other_classes_is_refused(classifier):
         execute(run, lookup("source"), classifier, None, [images(10, classes=6)])
 
 
-def test_collapse_is_judged_against_the_classes_that_the_stream_holds():
-    truth = np.arange(400) % 10
-    narrowed = np.where(np.arange(400) < 300, truth, truth % 2)
-    assert status(narrowed, truth, stepped=True) == "collapsed"
-    assert status(narrowed, truth, stepped=False) == "ok"
-    assert status(narrowed, narrowed, stepped=True) == "ok"
-    recovering = np.where(np.arange(400) < 300, 0, truth % 2)
-    assert status(recovering, truth, stepped=True) == "ok"
+@pytest.mark.parametrize(("classes", "left"), [(10, 2), (1000, 70)])
+def test_collapse_is_judged_against_the_unadapted_model(classes, left):
+    truth = np.arange(4000) % classes
+    narrow = truth % left
+    assert collapsed(narrow, unadapted=truth, truth=truth)
+    assert not collapsed(narrow, unadapted=truth % 3 % left, truth=truth)  # it was so before
+    assert not collapsed(narrow, unadapted=(truth + 1) % classes, truth=truth)  # it is better
+    assert collapsed(narrow, unadapted=truth)
+
+
+@pytest.mark.parametrize("norm", [torch.nn.LayerNorm, torch.nn.BatchNorm1d])
+@pytest.mark.parametrize(("lr", "inert"), [(1e-12, True), (0.5, False)])
+def test_updates_that_change_no_prediction_are_inert(classifier, norm, lr, inert):
+    classifier.module[2] = norm(16).eval()
+    run, domains = Run("net", Stream("data"), "tent", json.dumps({"lr": lr}), 0), [images(300)]
+    record = execute(run, lookup("tent"), classifier, None, domains)
+    status = Judge(classifier, "fp32").status(run, lookup("tent"), domains, record)
+    assert (status == "inert") == inert
 
 
 def test_peak_memory_is_the_most_held_at_once():

@@ -5,13 +5,12 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-import numpy as np
-
 from shiftlab.data import corruptions, kinds
 from shiftlab.data.images import ImageSet
 from shiftlab.data.provider import Places, Provider
 from shiftlab.data.specs import Corrupted, Derived, Published, Spec
 from shiftlab.errors import ShiftlabError, suggest
+from shiftlab.files import read_json, signature, value_digest, write_json
 
 MANIFEST_FORMAT = 1
 REDO = "Run `dvc repro -f download`, then `dvc repro`."
@@ -20,10 +19,18 @@ REDO = "Run `dvc repro -f download`, then `dvc repro`."
 class DataCatalog:
     """The built-in sets, with `own` (the `datasets` of `params.yaml`) added or laid over them.
 
-    Downloads go under `root`. Relative paths in `own` start from `base`.
+    Downloads go under `root`. Relative paths in `own` start from `base`. The digests of a
+    set's files are remembered under `memory`, so that they are read again only after a change.
     """
 
-    def __init__(self, own: Mapping[str, Mapping], root: Path, base: Path = Path()) -> None:
+    def __init__(
+        self,
+        own: Mapping[str, Mapping],
+        root: Path,
+        base: Path = Path(),
+        memory: Path | None = None,
+    ) -> None:
+        self._memory = memory
         self._specs = kinds.parse(own)
         self._places = Places(root.expanduser().absolute(), base.absolute())
 
@@ -60,11 +67,11 @@ class DataCatalog:
 
     def present(self, name: str) -> bool:
         """Whether the set opens with nothing downloaded or unpacked first."""
-        return self._provider(name).present()
+        return self.provider(name).present()
 
     def problems(self, name: str) -> list[str]:
         """What the user must supply before the set can be prepared."""
-        return self._provider(name).problems()
+        return self.provider(name).problems()
 
     def noise_sigma(self, name: str, severity: int) -> float:
         """The deviation of the set's Gaussian noise, for pixels from 0 to 1."""
@@ -79,6 +86,21 @@ class DataCatalog:
         spec = self.spec(name)
         return spec.model_dump(mode="json", exclude=spec.INCIDENTAL)
 
+    def address(self, name: str) -> str:
+        """Where the class that reads the set is defined, as `module:Class`."""
+        return f"shiftlab.data.{kinds.KINDS[self.spec(name).kind].provider}"
+
+    def contents(self, name: str, afresh: bool = False) -> dict[str, str]:
+        """A digest for each of the set's own files or folders."""
+        provider = self.provider(name)
+        if self._memory is None:
+            return provider.contents()
+        note = self._memory / f"{value_digest([name, str(self._places.study)])}.json"
+        state = value_digest([self.settings(name), signature(provider.watched())])
+        if afresh or (known := read_json(note)).get("state") != state:
+            write_json(note, known := {"state": state, "contents": provider.contents()})
+        return known["contents"]
+
     def prepare(self, name: str, done: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Find or fetch the set, check it, and return its manifest.
 
@@ -86,7 +108,7 @@ class DataCatalog:
         """
         if done and name in done:
             return done[name]
-        provider = self._provider(name)
+        provider = self.provider(name)
         spec = provider.spec
         if problems := provider.problems():
             raise ShiftlabError("\n".join(problems))
@@ -104,11 +126,11 @@ class DataCatalog:
                 for condition in conditions
             }
         manifest = {"format": MANIFEST_FORMAT, "name": name, "splits": sizes}
-        return manifest | {"spec": self.settings(name), "files": provider.contents()} | base
+        return manifest | {"spec": self.settings(name), "files": self.contents(name, True)} | base
 
     def verify(self, name: str, manifest: Mapping[str, Any]) -> None:
         """Refuse to go on unless the set is still what `manifest` recorded."""
-        provider = self._provider(name)
+        provider = self.provider(name)
         version = manifest.get("format") if isinstance(manifest, Mapping) else None
         if isinstance(version, int) and version > MANIFEST_FORMAT:
             raise ShiftlabError(
@@ -123,7 +145,7 @@ class DataCatalog:
             self.verify(provider.spec.base, manifest.get("base", {}))
         try:
             self._require(provider)
-            then, now = manifest["files"], provider.contents()
+            then, now = manifest["files"], self.contents(name)
         except (ShiftlabError, OSError) as error:
             raise ShiftlabError(
                 f"The data of '{name}' has changed since its manifest was written. {REDO}\n{error}"
@@ -143,7 +165,7 @@ class DataCatalog:
         images: int | None = None,
     ) -> ImageSet:
         """The set's images, or a fixed subset of `images` that is the same for each corruption."""
-        provider = self._provider(name)
+        provider = self.provider(name)
         if split not in provider.splits:
             raise ShiftlabError(
                 f"'{name}' has no '{split}' split. Choose from: {', '.join(provider.splits)}."
@@ -158,13 +180,12 @@ class DataCatalog:
                 f"Asked for {images:,} images, but the {split} split of '{name}' has "
                 f"{len(whole):,}. Ask for 1 to {len(whole):,}."
             )
-        return whole.take(np.sort(np.random.default_rng(0).permutation(len(whole))[:images]))
+        return whole.sample(images)
 
-    def _provider(self, name: str) -> Provider:
+    def provider(self, name: str) -> Provider:
         spec = self.spec(name)
-        base = [self._provider(spec.base)] if isinstance(spec, Derived) else []
-        provider = resolve_name(f"shiftlab.data.{kinds.KINDS[spec.kind].provider}")
-        return provider(name, spec, self._places, *base)
+        base = [self.provider(spec.base)] if isinstance(spec, Derived) else []
+        return resolve_name(self.address(name))(name, spec, self._places, *base)
 
     def _require(self, provider: Provider) -> None:
         if not provider.present():

@@ -21,6 +21,10 @@ class ImageSet:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def sample(self, count: int) -> "ImageSet":
+        """A fixed subset, which is the same for every set of this length."""
+        return self.take(np.sort(np.random.default_rng(0).permutation(len(self))[:count]))
+
     def take(self, chosen: Indices) -> "ImageSet":
         return ImageSet(self.labels[chosen], self.classes, lambda rows: self.read(chosen[rows]))
 

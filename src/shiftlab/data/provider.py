@@ -1,6 +1,7 @@
 """What the catalogue asks of each kind of data set."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -57,6 +58,10 @@ class Provider(ABC, Generic[S]):
     def contents(self) -> dict[str, str]:
         """A digest for each file or folder that is read, under a name that is no path."""
         return {}
+
+    def watched(self) -> Iterable[str | Path]:
+        """The files and folders whose sizes and times change when `contents` does."""
+        return ()
 
     @abstractmethod
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:

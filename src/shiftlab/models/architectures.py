@@ -1,5 +1,5 @@
 """A released name of `shiftlab.models.nets.architectures`, which users' programs import."""
 
-from shiftlab.models.nets.architectures import OWN, build
+from shiftlab.models.nets.architectures import build
 
-__all__ = ["OWN", "build"]
+__all__ = ["build"]

@@ -1,6 +1,7 @@
-"""Every table and figure, declared once: the runs that it needs and what its parts are called."""
+"""Each paper as one object: its tables, figures and claims, and the runs that they need."""
 
-from shiftlab.papers import cfa, figures, later, nhl
-from shiftlab.papers.declare import Item
+from shiftlab.papers import cfa, generated, later, nhl
 
-ITEMS: tuple[Item, ...] = (*cfa.TABLES, *nhl.TABLES, *later.TABLES, *figures.FIGURES)
+PAPERS = {paper.name: paper for paper in (cfa.PAPER, nhl.PAPER, generated.PAPER, later.PAPER)}
+ITEMS = tuple(item for paper in PAPERS.values() for item in paper.items)
+CLAIMS = tuple(claim for paper in PAPERS.values() for claim in paper.claims)

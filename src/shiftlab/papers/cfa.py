@@ -1,9 +1,9 @@
-"""Tables 1 to 18 of the CFA paper: Kojima, Matsuo and Iwasawa, IJCAI 2022."""
+"""The CFA paper: Kojima, Matsuo and Iwasawa, IJCAI 2022."""
 
 from functools import partial
 from typing import Any
 
-from shiftlab.papers.declare import CLEAN, Need, PerWidth
+from shiftlab.papers.declare import CLEAN, Check, Claim, Figure, Need, Paper, PerWidth, beats
 from shiftlab.papers.table import METHOD, MODEL, TARGET, About, Table, by_corruption, column, row
 
 BACKBONES = (
@@ -255,4 +255,132 @@ TABLES = (
         columns=by_corruption(),
         note=_FEATURES_NOTE,
     ),
+)
+
+_tried = partial(need, "cfa_17")
+
+
+def sensitivity(method: str) -> dict[str, list[Need]]:
+    """Each setting of Figure 1, and the method at the values that the paper tries for it."""
+    default = _tried(method)
+    tried = {
+        "lr": [_tried(method, lr=0.0001), default, _tried(method, lr=0.01)],
+        "batch_size": [_tried(method, batch_size=32), default, _tried(method, batch_size=128)],
+        "clip": [default, _tried(method, clip=None)],
+    }
+    if method == "cfa":
+        halved, doubled = (_tried(method, class_weight=weight) for weight in (0.5, 2))
+        tried["class_weight"] = [halved, default, doubled]
+    return tried
+
+
+FIGURES = (
+    Figure(
+        name="cfa_fig1",
+        title="Sensitivity of Tent and CFA to their settings",
+        series={
+            (setting, method, str(place)): need
+            for method in ("tent", "cfa")
+            for setting, needs in sensitivity(method).items()
+            for place, need in enumerate(needs)
+        },
+    ),
+    Figure(name="cfa_fig2", title="The corruptions", images=("imagenet_c",)),
+    Figure(name="cfa_fig3", title="Levels of noise", images=("imagenet_c", "imagenet_noise")),
+    Figure(name="cfa_fig4", title="The digit domains", images=("svhn", "mnist", "mnist_m")),
+    Figure(name="cfa_fig5", title="A change of style", images=("imagenet_sketch",)),
+    Figure(
+        name="cfa_fig6",
+        title="Clean against corrupted error",
+        series={
+            (model, kind): each
+            for model in BACKBONES
+            for kind, each in {
+                "clean": need("cfa_08", "source", model, CLEAN),
+                "source": need("cfa_03", "source", model),
+                "cfa": need("cfa_03", "cfa", model),
+            }.items()
+        },
+    ),
+)
+
+_ablated = partial(need, "cfa_05")
+
+
+def _beats(rival: str, statement: str) -> Claim:
+    """On each of the three benchmarks of corruptions."""
+    sides = (
+        [need("cfa_02", method, SHIFTS[target], target) for method in ("cfa", rival)]
+        for target in ("imagenet_c", "cifar10_c", "cifar100_c")
+    )
+    checks = tuple(beats(better, worse) for better, worse in sides)
+    return Claim(f"cfa_beats_{rival}", statement, ("cfa_12", "cfa_02"), checks)
+
+
+def _other_styles(method: str) -> tuple[Need, ...]:
+    targets = ("mnist", "mnist_m", "imagenet_sketch")
+    return tuple(need("cfa_02", method, SHIFTS[target], target) for target in targets)
+
+
+CLAIMS = (
+    _beats("source", "CFA lowers the error under corruption"),
+    _beats("tent", "CFA beats Tent"),
+    _beats("t3a", "CFA beats T3A"),
+    _beats("shot_im", "CFA beats SHOT-IM"),
+    _beats("pl", "CFA beats PL"),
+    _beats("tfa", "CFA beats TFA(-)"),
+    Claim(
+        "cfa_styles",
+        "CFA also helps when the style changes",
+        ("cfa_02",),
+        (Check(_other_styles("cfa"), _other_styles("source")),),
+    ),
+    Claim(
+        "cfa_backbones",
+        "CFA's gain holds on every backbone",
+        ("cfa_03",),
+        tuple(beats(need("cfa_03", "cfa", m), need("cfa_03", "source", m)) for m in BACKBONES),
+    ),
+    Claim(
+        "cfa_both_terms",
+        "Both of CFA's terms help",
+        ("cfa_05",),
+        (
+            beats(_ablated("cfa", moments=3), _ablated("cfa_f", moments=3), "against CFA-F"),
+            beats(_ablated("cfa", moments=3), _ablated("cfa_c"), "against CFA-C"),
+        ),
+    ),
+    Claim(
+        "cfa_normalised",
+        "CFA does better on normalised features than on raw ones",
+        ("cfa_05",),
+        (beats(_ablated("cfa", moments=3), _ablated("cfa", moments=3, no_tanh=True)),),
+    ),
+    Claim(
+        "cfa_rate",
+        "CFA is less sensitive to the learning rate than Tent",
+        ("cfa_17",),
+        (
+            Check(
+                tuple(sensitivity("cfa")["lr"]), tuple(sensitivity("tent")["lr"]), measure="spread"
+            ),
+        ),
+    ),
+    Claim(
+        "cfa_clipping",
+        "Gradient clipping protects Tent",
+        ("cfa_17",),
+        (beats(_tried("tent"), _tried("tent", clip=None)),),
+    ),
+)
+
+PAPER = Paper(
+    name="cfa",
+    short="CFA",
+    title="The CFA paper (Kojima et al., 2022)",
+    source="Kojima et al. (2022)",
+    items=(*TABLES, *FIGURES),
+    claims=CLAIMS,
+    headline=(("cfa_02", "imagenet_c"), ("cfa_02", "cifar10_c")),
+    seeds=3,
 )

@@ -6,7 +6,7 @@ role to something concrete and thins the grid, so no declaration knows which sca
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from shiftlab.data.streams import Order
 
@@ -53,7 +53,7 @@ class Item:
 
     @property
     def group(self) -> str:
-        """`cfa`, `nhl`, `later` or `own`."""
+        """The name of its paper, or `own` for a user's comparison."""
         return self.name.partition("_")[0]
 
     def needs(self) -> Iterator[Need]:
@@ -80,3 +80,54 @@ class Figure(Item):
 
     def pictured(self) -> Iterator[str]:
         return iter(self.images)
+
+
+@dataclass(frozen=True)
+class Check:
+    """That `better` scores lower than `worse`, on the streams that both ran.
+
+    With `measure="error"`, the needs of a side are different streams. With `"spread"` they are
+    settings tried on the same streams, and the score is the highest error less the lowest.
+    """
+
+    better: tuple[Need, ...]
+    worse: tuple[Need, ...]
+    label: str = ""  # where the model and the data do not tell it from its claim's other checks
+    measure: Literal["error", "spread"] = "error"
+
+
+def beats(better: Need, worse: Need, label: str = "") -> Check:
+    return Check((better,), (worse,), label)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A sentence of a paper, which is true if all of its checks are."""
+
+    name: str  # which begins with its paper's
+    statement: str
+    tables: tuple[str, ...]  # those that show its runs; the first that is selected gets the link
+    checks: tuple[Check, ...]
+
+    @property
+    def group(self) -> str:
+        return self.name.partition("_")[0]
+
+    def needs(self) -> Iterator[Need]:
+        return (need for check in self.checks for need in check.better + check.worse)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Paper:
+    """All that shiftlab reproduces of one paper, or a study of its own in the same form."""
+
+    name: str  # which begins the name of each of its items
+    short: str  # as in "CFA Table 2"
+    title: str
+    source: str  # of its published numbers
+    items: tuple[Item, ...]
+    claims: tuple[Claim, ...] = ()
+    # Tables, each with a target. The first pair that has runs stands in the report's headline.
+    headline: tuple[tuple[str, str], ...] = ()
+    seeds: int | None = None  # how many it averages, if it says
+    notebook: bool = True  # whether notebooks/report_<name>.py tells it in order

@@ -1,10 +1,12 @@
 """Beyond the papers: their methods beside later ones, on one checkpoint and on harder streams."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from shiftlab.papers.declare import Need, Times
-from shiftlab.papers.table import METHOD, About, Column, Row, Table, column, row
+from shiftlab.papers.declare import Figure, Need, Paper, Times
+from shiftlab.papers.nhl import NO_STEP
+from shiftlab.papers.table import METHOD, Column, Row, Table, column, row
 
 _ANY_MODEL = ("source", "t3a", "tent", "pl", "shot_im", "tfa", "cfa", "eata", "sar", "deyo", "roid")
 METHODS = {"later_vit": _ANY_MODEL, "later_cnn": (*_ANY_MODEL, "norm", "dua", "nhl")}
@@ -39,7 +41,7 @@ def need(method: str, model: str = "later_vit", stream: str = "reset", **setting
 def _rows(model: str) -> list[Row]:
     rows = [row(METHOD, method=method) for method in METHODS[model]]
     if "nhl" in METHODS[model]:
-        rows.append(row(About("method", "{}, no Hebbian step"), method="nhl", hebbian_lr=0))
+        rows.append(row(NO_STEP, method="nhl", hebbian_lr=0))
     return rows
 
 
@@ -83,4 +85,36 @@ TABLES = (
     _errors("later_02", "later_cnn", "a convolutional network"),
     _costs("later_03", "later_vit", "a transformer"),
     _costs("later_04", "later_cnn", "a convolutional network"),
+)
+
+
+def _figures(number: int, title: str, streams: Iterable[str]) -> list[Figure]:
+    """One figure for each of the two networks, so that either can be selected alone."""
+    families = {"later_vit": "a transformer", "later_cnn": "a convolutional network"}
+    return [
+        Figure(
+            name=f"later_fig{number + offset}",
+            title=f"{title}: {family}",
+            series={
+                (stream, method): need(method, model, stream)
+                for stream in streams
+                for method in METHODS[model]
+            },
+        )
+        for offset, (model, family) in enumerate(families.items())
+    ]
+
+
+FIGURES = (
+    *_figures(1, "Error by method and stream", STREAMS),
+    *_figures(3, "Error against time and memory", ["reset"]),
+    *_figures(5, "Error along the continual stream", ["continual"]),
+)
+
+PAPER = Paper(
+    name="later",
+    short="Later methods,",
+    title="Later methods and harder streams",
+    source="the READMEs of github.com/mr-eggplant/FOA and github.com/mr-eggplant/SPA",
+    items=(*TABLES, *FIGURES),
 )

@@ -1,4 +1,4 @@
-"""Tables S1 to S6 and M1 to M5 of the NHL paper: Tang et al., CVPR 2023.
+"""The NHL paper: Tang et al., CVPR 2023.
 
 S is the supplement. M is the main paper, whose rows are assumed to mirror the supplement's.
 """
@@ -8,7 +8,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from shiftlab.papers.declare import Need, Times
+from shiftlab.papers.declare import Check, Claim, Figure, Need, Paper, Times, beats
 from shiftlab.papers.table import (
     ABBREVIATIONS,
     METHOD,
@@ -34,6 +34,7 @@ LINEUPS: dict[str, dict[str, tuple[str, ...]]] = {
     "cifar100_c": {"wrn40_2_cifar100": ("source", "norm", "tent", "dua", "nhl")},
     "imagenet_c_5000": {"resnet18": ("source", "ttt", "norm", "tent", "dua", "nhl")},
 }
+NO_STEP = About("method", "{}, no Hebbian step")
 DIGITS = ("mnist", "mnist_m", "usps")
 
 
@@ -60,11 +61,17 @@ def need(
 
 
 def _benchmark(name: str, title: str, target: str, severities: Sequence[int]) -> Table:
+    """Table S4 has one row more than the paper's: ResNet-26 under NHL without its Hebbian step."""
     lineup = LINEUPS[target]
     shown = [len(severities) > 1, len(lineup) > 1, True]
 
     def labels(*all_three: Any) -> list[Any]:
         return [label for label, wanted in zip(all_three, shown, strict=True) if wanted]
+
+    def entries(model: str) -> list[tuple[About, dict[str, Any]]]:
+        ours = [(NO_STEP, {"method": "nhl", "hebbian_lr": 0})]
+        theirs = [(METHOD, {"method": method}) for method in lineup[model]]
+        return [*theirs, *ours * ((name, model) == ("nhl_s4", "resnet26"))]
 
     return Table(
         name=name,
@@ -73,15 +80,15 @@ def _benchmark(name: str, title: str, target: str, severities: Sequence[int]) ->
         headings=tuple(labels("Severity", "Model", "Method")),
         rows=[
             row(
-                *labels(str(level), MODEL, METHOD),
+                *labels(str(level), MODEL, label),
                 block=(level, model),
                 severities=(level,),
                 model=model,
-                method=method,
+                **choices,
             )
             for level in severities
-            for model, methods in lineup.items()
-            for method in methods
+            for model in lineup
+            for label, choices in entries(model)
         ],
         columns=by_corruption(),
     )
@@ -116,10 +123,10 @@ TABLES = (
         columns=[column("Error")],
         decimals=2,
     ),
-    _benchmark("nhl_s4", "Three networks at the milder severities", "cifar10_c", _MILD),
+    _benchmark("nhl_s4", "The first benchmark at the milder severities", "cifar10_c", _MILD),
     _benchmark("nhl_s5", "The second benchmark at the milder severities", "cifar100_c", _MILD),
     _benchmark("nhl_s6", "The third benchmark at the milder severities", "imagenet_c_5000", _MILD),
-    _benchmark("nhl_m1", "Three networks at the highest severity", "cifar10_c", (5,)),
+    _benchmark("nhl_m1", "The first benchmark at the highest severity", "cifar10_c", (5,)),
     _benchmark("nhl_m2", "The second benchmark at the highest severity", "cifar100_c", (5,)),
     _benchmark("nhl_m3", "The third benchmark at the highest severity", "imagenet_c_5000", (5,)),
     Table(
@@ -146,4 +153,80 @@ TABLES = (
         ],
         columns=by_corruption(),
     ),
+)
+
+_first_layer = partial(need, "nhl_figs2", corruptions=("gaussian_noise",), one_seed=True)
+
+FIGURES = (
+    Figure(
+        name="nhl_figs1",
+        title="Predictions on digits of another style",
+        series={
+            (target, method): need("nhl_m4", method, "resnet26_svhn", target, one_seed=True)
+            for target in DIGITS
+            for method in ("norm", "tent", "nhl")
+        },
+    ),
+    Figure(
+        name="nhl_figs2",
+        title="What the first convolution sees",
+        series={
+            ("Hebbian",): _first_layer("nhl", modulate="none"),
+            ("Oracle",): _first_layer("oracle"),
+        },
+    ),
+)
+
+_ablated = partial(need, "nhl_m5")
+_mild = partial(need, "nhl_s4", severities=_MILD)
+
+
+def _beats(rival: str, statement: str) -> Claim:
+    """On each network that runs the rival: at the highest severity, and over the milder ones."""
+    checks = tuple(
+        beats(on("nhl", model), on(rival, model))
+        for on in (partial(need, "nhl_m1"), _mild)
+        for model, methods in LINEUPS["cifar10_c"].items()
+        if rival in methods
+    )
+    return Claim(f"nhl_beats_{rival}", statement, ("nhl_m1", "nhl_s4"), checks)
+
+
+def _digits(method: str) -> tuple[Need, ...]:
+    return tuple(need("nhl_m4", method, "resnet26_svhn", target) for target in DIGITS)
+
+
+CLAIMS = (
+    _beats("source", "NHL lowers the error under corruption"),
+    _beats("norm", "NHL beats test-batch normalisation"),
+    _beats("tent", "NHL beats Tent"),
+    _beats("dua", "NHL beats DUA"),
+    Claim(
+        "nhl_digits",
+        "NHL beats Tent on digits of another style",
+        ("nhl_m4",),
+        (Check(_digits("nhl"), _digits("tent")),),
+    ),
+    Claim(
+        "nhl_hebbian",
+        "NHL's Hebbian step helps",
+        ("nhl_m5", "nhl_s4"),
+        tuple(beats(on("nhl"), on("nhl", hebbian_lr=0)) for on in (_ablated, _mild)),
+    ),
+    Claim(
+        "nhl_modulator",
+        "NHL's neuro-modulator helps",
+        ("nhl_m5",),
+        (beats(_ablated("nhl"), _ablated("nhl", modulate="none")),),
+    ),
+)
+
+PAPER = Paper(
+    name="nhl",
+    short="NHL",
+    title="The NHL paper (Tang et al., 2023)",
+    source="Tang et al. (2023)",
+    items=(*TABLES, *FIGURES),
+    claims=CLAIMS,
+    headline=(("nhl_m1", "cifar10_c"), ("nhl_s4", "cifar10_c")),
 )

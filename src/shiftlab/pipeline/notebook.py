@@ -7,10 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import nbformat
-
 from shiftlab.errors import ShiftlabError, suggest
-from shiftlab.files import atomic, writing
+from shiftlab.files import atomic, write_json, writing
 
 
 def execute(source: Path, output: Path, parameters: Mapping[str, Any]) -> None:
@@ -27,7 +25,6 @@ def execute(source: Path, output: Path, parameters: Mapping[str, Any]) -> None:
         "display_name": "Python 3",
         "language": "python",
     }
-    os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"  # this environment's kernel, not the user's
     os.environ.setdefault("PYTHONWARNINGS", "ignore:IProgress not found")  # our bars are plain text
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # the memory profiler is chatty
     try:
@@ -37,6 +34,7 @@ def execute(source: Path, output: Path, parameters: Mapping[str, Any]) -> None:
                 notebook,
                 str(output),
                 dict(parameters),
+                kernel_manager_class="shiftlab.pipeline.kernel.OwnKernel",
                 progress_bar=False,
                 request_save_on_cell_execute=False,
                 stdout_file=sys.stdout,
@@ -61,7 +59,8 @@ def execute(source: Path, output: Path, parameters: Mapping[str, Any]) -> None:
 
 def note(output: Path, text: str) -> None:
     """A page of one paragraph, in place of a notebook that had nothing to do."""
-    _save(nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell(text)]), output)
+    cell = {"cell_type": "markdown", "id": "cell-0", "metadata": {}, "source": [text]}
+    write_json(output, {"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 5})
 
 
 def _check_parameters(source: Path, notebook: Any, parameters: Mapping[str, Any]) -> None:
@@ -83,6 +82,8 @@ def _check_parameters(source: Path, notebook: Any, parameters: Mapping[str, Any]
 
 def _save(notebook: Any, output: Path) -> None:
     """Drop progress bars, clock times and random ids, so that equal work gives an equal page."""
+    import nbformat
+
     notebook.metadata.pop("papermill", None)
     notebook.metadata.pop("jupytext", None)
     for number, cell in enumerate(notebook.cells):

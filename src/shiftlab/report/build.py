@@ -4,17 +4,18 @@ import csv
 import io
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from shiftlab.files import write_json, writing
+from shiftlab.files import atomic, write_json, writing
+from shiftlab.models.weights.card import read_card
+from shiftlab.papers import CLAIMS
 from shiftlab.report import findings, readme
-from shiftlab.report.claims import CLAIMS
 from shiftlab.report.figures import DrawnFigure, write_figures
 from shiftlab.report.headline import contests
+from shiftlab.report.markup import escape
 from shiftlab.report.results import Results
 from shiftlab.report.tables import RenderedTable, write_tables
-from shiftlab.report.tables.markdown import escape
 from shiftlab.report.text import write_text
 from shiftlab.report.verdicts import Finding, judge
 
@@ -43,7 +44,7 @@ def write_report(results: Results) -> Report:
     pages = {f"figures/{figure.stem}.md": _figure_page(figure) for figure in figures}
     for paper in dict.fromkeys(claim.group for claim in CLAIMS):
         its = [finding for finding in found if finding.claim.group == paper]
-        pages[f"tables/claims_{paper}.md"] = findings.details(study, its, paper)
+        pages[f"tables/claims_{paper}.md"] = findings.details(results, its, paper)
     if readme.stand_ins(study):
         pages["tables/stand_ins.md"] = readme.stand_ins_page(study)
     pages["errors.csv"] = _errors(values["top1_error"])
@@ -51,14 +52,30 @@ def write_report(results: Results) -> Report:
     for name, text in pages.items():
         write_text(folder / name, text)
     write_json(folder / "metrics.json", values)
+    if study.scale.keep_results and not results.layout.kept:
+        _keep(results)
     return Report(tables, figures, found, values)
+
+
+def _keep(results: Results) -> None:
+    """Copy into the report all that it is drawn from."""
+    study, made, kept = results.study, results.layout, replace(results.layout, kept=True)
+    methods = set(results.frame["method"])
+    for ours, copy in ((made.results, kept.results), (made.costs, kept.costs)):
+        for path in copy("any").parent.glob("*.parquet"):
+            if path.stem not in methods:
+                path.unlink()
+        for method in methods:
+            with atomic(copy(method)) as scratch:
+                shutil.copyfile(ours(method), scratch)
+    models = study.models_of(study.items)
+    write_json(kept.kept_cards, {name: read_card(made.weights(name)) for name in models})
 
 
 def metrics(results: Results, found: Sequence[Finding]) -> dict[str, Any]:
     errors = {
         contest.name: {
-            entry.key: round(float(results.by_seed(entry.need).mean()), 2)
-            for entry in contest.entries
+            entry.key: round(results.estimate(entry.need).mean, 2) for entry in contest.entries
         }
         for contest in contests(results)
     }

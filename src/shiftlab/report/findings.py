@@ -1,24 +1,23 @@
 """The verdicts on the papers' claims, as Markdown."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from shiftlab.report.tables.labels import listing
-from shiftlab.report.tables.markdown import escape
-from shiftlab.report.verdicts import VERDICTS, Check, Finding, Gain
-from shiftlab.study.study import Study
+from shiftlab.papers import PAPERS
+from shiftlab.papers.declare import Check
+from shiftlab.report.captions import Account
+from shiftlab.report.markup import escape, table
+from shiftlab.report.results import Results
+from shiftlab.report.verdicts import NEGLIGIBLE, VERDICTS, Finding, Gain
 
 HOW = (
-    "Gain is in points of error, positive in the claim's favour, with a paired 95 % interval over "
-    "streams (a corruption, or a whole target). Seeds are averaged within a stream. A claim holds "
-    "if every interval of its checks is above zero, and fails if any is below."
+    "Gain is in points of error, positive in the claim's favour, over the whole benchmark. Its "
+    "95 % interval is paired over images, and includes the variation between seeds where there "
+    "are several. It does not cover the training of the model. “Won” counts the streams (a "
+    "corruption, or a whole target) on which the claim's side was ahead. An interval within "
+    f"±{NEGLIGIBLE} points means no effect. A claim has the verdict of its weakest check."
 )
-
-
-def grid(headings: Sequence[str], alignment: str, rows: Iterable[Sequence[str]]) -> str:
-    """A table of cells that are Markdown already. `alignment` has l or r for each column."""
-    rule = [":--" if side == "l" else "--:" for side in alignment]
-    return "\n".join(f"| {' | '.join(row)} |" for row in [headings, rule, *rows])
+_NUMBERS = ["Gain", "95 % interval", "Won"]
 
 
 def counts(findings: Iterable[Finding]) -> dict[str, int]:
@@ -26,55 +25,59 @@ def counts(findings: Iterable[Finding]) -> dict[str, int]:
     return {verdict: found[verdict] for verdict in VERDICTS}
 
 
-def overview(study: Study, findings: Iterable[Finding]) -> str:
-    """A row for each claim, with the check that decides it. Links start at the report's folder."""
-    selected = {item.name for item in study.items}
+def overview(results: Results, findings: Iterable[Finding], folder: str = "") -> str:
+    """A row for each claim that was run, with the check that decides it. Links go by `folder`."""
+    selected = {item.name for item in results.study.items}
     rows = []
     for finding in findings:
-        claim, statement = finding.claim, escape(finding.claim.statement)
-        if claim.table in selected:
-            statement = f"[{statement}](tables/{claim.table}.md)"
-        numbers, which = ["", "", ""], ""
-        if finding.weakest:
-            check, gain = finding.weakest
-            numbers = _numbers(gain)
-            if len(claim.checks) > 1:
-                held = sum(gain.verdict == "holds" for gain in finding.gains)
-                models = {each.better[0].model for each in claim.checks}
-                weakest = f"on {_models(study, check)}" if len(models) > 1 else escape(check.label)
-                which = f"{held} of {len(claim.checks)} hold; weakest {weakest}"
-        rows.append([statement, _verdict(finding.verdict), *numbers, which])
-    return grid(["Claim", "Verdict", "Gain", "95 % interval", "Streams", "Checks"], "llrrrl", rows)
+        if not finding.weakest:
+            continue
+        claim, (check, gain) = finding.claim, finding.weakest
+        statement = escape(claim.statement)
+        if shown := next((name for name in claim.tables if name in selected), None):
+            statement = f"[{statement}]({folder}tables/{shown}.md)"
+        model, _ = Account(results, check.better).subject()
+        which = escape(", ".join(filter(None, [model, check.label])))
+        if len(finding.ran) > 1:
+            held = sum(each.verdict == "holds" for _, each in finding.ran)
+            which += f" (the weakest of {len(finding.ran)} checks; {held} hold)"
+        rows.append([statement, _verdict(finding.verdict), *_numbers(gain), which])
+    return table(["Claim", "Verdict", *_NUMBERS, "On"], "llrrrl", rows)
 
 
-def details(study: Study, findings: Iterable[Finding], paper: str) -> str:
+def details(results: Results, findings: Iterable[Finding], paper: str) -> str:
     """A page with every check of one paper's claims."""
     rows = []
     for finding in findings:
-        opening = [escape(finding.claim.statement), _verdict(finding.verdict)]
-        for check, gain in zip(finding.claim.checks, finding.gains, strict=True):
-            what = escape(check.label) + (f", on {_models(study, check)}" if gain.streams else "")
-            rows.append([*opening, what, *_numbers(gain), gain.verdict])
-            opening = ["", ""]
-    headings = ["Claim", "Verdict", "Check", "Gain", "95 % interval", "Streams", "Result"]
-    title = f"**The {paper.upper()} paper's claims, check by check**"
-    return f"{title}\n\n{HOW}\n\n{grid(headings, 'lllrrrl', rows)}\n"
+        statement, absent = escape(finding.claim.statement), len(finding.gains) - len(finding.ran)
+        for check, gain in finding.ran:
+            rows.append([statement, _what(results, check), *_numbers(gain), _verdict(gain.verdict)])
+            statement = ""
+        if absent:
+            which = f"{absent} of the paper's {len(finding.gains)} checks" * bool(finding.ran)
+            rows.append([statement, which, "", "", "", _verdict("not run")])
+    title = f"**The {PAPERS[paper].short} paper's claims, check by check**"
+    return (
+        f"{title}\n\n{HOW}\n\n{table(['Claim', 'Check', *_NUMBERS, 'Verdict'], 'llrrrl', rows)}\n"
+    )
+
+
+def _what(results: Results, check: Check) -> str:
+    account = Account(results, check.better)
+    what = "{} on {}: {}".format(*account.subject(), account.streams())
+    return escape("; ".join(filter(None, [check.label, what])))
 
 
 def _verdict(verdict: str) -> str:
-    return f"**{verdict}**" if verdict in ("holds", "fails") else verdict.replace(" ", "\u00a0")
-
-
-def _models(study: Study, check: Check) -> str:
-    return escape(listing(study.models.spec(study.bind(n.model)).label for n in check.better))
+    whole = verdict.replace(" ", "\u00a0")
+    return whole if verdict in ("inconclusive", "not run") else f"**{whole}**"
 
 
 def _numbers(gain: Gain) -> list[str]:
-    if gain.mean is None:
-        return ["", "", ""]
+    assert gain.mean is not None
     interval = "\u00a0to\u00a0".join(map(_signed, gain.interval)) if gain.interval else "none"
-    return [_signed(gain.mean), interval, str(gain.streams)]
+    return [_signed(gain.mean), interval, f"{gain.won}\u00a0of\u00a0{gain.streams}"]
 
 
 def _signed(points: float) -> str:
-    return f"{points:+.2f}".replace("-", "−") if points else "0.00"
+    return f"{points:+z.2f}".replace("-", "−") if points else "0.00"

@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import islice
 
+from shiftlab.papers import PAPERS
 from shiftlab.papers.declare import Need
-from shiftlab.papers.table import Row, Table
+from shiftlab.papers.table import METHOD, About, Row, Table
 from shiftlab.report.results import Results
-from shiftlab.report.tables.labels import spell
+from shiftlab.report.tables.labels import row_labels
+from shiftlab.report.words import spell
 from shiftlab.study.study import Study
-
-# a main table → the target that it is read on
-MAIN = {"cfa_02": "imagenet_c", "nhl_m1": "cifar10_c"}
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,15 @@ def contests(results: Results) -> list[Contest]:
     """The user's comparisons and the papers' main ones, or else the widest that there is."""
     tables = [item for item in results.study.items if isinstance(item, Table)]
     found = [each for table in tables if table.group == "own" for each in _split(results, table)]
-    for table in (table for table in tables if table.name in MAIN):
-        main = [c for c in _split(results, table) if c.entries[0].need.target == MAIN[table.name]]
-        found += [Contest(table.name, table.name, contest.entries) for contest in main[:1]]
+    by_name = {table.name: table for table in tables}
+    for paper in PAPERS.values():
+        main = (
+            Contest(name, name, contest.entries)
+            for name, target in paper.headline
+            for contest in (_split(results, by_name[name]) if name in by_name else ())
+            if contest.entries[0].need.target == target
+        )
+        found += islice(main, 1)
     if not found:
         rest = [contest for table in tables for contest in _split(results, table)]
         found = sorted(rest, key=lambda c: -len({entry.need.method for entry in c.entries}))[:1]
@@ -73,9 +79,11 @@ def _entry(study: Study, table: Table, row: Row, need: Need, rivals: list[Need])
     apart = ", ".join(
         f"{name} {spell(value)}"
         for name, value in study.settings(need).items()
-        if any(other[name] != value for other in kin)
+        if name in need.settings and any(other[name] != value for other in kin)
     )
     suffix = f" ({apart})" if apart else ""
-    given = row.labels[-1] if table.group == "own" else None
-    label = given if isinstance(given, str) else study.method(need.method).title + suffix
+    last, label = row.labels[-1], study.method(need.method).title + suffix
+    worded = isinstance(last, About) and last.topic == "method" and last != METHOD
+    if isinstance(last, str) if table.group == "own" else worded:
+        label = row_labels(study, table, row)[-1]
     return Entry(need.method + suffix, label, need)

@@ -17,6 +17,7 @@ from markdown_it import MarkdownIt
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import writing
+from shiftlab.papers import PAPERS
 from shiftlab.report.reader import width
 from shiftlab.report.text import write_text
 
@@ -62,11 +63,8 @@ _PAGE = """\
 </body>
 </html>
 """
-_MENU = {
-    "index.html": "Overview",
-    "report_cfa.html": "CFA",
-    "report_nhl.html": "NHL",
-    "report_later.html": "Later methods",
+_MENU = {"index.html": "Overview"} | {
+    f"report_{name}.html": paper.short.rstrip(",") for name, paper in PAPERS.items()
 }
 
 

@@ -154,7 +154,7 @@ def summary(results: Results) -> pd.DataFrame:
                 "lowest error (%)": ("error", "min"),
                 "median (%)": ("error", "median"),
                 "highest (%)": ("error", "max"),
-                "collapsed or diverged": ("flagged", "sum"),
+                "flagged": ("flagged", "sum"),
             }
         )
         .round(1)

@@ -25,7 +25,7 @@ class Reader:
         if (self.folder / "tables/stand_ins.md").is_file():
             text += (
                 f" **It runs on [stand-ins]({_ROOT}/tables/stand_ins.md) for the papers' data or "
-                "models, so it neither confirms nor refutes what was published.**"
+                "models, so its numbers are no reproduction of the published ones.**"
             )
         display(Markdown(text))
 

@@ -1,34 +1,58 @@
-"""A study's results, looked up by what a table or figure needs."""
+"""A study's results, looked up and averaged by what a table or figure needs."""
 
-from collections.abc import Sequence
+import json
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.models.weights.card import read_card
+from shiftlab.files import read_json
+from shiftlab.models.weights.card import Card, captioned, read_card
 from shiftlab.papers.declare import Need
 from shiftlab.runs import table
+from shiftlab.runs.spec import Run
 from shiftlab.study.study import Study
+
+Summary = Mapping[str, Any]  # a run's row, without its arrays
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The mean over seeds, and their sample deviation. Either is NaN where there is none."""
+
+    mean: float
+    deviation: float
+    seeds: int
 
 
 class Results:
     """`frame` has one row for each run, indexed by its id, with the columns of `table.SUMMARY`
-    and `table.COSTS`."""
+    and `table.COSTS`. With `kept`, the files are the report's own copies."""
 
-    def __init__(self, study: Study, frame: pd.DataFrame) -> None:
-        self.study = study
-        self.frame = frame
-        self._rows = {run_id: row for row, run_id in enumerate(frame.index)}
-        self._cards: dict[str, dict[str, Any]] = {}
+    def __init__(self, study: Study, frame: pd.DataFrame, kept: bool = False) -> None:
+        self.study, self.frame = study, frame
+        self.layout = replace(study.layout, kept=kept)
+        self._by_run: dict[Run, Summary | None] = {}
+        self._cards: dict[str, Card] = read_json(self.layout.kept_cards) if kept else {}
 
     @classmethod
-    def load(cls, study: Study, method: str | None = None) -> "Results":
+    def load(cls, study: Study, method: str | None = None, kept: bool = False) -> "Results":
         """The runs of the selected items, or one method's share. None may be missing."""
-        runs = study.runs_of(study.items, method)
+        runs, layout = study.runs_of(study.items, method), replace(study.layout, kept=kept)
+        if kept and not layout.kept_cards.is_file():
+            raise ShiftlabError(
+                f"{layout.report} keeps no results. Set scales.{study.name}.keep_results to true, "
+                "and run `dvc repro`."
+            )
         parts = [
-            table.read(study.layout.results(name), table.SUMMARY).merge(
-                table.read(study.layout.costs(name)), on="id"
+            table.read(layout.results(name), table.SUMMARY).merge(
+                table.read(layout.costs(name)), on="id"
             )
             for name in sorted({run.method for run in runs})
         ]
@@ -38,29 +62,64 @@ class Results:
             raise ShiftlabError(
                 f"The results of {', '.join(stale)} do not match params.yaml. Run `dvc repro`."
             )
-        return cls(study, frame.loc[[run.id for run in runs]])
+        return cls(study, frame.loc[[run.id for run in runs]], kept)
+
+    def summaries(self, need: Need) -> list[Summary]:
+        """The need's runs: all of them, or none if it is off the grid or was not selected.
+
+        They are plain mappings, as a table has too many cells for a data frame query each.
+        """
+        runs = self.study.runs(need)
+        for run in runs:
+            if run not in self._by_run:
+                self._by_run[run] = self._by_id.get(run.id)
+        found = [summary for run in runs if (summary := self._by_run[run])]
+        return found if len(found) == len(runs) else []
 
     def of(self, need: Need) -> pd.DataFrame:
-        """The need's runs: all of them, or none if it is off the grid or was not selected."""
-        ids = [run.id for run in self.study.runs(need)]
-        complete = all(run_id in self._rows for run_id in ids)
-        return self.frame.iloc[[self._rows[run_id] for run_id in ids] if complete else []]
+        """The same, as rows of `frame`."""
+        return self.frame.loc[[summary["id"] for summary in self.summaries(need)]]
 
     def by_seed(self, need: Need, column: str = "error") -> "pd.Series[float]":
         """The mean over corruptions and severities within each seed, as the papers aggregate."""
-        return self.of(need).groupby("seed")[column].mean()
+        return pd.Series(self._by_seed(need, column), dtype=float)
+
+    def estimate(self, need: Need, column: str = "error") -> Estimate:
+        means = list(self._by_seed(need, column).values())
+        mean, deviation = fmean(means) if means else math.nan, math.nan
+        if len(means) > 1:
+            deviation = math.sqrt(sum((each - mean) ** 2 for each in means) / (len(means) - 1))
+        return Estimate(mean, deviation, len(means))
 
     def arrays(self, need: Need, columns: Sequence[str] = table.BULKY) -> pd.DataFrame:
-        """As `of`, with the curve, the predictions and the first layer of each run."""
+        """As `of`, with the curve, the predictions, the labels and the first layer of each run."""
         runs = self.of(need)
         if runs.empty:
             return runs.reindex(columns=[*runs.columns, *columns])
-        path = self.study.layout.results(need.method)
+        path = self.layout.results(need.method)
         return runs.join(table.read(path, ["id", *columns], list(runs.index)).set_index("id"))
 
-    def card(self, role: str) -> dict[str, Any]:
-        """What the weights file says of the model that plays `role`."""
+    def card(self, role: str) -> Card:
+        """What is known of the model that plays `role`."""
         model = self.study.bind(role)
         if model not in self._cards:
-            self._cards[model] = read_card(self.study.layout.weights(model))
-        return self._cards[model]
+            path = self.layout.weights(model)
+            self._cards[model] = read_card(path) if path.is_file() else {}
+        return captioned(self._cards[model], self.study.models.spec(model))
+
+    @cached_property
+    def _by_id(self) -> dict[str, Summary]:
+        rows: Mapping[Any, Any] = self.frame.to_dict("index")
+        return {run_id: row | {"id": run_id} for run_id, row in rows.items()}
+
+    def _by_seed(self, need: Need, column: str) -> dict[int, float]:
+        values = defaultdict(list)
+        for summary in self.summaries(need):
+            values[summary["seed"]].append(_value(summary, column))
+        return {seed: fmean(each) for seed, each in sorted(values.items())}
+
+
+def _value(summary: Summary, column: str) -> float:
+    if column == "stepped":
+        return 100 * float(json.loads(summary["diagnostics"]).get("stepped", math.nan))
+    return math.nan if summary[column] is None else float(summary[column])

@@ -1,53 +1,27 @@
-"""How a claim is put to the results: a paired 95 % interval over streams."""
+"""How a claim is put to the results: image by image, from the stored predictions."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-import pandas as pd
-from scipy.special import stdtrit
+from numpy.typing import NDArray
 
-from shiftlab.papers.declare import Need
+from shiftlab.errors import ShiftlabError
+from shiftlab.papers.declare import Check, Claim, Need
+from shiftlab.report.intervals import interval
 
 if TYPE_CHECKING:
     from shiftlab.report.results import Results
 
-Verdict = Literal["holds", "fails", "inconclusive", "not run"]
-VERDICTS: tuple[Verdict, ...] = ("holds", "fails", "inconclusive", "not run")
-LEVEL = 0.95
-_STREAM = ["data", "corruption", "severity", "images"]
+Verdict = Literal["holds", "fails", "no effect", "inconclusive", "not run"]
+VERDICTS: tuple[Verdict, ...] = ("holds", "fails", "no effect", "inconclusive", "not run")
+NEGLIGIBLE = 0.5  # points
+_WEAKEST_FIRST = ("fails", "no effect", "inconclusive", "holds")
 
-
-@dataclass(frozen=True)
-class Check:
-    """That `better` scores lower than `worse`, stream by stream.
-
-    With `measure="error"`, the needs of a side are different streams. With `"spread"` they are
-    settings tried on the same streams, and the score is the highest error less the lowest.
-    """
-
-    label: str
-    better: tuple[Need, ...]
-    worse: tuple[Need, ...]
-    measure: Literal["error", "spread"] = "error"
-
-
-@dataclass(frozen=True)
-class Claim:
-    """A sentence of a paper, which is true if all of its checks are."""
-
-    name: str
-    statement: str
-    table: str  # the table that shows its runs
-    checks: tuple[Check, ...]
-
-    @property
-    def group(self) -> str:
-        return self.table.partition("_")[0]
-
-    def needs(self) -> Iterator[Need]:
-        return (need for check in self.checks for need in check.better + check.worse)
+# (data set, images, corruption, severity) → 100 where an image was missed, as seeds × images
+Misses = Mapping[tuple[str, int, str, int], NDArray[np.float64]]
 
 
 @dataclass(frozen=True)
@@ -56,13 +30,19 @@ class Gain:
 
     streams: int
     mean: float | None = None
-    interval: tuple[float, float] | None = None  # one stream gives none
+    interval: tuple[float, float] | None = None
+    won: int = 0  # the streams on which the claim's side had the lower score
+    seeds: int = 1
 
     @property
     def verdict(self) -> Verdict:
         if not self.streams:
             return "not run"
-        low, high = self.interval or (0, 0)
+        if self.interval is None:
+            return "inconclusive"
+        low, high = self.interval
+        if max(-low, high) <= NEGLIGIBLE:
+            return "no effect"
         return "holds" if low > 0 else "fails" if high < 0 else "inconclusive"
 
 
@@ -72,46 +52,78 @@ class Finding:
     gains: tuple[Gain, ...]  # one for each check
 
     @property
-    def verdict(self) -> Verdict:
-        verdicts = {gain.verdict for gain in self.gains}
-        if "fails" in verdicts:
-            return "fails"
-        return verdicts.pop() if len(verdicts) == 1 else "inconclusive"
+    def ran(self) -> list[tuple[Check, Gain]]:
+        return [pair for pair in zip(self.claim.checks, self.gains, strict=True) if pair[1].streams]
 
     @property
     def weakest(self) -> tuple[Check, Gain] | None:
         """The check that decides the verdict, among those that were run."""
-        ran = [pair for pair in zip(self.claim.checks, self.gains, strict=True) if pair[1].streams]
-        rank = ("fails", "inconclusive", "holds")
-        return min(ran, key=lambda p: (rank.index(p[1].verdict), p[1].mean), default=None)
+        return min(
+            self.ran, key=lambda p: (_WEAKEST_FIRST.index(p[1].verdict), p[1].mean), default=None
+        )
 
-
-def paired(differences: Sequence[float]) -> Gain:
-    """Student's interval for the mean of `differences`."""
-    n = len(differences)
-    if n < 2:
-        return Gain(n, float(differences[0]) if n else None)
-    mean = float(np.mean(differences))
-    half = float(stdtrit(n - 1, (1 + LEVEL) / 2) * np.std(differences, ddof=1) / np.sqrt(n))
-    return Gain(n, mean, (mean - half, mean + half))
+    @property
+    def verdict(self) -> Verdict:
+        return self.weakest[1].verdict if self.weakest else "not run"
 
 
 def judge(claim: Claim, results: "Results") -> Finding:
-    return Finding(claim, tuple(_gain(check, results) for check in claim.checks))
+    return Finding(claim, tuple(gain(check, results) for check in claim.checks))
 
 
-def _gain(check: Check, results: "Results") -> Gain:
-    sides = [[results.of(need) for need in side] for side in (check.worse, check.better)]
-    if any(runs.empty for side in sides for runs in side):
+def gain(check: Check, results: "Results") -> Gain:
+    sides = (check.better, check.worse)
+    if not all(results.summaries(need) for side in sides for need in side):
         return Gain(0)
-    worse, better = (_scores(side, check.measure) for side in sides)
-    # Rounding keeps the float noise of averaging equal errors from passing for a difference.
-    return paired((worse - better).dropna().round(9).tolist())
+    scores = _spread if check.measure == "spread" else _together
+    better, worse = (scores([misses(results, need) for need in side]) for side in sides)
+    return paired(better, worse)
 
 
-def _scores(side: list[pd.DataFrame], measure: str) -> "pd.Series[float]":
-    """One score for each stream, with the seeds averaged first."""
-    errors = pd.concat([runs.groupby(_STREAM)["error"].mean() for runs in side], axis=1)
-    if measure == "spread":
-        return errors.dropna().max(axis=1) - errors.dropna().min(axis=1)
-    return errors.mean(axis=1)
+def paired(better: Misses, worse: Misses) -> Gain:
+    """Over the streams that both sides ran. An image keeps all its corruptions together."""
+    pairs = {stream: (better[stream], worse[stream]) for stream in better if stream in worse}
+    if not pairs:
+        return Gain(0)
+    # A side with one seed, as Source has, stands against each of the other's.
+    seeds = min({len(side) for pair in pairs.values() for side in pair} - {1}, default=1)
+    by_data = defaultdict(list)
+    for stream, (ours, theirs) in pairs.items():
+        by_data[stream[:2]].append(
+            np.broadcast_to(theirs[:seeds] - ours[:seeds], (seeds, stream[1]))
+        )
+    mean, bounds = interval(
+        [np.mean(each, axis=0) for each in by_data.values()],
+        [len(each) / len(pairs) for each in by_data.values()],
+    )
+    won = sum(one.sum() > 0 for each in by_data.values() for one in each)
+    return Gain(len(pairs), mean, bounds, int(won), seeds)
+
+
+def misses(results: "Results", need: Need) -> Misses:
+    """A run that joins several corruptions counts as a stream for each."""
+    found = defaultdict(list)
+    for run in results.arrays(need, ["predictions", "labels"]).sort_values("seed").itertuples():
+        if run.labels is None:
+            raise ShiftlabError(
+                f"The results of {need.method} are in format 1, which has no labels to pair images "
+                "by. Run `shiftlab adopt`, then `dvc repro`."
+            )
+        names = run.corruption.split("+")
+        parts = np.split(100.0 * (run.predictions != run.labels), len(names))
+        for name, part in zip(names, parts, strict=True):
+            found[run.data, len(part), name, run.severity].append(part)
+    return {stream: np.array(rows) for stream, rows in found.items()}
+
+
+def _together(side: Sequence[Misses]) -> Misses:
+    return {stream: rows for need in side for stream, rows in need.items()}
+
+
+def _spread(side: Sequence[Misses]) -> Misses:
+    """On each stream that all the settings ran: the worst setting's misses less the best's."""
+    shared = (stream for stream in side[0] if all(stream in need for need in side))
+    tried = {stream: [need[stream] for need in side] for stream in shared}
+    return {
+        stream: max(each, key=np.mean) - min(each, key=np.mean) for stream, each in tried.items()
+    }

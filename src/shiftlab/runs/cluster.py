@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
+from typing import Any
 
 import torch
 
@@ -10,7 +11,7 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.runs.workers import KEEPS_DYING, RETRIES, Task, Workers, prepare
 
 
-def run_on_cluster(tasks: Sequence[Task], workers: Workers) -> Iterator[Task]:
+def run_on_cluster(tasks: Sequence[Task], workers: Workers) -> Iterator[tuple[Task, Any]]:
     if find_spec("ray") is None:
         raise ShiftlabError(
             "compute.ray: Ray is not installed. Run `pip install ray`, or set null."
@@ -35,8 +36,8 @@ def run_on_cluster(tasks: Sequence[Task], workers: Workers) -> Iterator[Task]:
         waiting = {remote.remote(task, workers): task for task in tasks}
         while waiting:
             (done,), _ = ray.wait(list(waiting))
-            ray.get(done)
-            yield waiting.pop(done)
+            result = ray.get(done)
+            yield waiting.pop(done), result
     except ray.exceptions.RayTaskError as error:
         raise error.cause from error
     except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError) as error:
@@ -45,5 +46,5 @@ def run_on_cluster(tasks: Sequence[Task], workers: Workers) -> Iterator[Task]:
         ray.shutdown()
 
 
-def _perform(task: Callable[[torch.device], None], workers: Workers) -> None:
-    task(prepare(workers.device, 0, workers.threads))  # Ray shows a task only its own GPU
+def _perform(task: Callable[[torch.device], Any], workers: Workers) -> Any:
+    return task(prepare(workers.device, 0, workers.threads))  # Ray shows a task only its own GPU

@@ -1,18 +1,21 @@
-"""Which files a piece of work depends on, and a guard against their changing under it."""
+"""The code and libraries behind a piece of work, and a guard against their changing under it."""
 
 import os
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import file_digest, value_digest
+from shiftlab.files import PACKAGE, value_digest
+from shiftlab.methods import catalog
+from shiftlab.runs.imports import Reach
 
-PACKAGE = Path(__file__).resolve().parents[1]
 LIBRARIES = ("numpy", "pillow", "scipy", "timm", "torch", "torchvision")
+DECISIVE = ("timm", "torch")  # the others can change a number only by way of the pixels
+_KNOWN_MODULES = {*LIBRARIES, "PIL", "pydantic"}
 
 # The notebook runner notes the time before it starts a kernel, and so before any import.
 STARTED_VARIABLE = "SHIFTLAB_STARTED"
@@ -29,6 +32,10 @@ def files_in(*places: Path) -> list[Path]:
     ]
 
 
+def package_files() -> list[Path]:
+    return files_in(*sorted(set(PACKAGE.iterdir()) - {PACKAGE / "template"}))
+
+
 def refuse_changes(files: Iterable[Path], since: int) -> None:
     for file in files:
         if not file.exists() or file.stat().st_ctime_ns > since:
@@ -43,21 +50,26 @@ def library_versions() -> dict[str, str]:
     return {name: version(name) for name in LIBRARIES}
 
 
+def releases(names: Iterable[str]) -> str:
+    """Such as "torch 2.9.0". The builds of one release, as for CPU and for CUDA, count as one."""
+    return ", ".join(f"{name} {_release(name)}" for name in sorted(set(names)))
+
+
+@cache
+def _release(name: str) -> str:
+    return version(name).partition("+")[0]
+
+
+_distributions = cache(packages_distributions)
+
+
 @dataclass(frozen=True)
-class File:
-    """An input, as it was when its digest was taken."""
+class Input:
+    """A file that work reads, with the digest of what counts in it."""
 
     path: Path
     digest: str
-    since: int
-
-    @classmethod
-    def of(cls, path: Path) -> "File":
-        if not path.is_file():
-            raise ShiftlabError(f"There is no file {path}. Run `dvc repro`, which makes it.")
-        # The package's own code may have been imported at any time since the start.
-        since = STARTED if path.is_relative_to(PACKAGE) else time.time_ns()
-        return cls(path, file_digest(path), since)
+    since: int  # when it was read
 
     def check(self) -> None:
         """Call before storing a result: what was read must be what the digest describes."""
@@ -65,20 +77,47 @@ class File:
 
 
 @dataclass(frozen=True)
-class Sources:
-    """The code that decides a result, with one digest over it and the numerical libraries."""
+class Code:
+    """All the code behind some definitions."""
 
-    files: tuple[File, ...]
     digest: str
+    libraries: tuple[str, ...]  # those that the numbers depend on
+    files: tuple[Path, ...]
+    since: int
 
     @classmethod
-    def of(cls, *places: str | Path) -> "Sources":
-        """`places` are absolute, or relative to the package."""
-        paths = files_in(*((PACKAGE / place).resolve() for place in places))
-        files = tuple(map(File.of, paths))
-        contents = [(file.path.name, file.digest) for file in files]
-        return cls(files, value_digest([contents, library_versions()]))
+    def of(cls, *roots: str | Path) -> "Code":
+        """A root is one of our definitions, as `module:name`, or the path of a user's file."""
+        since, reach = time.time_ns(), Reach()
+        for root in roots:
+            if isinstance(root, Path):
+                reach.whole(root)
+            else:
+                reach.follow(tuple(root.replace(":", ".").split(".")))
+        if "methods.catalog" in reach.catalogs:  # a user's method that calls ours by name
+            for name in catalog.METHODS:
+                reach.follow(tuple(catalog.address(name).replace(":", ".").split(".")))
+        others = reach.libraries - _KNOWN_MODULES
+        libraries = {name for module in others for name in _distributions().get(module, ())}
+        files = tuple(sorted(reach.files))
+        return cls(value_digest(sorted(reach.pieces)), (*DECISIVE, *libraries), files, since)
 
-    def check(self, *inputs: File | None) -> None:
-        for file in filter(None, [*self.files, *inputs]):
-            file.check()
+    def __add__(self, other: "Code") -> "Code":
+        return Code(
+            value_digest([self.digest, other.digest]),
+            (*self.libraries, *other.libraries),
+            tuple(sorted({*self.files, *other.files})),
+            min(self.since, other.since),
+        )
+
+    @property
+    def parts(self) -> dict[str, str]:
+        """Its share of a key."""
+        return {"code": self.digest, "libraries": releases(self.libraries)}
+
+    def check(self, *inputs: Input | None) -> None:
+        for file in self.files:
+            # The package's own code may have been imported at any time since the start.
+            refuse_changes([file], STARTED if file.is_relative_to(PACKAGE) else self.since)
+        for each in filter(None, inputs):
+            each.check()

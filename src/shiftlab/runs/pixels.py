@@ -44,6 +44,10 @@ class PixelCache:
         self._evict(keep=rows)
         return images
 
+    def drop(self, key: str) -> None:
+        (self.folder / f"{key}.index").unlink(missing_ok=True)
+        (self.folder / f"{key}.rows").unlink(missing_ok=True)
+
     def _evict(self, keep: Path) -> None:
         # A run that has an entry open goes on reading it after it is unlinked.
         with FileLock(self.folder / "evict.lock"), suppress(FileNotFoundError):
@@ -51,8 +55,7 @@ class PixelCache:
             for rows in sorted(self.folder.glob("*.rows"), key=lambda file: -file.stat().st_mtime):
                 used += rows.stat().st_size
                 if used > self.capacity and rows != keep:
-                    rows.unlink()
-                    rows.with_suffix(".index").unlink()
+                    self.drop(rows.stem)
 
 
 def _fill(rows: Path, index: Path, images: ImageSet, check: Callable[[], None]) -> None:

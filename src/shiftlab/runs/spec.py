@@ -36,6 +36,12 @@ class Run:
     def settings(self) -> dict[str, Any]:
         return dict(json.loads(self.settings_json))
 
+    def __str__(self) -> str:
+        stream = self.stream
+        shift = [*stream.corruptions, *([f"severity {stream.severity}"] if stream.severity else [])]
+        where = ", ".join([stream.data, *shift, f"seed {self.seed}"])
+        return f"{self.method} with {self.model} on {where} (run {self.id})"
+
     @cached_property
     def id(self) -> str:
         return value_digest(asdict(self))[:16]

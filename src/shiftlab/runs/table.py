@@ -8,16 +8,18 @@ import hashlib
 import io
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import atomic
 
-VERSION = 1
+if TYPE_CHECKING:
+    import pandas as pd
+
+VERSION = 2
 _VERSION_KEY = b"shiftlab_results_version"
 # Parquet's own checksums leave out the footer. This one is of the whole file, with itself blank.
 _SUM_KEY, _BLANK = b"shiftlab_sha256", b"shiftlab_blank_".ljust(64, b"0")
@@ -37,13 +39,15 @@ RESULTS = pa.schema(
         "seed": pa.int64(),
         "images": pa.int64(),
         "error": pa.float64(),  # top-1, in percent
-        "status": pa.string(),  # ok, collapsed or diverged
+        "status": pa.string(),  # ok, collapsed, diverged or inert
         "diagnostics": pa.string(),  # JSON
-        "checkpoint": pa.string(),  # SHA-256 of the weights file
+        "checkpoint": pa.string(),  # SHA-256 of the tensors, network and preprocessing
         "normalisation": pa.string(),
         "precision": pa.string(),  # fp32 or bf16
         "device": pa.string(),
         "versions": pa.string(),  # JSON
+        "key": pa.string(),  # JSON: the run's key in the store, and its parts
+        "adopted": pa.string(),  # JSON, if it was carried over from earlier code
         "curve": pa.list_(pa.float32()),  # the error of each batch, in the order of the stream
         "predictions": pa.list_(pa.int32()),  # in the order of the data set
         "labels": pa.list_(pa.int32()),  # in the same order
@@ -69,8 +73,15 @@ def write(path: Path, rows: Iterable[Mapping[str, Any]], schema: pa.Schema) -> N
 
 def read(
     path: Path, columns: Sequence[str] | None = None, ids: Sequence[str] | None = None
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """Some or all of a results or costs file."""
+    return read_arrow(path, columns, ids).to_pandas()
+
+
+def read_arrow(
+    path: Path, columns: Sequence[str] | None = None, ids: Sequence[str] | None = None
+) -> pa.Table:
+    """A column that is asked for, and that format 1 lacks, is null in every row."""
     cure = "Restore it with `dvc checkout --force`, or make it again with `dvc repro`."
     if not path.is_file():
         raise ShiftlabError(f"There is no results file at {path}. {cure}")
@@ -88,7 +99,12 @@ def read(
     if _sum(content.replace(expected, _BLANK)) != expected:
         raise damaged
     rows = None if ids is None else [("id", "in", list(ids))]
-    return pq.read_table(pa.BufferReader(content), columns=columns, filters=rows).to_pandas()
+    held = pq.read_schema(pa.BufferReader(content)).names
+    present = columns and [name for name in columns if name in held]
+    found = pq.read_table(pa.BufferReader(content), columns=present, filters=rows)
+    for name in set(columns or ()) - set(held):
+        found = found.append_column(name, pa.nulls(len(found), RESULTS.field(name).type))
+    return found.select(columns or held)
 
 
 def _sum(content: bytes) -> bytes:

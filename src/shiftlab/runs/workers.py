@@ -19,7 +19,7 @@ import torch
 
 from shiftlab.errors import ShiftlabError
 
-Task = TypeVar("Task", bound=Callable[[torch.device], None])
+Task = TypeVar("Task", bound=Callable[[torch.device], Any])
 
 RETRIES = 3
 MOST_CPU_WORKERS = 8  # unless asked for more: each holds a model of its own
@@ -51,8 +51,8 @@ class Workers:
         natural = gpus if device == "cuda" else min(cores // threads, MOST_CPU_WORKERS)
         return cls(device, workers or max(natural, 1), threads, ray)
 
-    def run(self, tasks: Sequence[Task]) -> Iterator[Task]:
-        """Do every task, and yield each as it finishes."""
+    def run(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Any]]:
+        """Do every task, and yield each as it finishes, with what it returned."""
         if self.ray and tasks:
             from shiftlab.runs.cluster import run_on_cluster
 
@@ -61,10 +61,9 @@ class Workers:
             yield from self._run_in_pool(tasks)
         else:
             for task in tasks:
-                task(prepare(self.device, 0, self.threads))
-                yield task
+                yield task, task(prepare(self.device, 0, self.threads))
 
-    def _run_in_pool(self, tasks: Sequence[Task]) -> Iterator[Task]:
+    def _run_in_pool(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Any]]:
         # A fork spares each worker the import of torch, but neither CUDA nor a pool of
         # OpenMP threads survives one.
         forks = sys.platform == "linux" and self.device == "cpu" and self.threads == 1
@@ -76,9 +75,9 @@ class Workers:
             try:
                 futures = {pool.submit(_perform, task): at for at, task in waiting.items()}
                 for future in as_completed(futures):
-                    future.result()
+                    result = future.result()
                     failures = 0
-                    yield waiting.pop(futures[future])
+                    yield waiting.pop(futures[future]), result
             except BrokenProcessPool:
                 failures += 1
                 if failures > RETRIES:
@@ -116,5 +115,5 @@ def _exit_with_parent() -> None:
     os._exit(1)
 
 
-def _perform(task: Callable[[torch.device], None]) -> None:
-    task(_device)
+def _perform(task: Callable[[torch.device], Any]) -> Any:
+    return task(_device)

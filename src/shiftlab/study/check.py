@@ -1,14 +1,20 @@
 """What the schema cannot see: whether the names in params.yaml exist and fit together."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Iterable, Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.methods import METHODS
+from shiftlab.papers import PAPERS
 from shiftlab.papers.declare import CLEAN, Need
-from shiftlab.study.study import Study
 
-GROUPS = ("cfa", "nhl", "later", "own")
+if TYPE_CHECKING:
+    from shiftlab.study.study import Study
+
+GROUPS = (*PAPERS, "own")
 
 
 def check(study: Study) -> None:

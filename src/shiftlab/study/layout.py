@@ -4,11 +4,14 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from shiftlab.files import downloads
+
 
 @dataclass(frozen=True)
 class Layout:
     root: Path
     scale: str
+    kept: bool = False  # read results from their copy in the report
 
     @property
     def store(self) -> Path:
@@ -17,7 +20,7 @@ class Layout:
 
     @property
     def downloads(self) -> Path:
-        return self.root / Path(os.environ.get("SHIFTLAB_DATA") or "~/shiftlab-data").expanduser()
+        return downloads(self.root)
 
     @property
     def outputs(self) -> Path:
@@ -40,10 +43,25 @@ class Layout:
         return self.outputs / "stats" / f"{model}.safetensors"
 
     def results(self, method: str) -> Path:
-        return self.outputs / "results" / f"{method}.parquet"
+        return (self.report if self.kept else self.outputs) / "results" / f"{method}.parquet"
 
     def costs(self, method: str) -> Path:
-        return self.outputs / "costs" / f"{method}.parquet"
+        return (self.report if self.kept else self.outputs) / "costs" / f"{method}.parquet"
+
+    @property
+    def kept_cards(self) -> Path:
+        return self.report / "results" / "models.json"
+
+    def survey(self, topic: str) -> Path:
+        return self.outputs / "survey" / f"{topic}.json"
+
+    def schedule(self, method: str) -> Path:
+        return self.outputs / "schedule" / f"{method}.json"
+
+    @property
+    def known(self) -> Path:
+        """The small entries of the store that no other output carries."""
+        return self.outputs / "schedule" / "known"
 
     def own_method(self, method: str) -> Path:
         return self.root / "methods" / f"{method}.py"

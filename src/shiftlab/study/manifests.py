@@ -1,7 +1,4 @@
-"""What the `download` stage recorded, and whether the user's own files still match it.
-
-DVC does not watch those files: they may be anywhere, and be millions. This imports no torch.
-"""
+"""What the `download` stage recorded, and whether the files still match it. It imports no torch."""
 
 import json
 from collections.abc import Iterator
@@ -9,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from shiftlab.data.catalog import REDO
-from shiftlab.data.specs import Local
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import file_digest
+from shiftlab.files import file_digest, read_json, value_digest
 from shiftlab.models.weights import references
 from shiftlab.study.study import Study
 
@@ -23,35 +19,35 @@ def read_manifest(path: Path) -> dict[str, Any]:
         raise ShiftlabError(f"{path} is missing or damaged. {REDO}") from error
 
 
-def other_weights(model: str) -> str:
-    return f"The weights of '{model}' have changed since their manifest was written. {REDO}"
+def new_weights(study: Study, name: str) -> str | None:
+    """The digest of a local checkpoint, if it is no longer the one on record."""
+    weights, path = study.models.spec(name).weights, None
+    manifest = read_json(study.layout.weights_manifest(name))
+    if weights and references.kind(weights) == "file":
+        path = study.models.path(name)
+    if path and path.is_file() and manifest:
+        digest = file_digest(path)
+        return None if digest == manifest.get("sha256") else digest
+    return None
+
+
+def new_images(study: Study, name: str) -> str | None:
+    """The same for a set's own files. One that is not on this machine has not changed."""
+    manifest = read_json(study.layout.data_manifest(name))
+    if not manifest or not study.data.present(name):
+        return None
+    contents = study.data.contents(name)
+    return None if contents == manifest.get("files") else value_digest(contents)
 
 
 def changed_weights(study: Study) -> Iterator[str]:
-    """A message for each local checkpoint that is no longer the one on record."""
     for name in study.models_of(study.items):
-        weights, record = study.models.spec(name).weights, study.layout.weights_manifest(name)
-        if not (weights and references.kind(weights) == "file" and record.is_file()):
-            continue
-        path, manifest = study.models.path(name), read_manifest(record)
-        # DVC does see an edit of params.yaml, such as the name of another file.
-        same_name = manifest.get("weights") == references.shown(weights)
-        if same_name and path and path.is_file() and file_digest(path) != manifest.get("sha256"):
-            yield other_weights(name)
-
-
-def changed_data(study: Study) -> Iterator[str]:
-    """The same for the user's own images. Sets that are not on this machine are passed over."""
-    for name in study.datasets_of(study.items):
-        own, record = isinstance(study.data.spec(name), Local), study.layout.data_manifest(name)
-        if own and record.is_file() and study.data.present(name):
-            manifest = read_manifest(record)
-            if manifest.get("spec") == study.data.settings(name):
-                try:
-                    study.data.verify(name, manifest)
-                except ShiftlabError as error:
-                    yield str(error)
+        if new_weights(study, name):
+            yield f"The weights of '{name}' have changed since their manifest was written. {REDO}"
 
 
 def changes(study: Study) -> list[str]:
-    return [*changed_data(study), *changed_weights(study)]
+    """A message for each set and checkpoint that the results no longer describe."""
+    data = (name for name in study.datasets_of(study.items) if new_images(study, name))
+    said = "The data of '{}' has changed since its manifest was written. "
+    return [*(said.format(name) + REDO for name in data), *changed_weights(study)]

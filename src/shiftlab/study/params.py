@@ -75,6 +75,8 @@ class Scale(Strict):
     tables: Names
     roles: Annotated[dict[Name, Name], Mapped]
     grid: Annotated[Grid, Mapped]
+    keep_results: bool = False  # a copy in the report, from which `shiftlab redraw` works
+    see_also: Annotated[dict[str, str], Mapped] = Field(default_factory=dict)  # title → link
 
 
 class Choice(Strict):

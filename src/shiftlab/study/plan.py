@@ -1,16 +1,16 @@
 """What a study will cost, and what stands in its way. It needs no data, network or GPU."""
 
 import shutil
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from tabulate import tabulate
 
-from shiftlab.errors import ShiftlabError
 from shiftlab.papers.declare import Item
 from shiftlab.runs.spec import Run
-from shiftlab.study import manifests
+from shiftlab.study.standing import ADOPTABLE, NEW, Index, Piece, pieces
 from shiftlab.study.study import Study
 
 COPIES_OF_WEIGHTS = 4  # as downloaded, in the store, in the workspace and in DVC's cache
@@ -20,7 +20,9 @@ LARGEST_IMAGE = 224 * 224 * 3
 
 def plan(study: Study) -> dict[str, Any]:
     """Totals, then the same figures for each paper and for each table and figure on its own."""
-    done = _finished(study)
+    work = pieces(study)
+    done = {piece.key.name for piece in work if piece.done and piece.key.kind == "run"}
+    index = Index(study.store)
     groups: dict[str, list[Item]] = defaultdict(list)
     for item in study.items:
         groups[item.group].append(item)
@@ -30,7 +32,9 @@ def plan(study: Study) -> dict[str, Any]:
         "groups": {group: _cost(study, items, done) for group, items in groups.items()},
         "tables": {item.name: _cost(study, [item], done) for item in study.items},
         "uncounted": _uncounted(study),
-        "obstacles": obstacles(study) + manifests.changes(study),
+        "obstacles": obstacles(study),
+        "stale": _stale(work, index),
+        "earlier_entries": len(index.unkeyed),
     }
 
 
@@ -44,6 +48,7 @@ def describe(summary: dict[str, Any]) -> str:
     notes = ["Tables share runs and data, so the totals are less than the sums of the rows."]
     if uncounted := ", ".join(summary.get("uncounted", ())):
         notes.append(f"Images and disk leave out your own sets, which are not opened: {uncounted}.")
+    notes += _advice(summary)
     if summary["obstacles"]:
         notes += ["\nTo mend before `dvc repro`:", *(f"- {each}" for each in summary["obstacles"])]
     return "\n".join([tabulate(lines, header, intfmt=",", floatfmt=".1f"), "", *notes])
@@ -80,12 +85,12 @@ def obstacles(study: Study) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _cost(study: Study, items: list[Item], done: set[Run]) -> dict[str, int]:
+def _cost(study: Study, items: list[Item], done: set[str]) -> dict[str, int]:
     runs, data, models = study.runs_of(items), study.datasets_of(items), study.models_of(items)
     images = _images(study, runs)
     return {
         "runs": len(runs),
-        "done": len(done.intersection(runs)),
+        "done": sum(run.id in done for run in runs),
         "images": images,
         "download_bytes": sum(map(study.data.download_bytes, data))
         + sum(map(study.models.download_bytes, models)),
@@ -124,15 +129,19 @@ def _cache_bytes(study: Study, runs: list[Run]) -> int:
     return int(min(sum(sizes.values()), study.params.compute.cache_gb * 1e9))
 
 
-def _finished(study: Study) -> set[Run]:
-    """The runs that the store holds for today's code, weights and data."""
-    from shiftlab.pipeline.stages import adapt, context
+def _stale(pieces: list[Piece], index: Index) -> list[dict[str, Any]]:
+    """How much work of each kind is to be computed, and why."""
+    wanted = (piece for piece in pieces if not piece.done and piece.key.kind != "images")
+    counts = Counter((piece.what, index.reason(piece.key)) for piece in wanted)
+    return [{"work": what, "count": count, "why": why} for (what, why), count in counts.items()]
 
-    done = set()
-    for method in study.methods_of(study.items):
-        try:
-            jobs = adapt.jobs(study, method, verify=False)
-        except ShiftlabError:  # the earlier stages have not run
-            continue
-        done |= {job.run for job in jobs if context.store(study).path("run", job.key).exists()}
-    return done
+
+def _advice(summary: dict[str, Any]) -> Iterator[str]:
+    if not (stale := summary["stale"]):
+        return
+    if summary["done"] or any(each["why"] != NEW for each in stale):
+        yield "\n" + tabulate(map(dict.values, stale), ["to compute", "count", "why"], intfmt=",")
+    if earlier := summary["earlier_entries"]:
+        yield f"\nThe store has {earlier:,} entries of shiftlab 0.1. Run `shiftlab adopt`."
+    elif any(part in each["why"] for each in stale for part in ADOPTABLE):
+        yield "\nIf the new code or libraries should give the same numbers, run `shiftlab adopt`."

@@ -13,7 +13,9 @@ from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.papers.declare import CLEAN, Item, Need, PerWidth, Times
 from shiftlab.runs.spec import Run, Stream
+from shiftlab.runs.store import Store
 from shiftlab.study import comparisons
+from shiftlab.study.check import check
 from shiftlab.study.layout import Layout
 from shiftlab.study.params import Params, Thinning, read_params
 
@@ -31,8 +33,10 @@ class Study:
             )
         self.scale = params.scales[self.name]
         self.layout = Layout(root.resolve(), self.name)
-        self.data = DataCatalog(params.datasets, self.layout.downloads, self.layout.root)
-        self.models = ModelCatalog(params.models, self.layout.downloads, self.layout.root)
+        self.store = Store(self.layout.store)
+        places = self.layout.downloads, self.layout.root
+        self.data = DataCatalog(params.datasets, *places, self.layout.store / "files")
+        self.models = ModelCatalog(params.models, *places)
         own = (comparisons.table(*entry, self._offered) for entry in params.comparisons.items())
         self.catalogue = {item.name: item for item in (*papers.ITEMS, *own)}
         self._classes: dict[str, type[Method]] = {}
@@ -42,8 +46,6 @@ class Study:
     @classmethod
     def load(cls, root: Path = Path(), scale: str | None = None) -> "Study":
         """Read and check the params.yaml in `root`."""
-        from shiftlab.study.check import check
-
         study = cls(read_params(root / "params.yaml"), root, scale)
         check(study)
         return study
@@ -78,10 +80,12 @@ class Study:
 
     def method(self, name: str) -> "type[Method]":
         if name not in self._classes:
-            own = name in self.params.own_methods
-            found = methods.load_file(self.layout.own_method(name)) if own else methods.lookup(name)
-            self._classes[name] = found
+            own = self.own_file(name)
+            self._classes[name] = methods.load_file(own) if own else methods.lookup(name)
         return self._classes[name]
+
+    def own_file(self, method: str) -> Path | None:
+        return self.layout.own_method(method) if method in self.params.own_methods else None
 
     def settings(self, need: Need) -> dict[str, Any]:
         """Every setting of the need's runs, with the scale's factor on the rate of SGD."""
@@ -89,9 +93,8 @@ class Study:
 
     def skips(self, need: Need) -> bool:
         """Whether the grid's `skip` names the need's method, model or target."""
-        return not {need.method, need.model, need.target}.isdisjoint(
-            self.grid(need.experiment).skip
-        )
+        names = {need.method, need.model, need.target}
+        return not names.isdisjoint(self.grid(need.experiment).skip)
 
     def needs(self, items: Iterable[Item]) -> list[Need]:
         return [need for item in items for need in item.needs() if not self.skips(need)]
@@ -118,11 +121,12 @@ class Study:
         return {need.method for need in self.needs(items)}
 
     def models_of(self, items: Iterable[Item]) -> list[str]:
-        roles: set[str] = set()
-        for item in items:
-            skipped = {need.model for need in item.needs()} - {n.model for n in self.needs([item])}
-            roles |= set(item.models()) - skipped
-        return sorted(set(map(self.bind, roles)))
+        return sorted({self.bind(role) for item in items for role in self.roles_of(item)})
+
+    def roles_of(self, item: Item) -> set[str]:
+        """The model roles that must exist to make the item."""
+        skipped = {need.model for need in item.needs()} - {n.model for n in self.needs([item])}
+        return set(item.models()) - skipped
 
     def stats_of(self, items: Iterable[Item]) -> list[str]:
         """The models whose source statistics some run may read."""
@@ -138,7 +142,8 @@ class Study:
         return sorted(names, key=lambda name: (len(self.data.lineage(name)), name))
 
     def _reads_stats(self, method: str) -> bool:
-        # An edit to a user's method does not rerun `source_stats`, so be ready for any.
+        # Under the dvc.yaml of shiftlab 0.1, an edit to a user's method does not rerun
+        # `source_stats`, so be ready for any.
         return method in self.params.own_methods or self.method(method).needs_stats
 
     def _offered(self, role: str) -> tuple[str, ...]:

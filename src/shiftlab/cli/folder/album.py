@@ -1,18 +1,15 @@
 """A folder of photographs, checked once and then read a batch at a time."""
 
 import sys
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from shiftlab.cli.folder.classes import Classes
 from shiftlab.data.folders.listing import Listing
+from shiftlab.data.folders.photo_sets import each
 from shiftlab.data.folders.photos import check_photo, read_photo
-from shiftlab.data.images import Indices
+from shiftlab.data.images import ImageSet, Pixels
 from shiftlab.errors import ShiftlabError
 from shiftlab.models.weights.checkpoint import Classifier
 from shiftlab.progress import progress
@@ -33,6 +30,7 @@ class Album:
     ) -> None:
         self.folder, self.paths, self.skipped = folder, listing.paths, listing.skipped
         self.classifier, self.crop = classifier, classifier.card["size"]
+        self.names = tuple(classes.names)
         self.spelling, self.labels = classes.match(folder, listing)
         self.resize = resize or (256 if self.crop == 224 else self.crop)
         if self.resize < self.crop:
@@ -52,19 +50,16 @@ class Album:
         files = "1 file" if count == 1 else f"{count:,} files"
         return f"left out {files} of other formats, such as {self.skipped[0]}"
 
-    def batches(self, order: Indices, size: int, task: str) -> Iterator[tuple[Indices, Tensor]]:
-        """Rows, and their images as the model takes them. Threads decode one batch ahead."""
-        device = next(self.classifier.module.parameters()).device
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            ahead = pool.map(self._read, order[:size])
-            for start in progress(range(0, len(order), size), task, quiet_for=3, unit="batch"):
-                pixels = torch.from_numpy(np.stack(list(ahead))).to(device)
-                ahead = pool.map(self._read, order[start + size : start + 2 * size])
-                yield order[start : start + size], self.classifier.preprocess(pixels)
+    @property
+    def images(self) -> ImageSet:
+        """Without labels, every image has the label -1."""
 
-    def _read(self, row: int) -> np.ndarray:
-        resize = None if self.as_is[row] else self.resize
-        return read_photo(self.folder / self.paths[row], resize, self.crop)
+        def photo(row: int) -> Pixels:
+            resize = None if self.as_is[row] else self.resize
+            return read_photo(self.folder / self.paths[row], resize, self.crop)
+
+        labels = np.full(len(self), -1) if self.labels is None else self.labels
+        return ImageSet(labels, self.names, lambda rows: np.stack(each(photo, rows)))
 
     def _check(self) -> np.ndarray:
         """Decode every image. True for each that has the model's size."""
@@ -73,7 +68,6 @@ class Album:
             return check_photo(self.folder / path, self.resize, self.crop) == (self.crop, self.crop)
 
         fitting: list[bool] = []
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            for start in progress(range(0, len(self), _CHECKED_AT_ONCE), "checking", quiet_for=3):
-                fitting += pool.map(fits, self.paths[start : start + _CHECKED_AT_ONCE])
+        for start in progress(range(0, len(self), _CHECKED_AT_ONCE), "checking", quiet_for=3):
+            fitting += each(fits, self.paths[start : start + _CHECKED_AT_ONCE])
         return np.array(fitting)

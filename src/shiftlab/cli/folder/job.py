@@ -11,13 +11,13 @@ def adapt(request: Request) -> str:
     request.check_out()
     listing = request.target.scan()
 
-    from shiftlab.cli.folder import outputs, passes, report
+    from shiftlab.cli.folder import outcome, outputs, report
     from shiftlab.cli.folder.album import Album
     from shiftlab.methods import METHODS
     from shiftlab.methods.core.stats import SourceStats
     from shiftlab.schema import fold
 
-    method = passes.find_method(request.method, request.settings)
+    method = outcome.find_method(request.method, request.settings)
     if method.needs_stats and not (request.source or request.stats):
         raise ShiftlabError(
             f"{method.title} needs source statistics. Give --source with a folder of training "
@@ -27,19 +27,19 @@ def adapt(request: Request) -> str:
     source = request.source if method.needs_stats else None
     source_listing = source.scan_source() if source else None
 
-    classifier, classes = passes.open_subject(request.subject)
+    classifier, classes = outcome.open_subject(request.subject)
     resize = request.subject.resize
     album = Album(request.target.path, listing, classifier, classes, resize)
     if source and source_listing:
         # Fisher information costs backward passes, and of our methods only EATA reads it.
         fisher = fold(request.method) not in METHODS.keys() - {"eata"}
         training = Album(source.path, source_listing, classifier, classes, resize)
-        moments = passes.measure(training, request.subject, fisher=fisher)
+        moments = outcome.measure(training, request.subject, fisher=fisher)
 
     adapted = method(classifier.module, stats=moments, seed=request.seed, **request.settings)
-    outcome = passes.stream(adapted, album, request.batch_size, request.seed)
-    outputs.write(request, outcome, classes, passes.adapted_classifier(outcome))
-    return f"{report.headline(outcome)}\nSee {request.out / REPORT}"
+    result = outcome.stream(adapted, album, request.batch_size, request.seed)
+    outputs.write(request, result, classes, outcome.adapted_classifier(result))
+    return f"{report.headline(result)}\nSee {request.out / REPORT}"
 
 
 def stats(subject: Subject, folder: Folder, out: Path) -> str:
@@ -47,12 +47,12 @@ def stats(subject: Subject, folder: Folder, out: Path) -> str:
     check_new([out])
     listing = folder.scan_source()
 
-    from shiftlab.cli.folder import passes
+    from shiftlab.cli.folder import outcome
     from shiftlab.cli.folder.album import Album
 
-    classifier, classes = passes.open_subject(subject)
+    classifier, classes = outcome.open_subject(subject)
     album = Album(folder.path, listing, classifier, classes, subject.resize)
-    moments = passes.measure(album, subject, fisher=True)
+    moments = outcome.measure(album, subject, fisher=True)
     check_new([out])
     moments.save(out)
     return (

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shiftlab.cli.folder import report
 from shiftlab.cli.folder.classes import Classes
-from shiftlab.cli.folder.passes import Outcome
+from shiftlab.cli.folder.outcome import Outcome
 from shiftlab.cli.folder.request import OUTPUTS, PLOT, PREDICTIONS, REPORT, WEIGHTS, Request
 from shiftlab.files import atomic
 from shiftlab.models.weights.checkpoint import Classifier

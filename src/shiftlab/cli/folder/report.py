@@ -1,6 +1,5 @@
 """A page and a plot that say what adapting did."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -12,12 +11,13 @@ from scipy.stats import binomtest
 
 from shiftlab import __version__
 from shiftlab.cli.folder.classes import Classes
-from shiftlab.cli.folder.passes import Outcome
+from shiftlab.cli.folder.outcome import Outcome
 from shiftlab.cli.folder.request import PLOT, PREDICTIONS, WEIGHTS, Request
 from shiftlab.models.weights.checkpoint import Classifier
 from shiftlab.models.weights.references import shown
 from shiftlab.report import style
-from shiftlab.runs.execute import status
+from shiftlab.report.markup import escape, table
+from shiftlab.runs import flags
 
 ROWS = 10  # of the table of classes or of changes
 
@@ -33,8 +33,8 @@ def headline(outcome: Outcome) -> str:
             f"Error on {len(after):,} images: {_percent(before != labels)} before, "
             f"{_percent(after != labels)} with {title}."
         )
-    expected = before if labels is None else labels
-    if status(after[outcome.order], expected[outcome.order], stepped=True) == "collapsed":
+    last = flags.tail(outcome.order)
+    if flags.collapsed(after[last], before[last], None if labels is None else labels[last]):
         text += " The last predictions fall into few classes: the run may have collapsed."
     if labels is not None and (after != labels).sum() > (before != labels).sum():
         present, classes = len(set(labels)), outcome.album.classifier.card["classes"]
@@ -49,8 +49,8 @@ def headline(outcome: Outcome) -> str:
 def markdown(request: Request, outcome: Outcome, classes: Classes, weights: Classifier) -> str:
     labelled = outcome.album.labels is not None
     parts = [
-        f"# {_text(outcome.adapted.title)} on {_text(request.target.path.resolve().name)}",
-        _text(headline(outcome)),
+        f"# {escape(outcome.adapted.title)} on {escape(request.target.path.resolve().name)}",
+        escape(headline(outcome)),
         f"![The stream, and the model's confidence]({PLOT})",
         *(_errors if labelled else _changes)(outcome, classes),
         "## The run",
@@ -145,15 +145,9 @@ def plot(path: Path, outcome: Outcome) -> None:
         figure.savefig(path, format="png")
 
 
-def _percent(flags: np.ndarray) -> str:
-    return f"{100 * flags.mean():.1f} %"
-
-
-def _text(value: object) -> str:
-    """A user's words, on one line, with nothing that Markdown would act on."""
-    return re.sub(r"[\\`*\[\]<>|&$~#]|\b_|_\b", r"\\\g<0>", " ".join(str(value).split()))
+def _percent(which: np.ndarray) -> str:
+    return f"{100 * which.mean():.1f} %"
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [headings, ["---"] * len(headings), *rows]
-    return "\n".join(f"| {' | '.join(map(_text, line))} |" for line in lines)
+    return table(headings, "l" * len(headings), ([escape(cell) for cell in row] for row in rows))

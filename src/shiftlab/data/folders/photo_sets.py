@@ -1,14 +1,14 @@
 """Image files as image sets, decoded as they are read."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
-from shiftlab.data.folders import listing as folders
+from shiftlab.data.folders.listing import Listing, number, scan
 from shiftlab.data.folders.photos import check_photo, read_photo
 from shiftlab.data.folders.trees import content_digest
 from shiftlab.data.images import ImageSet, Indices, Pixels
@@ -17,23 +17,24 @@ from shiftlab.data.specs import Folder
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import file_digest
 
+P = TypeVar("P")
 T = TypeVar("T")
 _THREADS = min(16, os.cpu_count() or 1)
 
 
 def photo_set(
     folder: Path,
-    listing: folders.Listing,
+    listing: Listing,
     classes: Sequence[str] | None,
     resize: int | None,
     crop: int,
     upright: bool = False,
 ) -> ImageSet:
-    labels, classes = folders.number(listing.labels or [], classes)
+    labels, classes = number(listing.labels or [], classes)
     paths = listing.paths
 
     def read(rows: Indices) -> Pixels:
-        photos = _each(
+        photos = each(
             lambda path: read_photo(path, resize, crop, upright), [folder / paths[r] for r in rows]
         )
         return np.array(photos, np.uint8).reshape(-1, crop, crop, 3)
@@ -43,8 +44,8 @@ def photo_set(
 
 def scan_labelled(
     folder: Path, labels_csv: Path | None = None, classes: Sequence[str] | None = None
-) -> folders.Listing:
-    listing = folders.scan(folder, labels_csv, classes)
+) -> Listing:
+    listing = scan(folder, labels_csv, classes)
     if listing.labels is None:
         raise ShiftlabError(
             f"The images in {folder} have no labels. Put them in one folder for each class, "
@@ -53,7 +54,7 @@ def scan_labelled(
     return listing
 
 
-def _each(job: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:
+def each(job: Callable[[P], T], paths: Iterable[P]) -> list[T]:
     with ThreadPoolExecutor(_THREADS) as pool:  # Pillow decodes without Python's lock
         return list(pool.map(job, paths))
 
@@ -70,24 +71,30 @@ class FolderProvider(LocalProvider[Folder]):
     def fetch(self) -> None:
         """Meet a damaged image now, and not hours into a run."""
         for split in self.splits:
-            folder, paths = self.path(split), self._scan(split).paths
+            folder, paths = self.path(split), self.listing(split).paths
             for start in range(0, len(paths), 1024):
                 some = [folder / path for path in paths[start : start + 1024]]
-                _each(lambda path: check_photo(path, self.spec.resize, self.spec.crop), some)
+                each(lambda path: check_photo(path, self.spec.resize, self.spec.crop), some)
 
     def contents(self) -> dict[str, str]:
         digests = {}
         for split in self.splits:
-            digests[split] = content_digest(self.path(split), self._scan(split).paths)
+            digests[split] = content_digest(self.path(split), self.listing(split).paths)
             if csv := self._csv(split):
                 digests[f"{split}_labels"] = file_digest(csv)
         return digests
 
+    def watched(self) -> Iterator[str | Path]:
+        for split in self.splits:
+            folder = self.path(split)
+            yield from (f"{folder}/{path}" for path in self.listing(split).paths)
+            yield from filter(None, [self._csv(split)])
+
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         classes = self.spec.classes
         if classes is None and split == "test" and self.spec.train:
-            classes = folders.number(self._scan("train").labels or [])[1]
-        listing = self._scan(split, classes)
+            classes = number(self.listing("train").labels or [])[1]
+        listing = self.listing(split, classes)
         return photo_set(
             self.path(split), listing, classes, self.spec.resize, self.spec.crop, upright=True
         )
@@ -95,5 +102,5 @@ class FolderProvider(LocalProvider[Folder]):
     def _csv(self, split: str) -> Path | None:
         return self.path(key) if getattr(self.spec, key := f"{split}_labels") else None
 
-    def _scan(self, split: str, classes: Sequence[str] | None = None) -> folders.Listing:
+    def listing(self, split: str, classes: Sequence[str] | None = None) -> Listing:
         return scan_labelled(self.path(split), self._csv(split), classes)

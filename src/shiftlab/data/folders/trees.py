@@ -7,8 +7,6 @@ from pathlib import Path
 
 from shiftlab.files import file_digest
 
-CONTENT_LIMIT = 4 * 10**9  # bytes; a larger folder is known by its names and sizes alone
-
 
 def walk(folder: Path) -> Iterator[str]:
     """The relative paths of the files under `folder`, hidden ones aside, in a fixed order."""
@@ -26,12 +24,16 @@ def size_digest(folder: Path, paths: Sequence[str], names: Sequence[str] | None 
     return f"sizes:{digest.hexdigest()}"
 
 
+def with_subfolders(path: Path) -> list[Path]:
+    """A file, or a folder and its class folders, whose times change as images come and go."""
+    if not path.is_dir():
+        return [path]
+    with os.scandir(path) as entries:
+        return [path, *sorted(Path(entry) for entry in entries if entry.is_dir())]
+
+
 def content_digest(folder: Path, paths: Sequence[str]) -> str:
-    """A digest of the files' names and SHA-256 sums or, past the limit, names and sizes."""
-    total = 0
-    for size in _sizes(folder, paths):
-        if (total := total + size) > CONTENT_LIMIT:
-            return size_digest(folder, paths)
+    """A digest of the files' names and SHA-256 sums."""
     digest = hashlib.sha256()
     for path in paths:
         digest.update(os.fsencode(f"{path}\0{file_digest(folder / path)}\0"))

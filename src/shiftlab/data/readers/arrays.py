@@ -30,6 +30,9 @@ class ArrayProvider(LocalProvider[Arrays]):
     def contents(self) -> dict[str, str]:
         return {split: file_digest(self.path(split)) for split in self.splits}
 
+    def watched(self) -> list[Path]:
+        return [self.path(split) for split in self.splits]
+
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         path = self.path(split)
         tables = {each: _labels(self.path(each)) for each in self.splits}

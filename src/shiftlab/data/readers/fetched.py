@@ -12,6 +12,7 @@ from typing import ClassVar
 
 from filelock import FileLock
 
+from shiftlab.data.folders.trees import with_subfolders
 from shiftlab.data.provider import Provider
 from shiftlab.data.readers import archives, download
 from shiftlab.data.specs import Download, Published
@@ -113,6 +114,11 @@ class FetchedProvider(Provider[Published]):
     def contents(self) -> dict[str, str]:
         paths = [path for paths in self.needs().values() for path in paths]
         return {path: file_digest(self.get(path)) for path in paths}
+
+    def watched(self) -> Iterator[Path]:
+        for paths in self.needs().values():
+            for path in paths:
+                yield from with_subfolders(self.get(path))
 
     def _workshop(self, file: str) -> Path:
         digest = self.files[file].checksum.partition(":")[2]

@@ -5,13 +5,13 @@ import io
 import os
 import re
 import tarfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
 from shiftlab.data.folders.listing import Listing, scan
 from shiftlab.data.folders.photo_sets import photo_set
-from shiftlab.data.folders.trees import size_digest
+from shiftlab.data.folders.trees import size_digest, with_subfolders
 from shiftlab.data.images import ImageSet
 from shiftlab.data.readers.fetched import FetchedProvider, decoding
 from shiftlab.data.readers.imagenet_classes import WNIDS
@@ -90,6 +90,11 @@ class ImageNet(FetchedProvider):
             names = [f"{wnid}/{path.rpartition('/')[2]}" for wnid, path in pairs]
             digests[split] = size_digest(folder, listing.paths, names)
         return digests
+
+    def watched(self) -> Iterator[Path]:
+        for folder in filter(None, map(self._folder, self.splits)):
+            yield from with_subfolders(folder)
+        yield from filter(None, map(self.find, (DEVKIT, _META, _TRUTH, _SOLUTION)))
 
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         return photo_set(*self._listing(split), WNIDS, resize=256, crop=224)

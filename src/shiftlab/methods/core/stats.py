@@ -19,7 +19,7 @@ from shiftlab.methods.core.parameters import norm_parameters
 
 KIND, VERSION = "moments", 1
 ORDERS = 5
-_CURE = "Compute it again with shiftlab.source_stats, or run `dvc repro`."
+CURE = "Compute it again with shiftlab.source_stats, or run `dvc repro`."
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,15 +51,18 @@ class SourceStats:
             )
 
     def save(self, path: str | Path) -> None:
+        tensorfile.write(Path(path), KIND, VERSION, *self.contents())
+
+    def contents(self) -> tuple[tensorfile.Arrays, dict[str, Any]]:
+        """What its file holds."""
         values = {entry.name: getattr(self, entry.name) for entry in fields(self)}
         values |= {f"fisher.{name}": value for name, value in values.pop("fisher").items()}
         arrays = {name: v.numpy() for name, v in values.items() if isinstance(v, Tensor)}
-        info = {name: value for name, value in values.items() if name not in arrays}
-        tensorfile.write(Path(path), KIND, VERSION, arrays, info)
+        return arrays, {name: value for name, value in values.items() if name not in arrays}
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        arrays, info = tensorfile.read(Path(path), KIND, VERSION, _CURE)
+        arrays, info = tensorfile.read(Path(path), KIND, VERSION, CURE)
         tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
         names = [name for name in tensors if name.startswith("fisher.")]
         fisher = {name.removeprefix("fisher."): tensors.pop(name) for name in names}
@@ -67,7 +70,7 @@ class SourceStats:
         try:
             return cls(**values)
         except TypeError as error:
-            raise ShiftlabError(f"{path} does not hold source statistics. {_CURE}") from error
+            raise ShiftlabError(f"{path} does not hold source statistics. {CURE}") from error
 
 
 def weights_digest(model: nn.Module) -> str:

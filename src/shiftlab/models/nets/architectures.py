@@ -1,8 +1,7 @@
 """Networks by name: our own first, then any of timm's."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import timm
@@ -11,22 +10,12 @@ from timm.models import MlpMixer
 from torch import nn
 
 from shiftlab.errors import ShiftlabError, suggest
-from shiftlab.models.nets.convnets import CifarResNet, ResNet, SvhnCnn
-from shiftlab.models.nets.preact import PreActResNet, WideResNet
-from shiftlab.models.nets.rotation import RotationResNet18, RotationResNet26
+from shiftlab.models.nets.catalog import NETS, constructor
 
-OWN: dict[str, Callable[..., nn.Module]] = {
-    "resnet26": PreActResNet,
-    "resnet26_ttt": RotationResNet26,
-    "wrn28_10": partial(WideResNet, blocks=4, widths=(160, 320, 640)),
-    "wrn40_2": partial(WideResNet, blocks=6, widths=(32, 64, 128)),
-    "resnet18": ResNet,
-    "resnet18_ttt": RotationResNet18,
-    "cifar_resnet20": CifarResNet,
-    "svhn_cnn": SvhnCnn,
-    # timm's named Mixers refuse options that change their shape.
-    "mixer": lambda classes, **options: MlpMixer(num_classes=classes, **options),
-}
+
+def mixer(classes: int, **options: Any) -> nn.Module:
+    """timm's named Mixers refuse options that change their shape."""
+    return MlpMixer(num_classes=classes, **options)
 
 
 @contextmanager
@@ -46,15 +35,15 @@ def build(architecture: str, classes: int, *, seed: int = 0, **options: Any) -> 
 
     timm has a different `resnet26`: a timm name with its tag always means timm's network.
     """
-    if architecture not in OWN and not timm.is_model(architecture):
-        cure = suggest(architecture, [*OWN, *timm.list_models()])
+    if architecture not in NETS and not timm.is_model(architecture):
+        cure = suggest(architecture, [*NETS, *timm.list_models()])
         if cure.startswith("Choose"):
-            cure = f"Give a name from timm.list_models(), or one of: {', '.join(OWN)}."
+            cure = f"Give a name from timm.list_models(), or one of: {', '.join(NETS)}."
         raise ShiftlabError(f"There is no architecture '{architecture}'. {cure}")
     try:
         with seeded(seed):
-            if architecture in OWN:
-                return OWN[architecture](classes, **options)
+            if architecture in NETS:
+                return constructor(architecture)(classes, **options)
             return timm.create_model(architecture, num_classes=classes, **options)
     except (TypeError, ValueError, IndexError, AssertionError, RuntimeError) as error:
         raise ShiftlabError(

@@ -9,9 +9,12 @@ from shiftlab.data.images import ImageSet
 from shiftlab.files import value_digest
 from shiftlab.methods.core.precision import resolve
 from shiftlab.models.catalog import ModelCatalog
-from shiftlab.models.training.loop import autocast, fit, progress_bar, read_ahead
+from shiftlab.models.feeding import in_batches, read_ahead
+from shiftlab.models.training.loop import autocast, fit
+from shiftlab.models.weights.card import NETWORK
 from shiftlab.models.weights.checkpoint import Classifier
 from shiftlab.models.weights.pretrained import assemble
+from shiftlab.progress import progress
 
 BATCH_SIZE = 64
 
@@ -20,34 +23,34 @@ def produce(
     catalog: ModelCatalog,
     name: str,
     train: ImageSet | None,
-    test: ImageSet,
+    classes: int,
     device: torch.device | str,
     resume: Path,
+    stretches: int | None = None,
 ) -> Classifier:
     """Training goes on from the snapshot at `resume`, if a killed one left it."""
     spec, device = catalog.spec(name), torch.device(device)
-    classifier = assemble(catalog, name, len(test.classes))
+    classifier = assemble(catalog, name, classes)
     classifier.module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    precision = "fp32"
     if spec.recipe is not None:
         assert train is not None
         precision = resolve(spec.recipe.precision, device)
         recipe = spec.recipe.model_copy(update={"precision": precision})
-        key = value_digest([classifier.card, recipe.model_dump(mode="json"), train.labels.tolist()])
-        classifier.card["history"] = fit(classifier, recipe, train, resume, key)
-    classifier.card["clean_error"] = error(classifier, test, precision)
+        start = [classifier.card[entry] for entry in (*NETWORK, "sha256")]
+        key = value_digest([start, recipe.model_dump(mode="json"), train.labels.tolist()])
+        classifier.card["history"] = fit(classifier, recipe, train, resume, key, stretches)
     return classifier
 
 
 @torch.no_grad()
 def error(classifier: Classifier, images: ImageSet, precision: str = "fp32") -> float:
     """Top-1 error in percent."""
-    device = next(classifier.module.parameters()).device
-    chunks = np.split(np.arange(len(images)), range(BATCH_SIZE, len(images), BATCH_SIZE))
-    batches = read_ahead(images, chunks, device)
+    device = classifier.device
+    classifier.module.to(memory_format=torch.channels_last)
+    chunks = in_batches(np.arange(len(images)), BATCH_SIZE)
     wrong = torch.zeros((), dtype=torch.int64, device=device)
-    label = f"score {classifier.card['name']}"
-    for pixels, labels in progress_bar(batches, label, len(chunks)):
-        with autocast(precision, device):
+    shown = progress(chunks, f"score {classifier.card['name']}", quiet_for=10)
+    for pixels, labels in read_ahead(images, shown, device):
+        with autocast(resolve(precision, device), device):
             wrong += (classifier.module(classifier.preprocess(pixels)).argmax(1) != labels).sum()
     return 100 * int(wrong) / len(images)

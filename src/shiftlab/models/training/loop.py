@@ -6,22 +6,22 @@ resumed training continues exactly as the killed one would have.
 
 import math
 import time
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from tqdm import tqdm
 
 from shiftlab.data.images import ImageSet, Indices
 from shiftlab.errors import ShiftlabError
+from shiftlab.models.feeding import read_ahead
 from shiftlab.models.nets.architectures import seeded
 from shiftlab.models.spec import Recipe
 from shiftlab.models.training import objective
 from shiftlab.models.training.resume import Snapshot
 from shiftlab.models.weights.checkpoint import Classifier
+from shiftlab.progress import progress
 
 SAVE_SECONDS = 180
 HISTORY_POINTS = 50
@@ -29,13 +29,6 @@ HISTORY_POINTS = 50
 
 def autocast(precision: str, device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16")
-
-
-def progress_bar(
-    batches: Iterable[tuple[Tensor, Tensor]], title: str, total: int, done: int = 0
-) -> tqdm:
-    """Silent for short work, and sparing enough for a log file."""
-    return tqdm(batches, title, total, initial=done, mininterval=10, maxinterval=60, delay=10)
 
 
 def learning_rate(recipe: Recipe, step: int, total: int, per_epoch: int) -> float:
@@ -46,25 +39,6 @@ def learning_rate(recipe: Recipe, step: int, total: int, per_epoch: int) -> floa
         return recipe.lr * recipe.drop_factor ** sum(step >= e * per_epoch for e in recipe.drops)
     cosine = (1 + math.cos(math.pi * (step - recipe.warmup) / (total - recipe.warmup))) / 2
     return recipe.final_lr + (recipe.lr - recipe.final_lr) * cosine
-
-
-def read_ahead(
-    images: ImageSet, batches: Iterable[Indices], device: torch.device
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """Pixels and labels of each batch. The next one is read while this one is in use."""
-
-    def read(rows: Indices) -> tuple[Tensor, Tensor]:
-        pixels = torch.from_numpy(np.require(images.read(rows), requirements=["C", "W"]))
-        return pixels.to(device), torch.from_numpy(images.labels[rows]).to(device)
-
-    with ThreadPoolExecutor(1) as reader:
-        pending = None
-        for rows in batches:
-            ready, pending = pending, reader.submit(read, rows)
-            if ready is not None:
-                yield ready.result()
-        if pending is not None:
-            yield pending.result()
 
 
 def _batches(count: int, recipe: Recipe, steps: range, per_epoch: int) -> Iterator[Indices]:
@@ -107,26 +81,33 @@ def _backward(
 
 
 def fit(
-    classifier: Classifier, recipe: Recipe, images: ImageSet, resume: Path, key: str
+    classifier: Classifier,
+    recipe: Recipe,
+    images: ImageSet,
+    resume: Path,
+    key: str,
+    stretches: int | None = None,
 ) -> list[dict[str, float]]:
     """Train in place, and return the history: the mean loss and last rate of each stretch.
 
-    A snapshot at `resume` is continued if it was saved under the same `key`.
+    A snapshot at `resume` is continued if it was saved under the same `key`. With `stretches`,
+    training stops after that many.
     """
     module, name = classifier.module.train(), classifier.card["name"]
-    device = next(module.parameters()).device
+    device = classifier.device
     per_epoch = max(len(images) // recipe.batch_size, 1)
     total = recipe.steps or per_epoch * (recipe.epochs or 0)
+    parts = np.array_split(np.arange(total), min(total, HISTORY_POINTS))[:stretches]
     optimizer = _optimizer(module, recipe)
     (group,) = optimizer.param_groups
     snapshot, saved = Snapshot(resume, key, module, optimizer), time.monotonic()
     done = snapshot.restore()
     losses = torch.cat([done, torch.zeros(total - len(done))]).to(device)
-    steps = range(len(done), total)
+    steps = range(len(done), parts[-1][-1] + 1)
     batches = read_ahead(images, _batches(len(images), recipe, steps, per_epoch), device)
-    progress = progress_bar(batches, f"train {name}", total, len(done))
-    with progress, torch.enable_grad(), torch.backends.cudnn.flags(True, deterministic=True):
-        for step, (pixels, labels) in enumerate(progress, len(done)):
+    bar = progress(batches, f"train {name}", quiet_for=10, total=steps.stop, initial=len(done))
+    with bar, torch.enable_grad(), torch.backends.cudnn.flags(True, deterministic=True):
+        for step, (pixels, labels) in enumerate(bar, len(done)):
             group["lr"] = learning_rate(recipe, step, total, per_epoch)
             losses[step] = _backward(classifier, recipe, step, pixels, labels)
             if recipe.clip is not None:
@@ -141,7 +122,7 @@ def fit(
                         f"Training {name} diverged by step {step + 1}. "
                         f"Lower models.{name}.recipe.lr, or give it a `warmup` or a `clip`."
                     )
-                progress.set_postfix(loss=f"{latest:.3f}", refresh=False)
+                bar.set_postfix(loss=f"{latest:.3f}", refresh=False)
             if due:
                 snapshot.save(losses[: step + 1])
                 saved = time.monotonic()
@@ -153,5 +134,5 @@ def fit(
             "loss": round(float(curve[stretch].mean()), 5),
             "lr": learning_rate(recipe, int(stretch[-1]), total, per_epoch),
         }
-        for stretch in np.array_split(np.arange(total), min(total, HISTORY_POINTS))
+        for stretch in parts
     ]

@@ -1,13 +1,11 @@
 """A weights file's card: what the model is and how it was made. It imports no torch."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
-
 from shiftlab import tensorfile
+from shiftlab.models.spec import ModelSpec
 
 KIND, VERSION = "weights", 1
 CURE = "Run `dvc repro` or `dvc pull` to get it again."
@@ -15,18 +13,27 @@ TOLERANCE = 2.0  # points of error; the CFA paper's ResNets are 0.9 from torchvi
 BARELY_TRAINED = 0.9  # the last loss over the first
 
 Card = dict[str, Any]
+CAPTIONS = ("label", "origin", "published_error")  # words about a model, which decide no number
+NETWORK = ("architecture", "options", "classes", "size", "mean", "std")
 
 
 def read_card(path: Path) -> Card:
     """The card alone, without reading the weights."""
-    try:
-        with safe_open(path, framework="np") as file:
-            header = json.loads(file.metadata()["shiftlab"])
-        if header["format"] == KIND and header["version"] <= VERSION:
-            return header["info"]
-    except (OSError, SafetensorError, KeyError, TypeError, ValueError):
-        pass
+    header = tensorfile.peek(path)
+    if header.get("format") == KIND and header.get("version") == VERSION and "info" in header:
+        return header["info"]
     return tensorfile.read(path, KIND, VERSION, CURE)[1]  # which says what is wrong
+
+
+def captioned(card: Card, spec: ModelSpec) -> Card:
+    """The card with today's words from params.yaml, which a weights file may not have yet."""
+    return card | {name: getattr(spec, name) for name in CAPTIONS}
+
+
+def digest(path: Path) -> str:
+    """Of all in a weights file that decides a prediction: tensors, network and preprocessing."""
+    arrays, card = tensorfile.read(path, KIND, VERSION, CURE)
+    return tensorfile.arrays_digest(arrays, {name: card[name] for name in NETWORK})
 
 
 def warning(card: Mapping[str, Any]) -> str | None:

@@ -48,9 +48,15 @@ class Classifier:
         mean, std = self._affine[device]
         return x.sub_(mean).div_(std)
 
+    @property
+    def device(self) -> torch.device:
+        return next(self.module.parameters()).device
+
+    def arrays(self) -> tensorfile.Arrays:
+        return {key: value.cpu().numpy() for key, value in self.module.state_dict().items()}
+
     def save(self, path: Path) -> None:
-        arrays = {key: value.cpu().numpy() for key, value in self.module.state_dict().items()}
-        tensorfile.write(path, KIND, VERSION, arrays, self.card)
+        tensorfile.write(path, KIND, VERSION, self.arrays(), self.card)
 
 
 def load(path: Path, device: torch.device | str = "cpu") -> Classifier:

@@ -19,6 +19,14 @@ from shiftlab.models.weights.card import CURE, KIND, VERSION
 
 State = dict[str, Tensor]
 
+# Training scripts often store their arguments, and scores as NumPy numbers, beside the weights.
+_NUMPY_NUMBER = np.float64().__reduce__()[0]
+_PLAIN_VALUES: list[Any] = [
+    Namespace,
+    np.dtype,
+    *{type(np.dtype(code)) for code in "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]},
+    *((_NUMPY_NUMBER, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")),
+]
 _WRAPPERS = ("state_dict", "model_state_dict", "model", "net")
 _PREFIX = re.compile(r"^(module\.|model\.|_orig_mod\.)+")
 _CONSTANTS = {
@@ -88,8 +96,7 @@ def _read(path: Path) -> tuple[Any, bool]:
         if is_npz:
             with np.load(path, allow_pickle=False) as arrays:
                 return {key: torch.from_numpy(arrays[key]) for key in arrays}, False
-    # Training scripts often store their arguments beside the weights.
-    with torch.serialization.safe_globals([Namespace]), path.open("rb") as file:
+    with torch.serialization.safe_globals(_PLAIN_VALUES), path.open("rb") as file:
         return torch.load(file, map_location="cpu", weights_only=True), False
 
 

@@ -6,9 +6,9 @@ import pandas as pd
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import write_json, writing
-from shiftlab.models.weights.pretrained import fetch_weights
-from shiftlab.pipeline.stages import context
+from shiftlab.models.weights.fetching import fetch_weights
 from shiftlab.progress import progress
+from shiftlab.study import outputs
 from shiftlab.study.plan import obstacles
 from shiftlab.study.study import Study
 
@@ -18,8 +18,9 @@ def run(study: Study) -> pd.DataFrame:
     if found := obstacles(study):
         lines = "\n".join(f"- {obstacle}" for obstacle in found)
         raise ShiftlabError(f"The study cannot start until these are mended:\n{lines}")
-    context.store(study).sweep()
     layout = study.layout
+    study.store.sweep()
+    outputs.absorb(layout)
     with writing(layout.outputs):
         (layout.outputs / "manifests").mkdir(parents=True, exist_ok=True)
 

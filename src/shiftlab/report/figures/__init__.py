@@ -1,4 +1,4 @@
-"""Draws the figures that `shiftlab.papers.figures` declares, and the headline."""
+"""Draws the figures that the papers declare, and the headline."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from shiftlab.report.figures import cfa, examples, later, nhl
 from shiftlab.report.figures.canvas import Drawing, not_run, save
 from shiftlab.report.figures.headline import headline
 from shiftlab.report.results import Results
+from shiftlab.report.tables.labels import number
 
 DRAWINGS: dict[str, Callable[[Results, Figure], Drawing]] = {
     "cfa_fig1": cfa.sensitivity,
@@ -50,10 +51,5 @@ def write_figures(results: Results, folder: Path) -> list[DrawnFigure]:
             if isinstance(item, Figure):
                 ran = not item.series or any(len(results.of(need)) for need in item.needs())
                 drawing = DRAWINGS[item.name](results, item) if ran else not_run()
-                drawn.append(keep(item.name, f"{_number(item)}: {item.title}", drawing))
+                drawn.append(keep(item.name, f"{number(item)}: {item.title}", drawing))
     return drawn
-
-
-def _number(figure: Figure) -> str:
-    paper = "Later methods," if figure.group == "later" else figure.group.upper()
-    return f"{paper} Figure {figure.name.partition('_fig')[2].upper()}"

@@ -33,13 +33,13 @@ def not_run(reason: str = "none of its runs is on this scale's grid") -> Drawing
 
 def mean_and_deviation(results: Results, need: Need, column: str = "error") -> tuple[float, float]:
     """Over seeds. The deviation of a single seed is NaN, which draws no bar."""
-    values = results.by_seed(need, column)
-    return float(values.mean()), float(values.std())
+    found = results.estimate(need, column)
+    return found.mean, found.deviation
 
 
 def whiskers(results: Results, needs: Iterable[Need]) -> str:
     """The sentence that ends a caption, if there are whiskers to explain."""
-    several = any(results.of(need)["seed"].nunique() > 1 for need in needs)
+    several = any(results.estimate(need).seeds > 1 for need in needs)
     return " Whiskers are one standard deviation over seeds." if several else ""
 
 
@@ -73,6 +73,7 @@ def bars(
     needs: Sequence[Need],
     labels: Sequence[str],
     column: str = "error",
+    height: float = 0.7,
 ) -> None:
     """A bar for each need, the first at the top, with Source's level ruled across."""
     for place, need in enumerate(needs):
@@ -81,7 +82,9 @@ def bars(
             axes.annotate("not run", (0, place), va="center", color=style.GREY, **_BESIDE)
             continue
         thin = {"elinewidth": 0.7, "capthick": 0.7, "capsize": 1.5}
-        axes.barh(place, mean, 0.7, xerr=deviation, color=style.colour(need.method), error_kw=thin)
+        axes.barh(
+            place, mean, height, xerr=deviation, color=style.colour(need.method), error_kw=thin
+        )
         end = (mean + np.nan_to_num(deviation), place)
         axes.annotate(
             f"{mean:.{1 + (column == 'seconds')}f}", end, va="center", bbox=_PAPER, **_BESIDE

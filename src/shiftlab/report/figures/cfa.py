@@ -6,7 +6,7 @@ from scipy.optimize import isotonic_regression
 
 from shiftlab.papers.declare import Figure, Need
 from shiftlab.report import style
-from shiftlab.report.conditions import conditions
+from shiftlab.report.captions import Account
 from shiftlab.report.figures.canvas import Canvas, Drawing, mean_and_deviation, not_run, whiskers
 from shiftlab.report.results import Results
 from shiftlab.study.study import Study
@@ -45,8 +45,8 @@ def sensitivity(results: Results, figure: Figure) -> Drawing:
         axes.margins(x=0.18)
     panels[0].set_ylabel("Mean error (%)")
     canvas.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
-    caption = f"{conditions(results, list(figure.needs()))}. One setting changes at a time."
-    if (factor := study.scale.grid.rate_factor) != 1:
+    caption = f"{Account(results, figure.needs()).briefly()} One setting changes at a time."
+    if (factor := study.grid("cfa_17").rate_factor) != 1:
         caption += f" The rates include this scale's factor of {factor:g}."
     return Drawing(canvas, caption + whiskers(results, figure.needs()))
 
@@ -59,7 +59,7 @@ def _value(study: Study, need: Need, setting: str) -> float:
 def backbones(results: Results, figure: Figure) -> Drawing:
     """Points are numbered and named in a key, since twelve names would overlap."""
     study = results.study
-    error = {key: results.by_seed(need).mean() for key, need in figure.series.items()}
+    error = {key: results.estimate(need).mean for key, need in figure.series.items()}
     models = [model for model, kind in error if kind == "cfa" and not np.isnan(error[model, kind])]
     if not models:
         return not_run()
@@ -97,7 +97,7 @@ def backbones(results: Results, figure: Figure) -> Drawing:
     needs = [need for (_, kind), need in figure.series.items() if kind != "clean"]
     return Drawing(
         canvas,
-        f"{conditions(results, needs)}. Each line joins a backbone before and after CFA. "
+        f"{Account(results, needs).briefly()} Each line joins a backbone before and after CFA. "
         "Clean error is the unadapted model's, on its source's test split.",
     )
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from shiftlab.data.images import ImageSet, Indices, Pixels
 from shiftlab.papers.declare import Figure
+from shiftlab.papers.table import in_words
 from shiftlab.report import style
-from shiftlab.report.conditions import spoken
 from shiftlab.report.figures.canvas import Canvas, Drawing, hide, not_run, show, wrap
 from shiftlab.report.results import Results
-from shiftlab.report.tables.labels import listing
+from shiftlab.report.words import listing
 from shiftlab.study.study import Study
 
 SEVERITY = 5
@@ -35,7 +35,7 @@ def corruptions(results: Results, figure: Figure) -> Drawing:
     if not spec.corrupted:
         return not_run(f"{spec.label} has no corruptions")
     level = max(level for level in spec.severities if level <= SEVERITY)
-    sets = {spoken(each): study.data.open(name, "test", each, level) for each in spec.corruptions}
+    sets = {in_words(each): study.data.open(name, "test", each, level) for each in spec.corruptions}
     pictures = [(title, _pick(images, 1)[0]) for title, images in sets.items()]
     return Drawing(_gallery(pictures, 5), f"{spec.label}: one image at severity {level}.")
 

@@ -7,11 +7,12 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from shiftlab.papers.declare import Figure, Need
 from shiftlab.papers.later import STREAMS
+from shiftlab.papers.table import in_words
 from shiftlab.report import style
-from shiftlab.report.conditions import conditions, spoken
+from shiftlab.report.captions import Account
 from shiftlab.report.figures.canvas import Canvas, Drawing, bars, hide, whiskers
 from shiftlab.report.results import Results
-from shiftlab.report.tables.labels import listing
+from shiftlab.report.words import listing
 
 POINTS = 120  # of a curve, at most
 _COSTS = {
@@ -33,14 +34,14 @@ def streams(results: Results, figure: Figure) -> Drawing:
     canvas.supxlabel("Error (%)")
     return Drawing(
         canvas,
-        f"{conditions(results, list(figure.needs()))}. The dotted line is Source."
+        f"{Account(results, figure.needs()).briefly()} The dotted line is Source."
         + whiskers(results, figure.needs()),
     )
 
 
 def costs(results: Results, figure: Figure) -> Drawing:
     """Bars, since methods of one family would hide one another in a scatter plot."""
-    needs = sorted(figure.needs(), key=lambda need: results.by_seed(need).mean())
+    needs = sorted(figure.needs(), key=lambda need: results.estimate(need).mean)
     titles = [results.study.method(need.method).title for need in needs]
     canvas = Canvas(figsize=(style.PAGE, 0.5 + 0.14 * len(needs)))
     for axes, (column, label) in zip(
@@ -51,7 +52,7 @@ def costs(results: Results, figure: Figure) -> Drawing:
     hardware = listing(name for need in needs for name in results.of(need)["hardware"])
     return Drawing(
         canvas,
-        f"{conditions(results, needs)}, with a reset for each corruption. The dotted line is "
+        f"{Account(results, needs).briefly()} Each corruption has a reset. The dotted line is "
         f"Source. Measured on {hardware}.{whiskers(results, needs)}",
     )
 
@@ -71,7 +72,7 @@ def continual(results: Results, figure: Figure) -> Drawing:
             axes.axvspan(start, end, color="#F0F0F0", linewidth=0, zorder=0)
         axes.plot(*unadapted, color=style.GREY, linestyle=":", linewidth=0.9)
         axes.plot(*curve(results, need), color=style.colour(need.method))
-        axes.set_title(f"{study.method(need.method).title}: {results.by_seed(need).mean():.1f} %")
+        axes.set_title(f"{study.method(need.method).title}: {results.estimate(need).mean:.1f} %")
         axes.xaxis.grid(False)
     for axes in panels[len(adapted) - 5 : len(adapted)]:
         axes.tick_params(labelbottom=True)
@@ -81,9 +82,9 @@ def continual(results: Results, figure: Figure) -> Drawing:
     panels[0].xaxis.set_major_formatter(EngFormatter(sep=""))
     canvas.supxlabel("Images seen")
     canvas.supylabel("Error (%)")
-    caption = f"{conditions(results, [source, *adapted])}. Nothing is reset."
+    caption = f"{Account(results, [source, *adapted]).briefly()} Nothing is reset."
     if stream.corruptions:
-        caption += f" The bands are {listing(map(spoken, stream.corruptions))}, in turn."
+        caption += f" The bands are {listing(map(in_words, stream.corruptions))}, in turn."
     return Drawing(canvas, f"{caption} The dotted line is Source; titles give the mean error.")
 
 

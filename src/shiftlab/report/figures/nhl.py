@@ -10,7 +10,7 @@ from shiftlab.methods.core.parameters import first_convolution
 from shiftlab.models.weights import checkpoint
 from shiftlab.papers.declare import Figure, Need
 from shiftlab.report import style
-from shiftlab.report.conditions import conditions
+from shiftlab.report.captions import Account
 from shiftlab.report.figures.canvas import Canvas, Drawing, not_run, show, wrap
 from shiftlab.report.figures.examples import one_per_class
 from shiftlab.report.results import Results
@@ -45,7 +45,7 @@ def predictions(results: Results, figure: Figure) -> Drawing:
         axes.set_title(wrap(study.data.spec(study.target(needs[0])).label, 50), fontsize=7, pad=2)
     return Drawing(
         canvas,
-        f"{conditions(results, list(ran.values()))}. Each method's prediction when the image came "
+        f"{Account(results, ran.values()).briefly()} Each method's prediction when the image came "
         f"up in the stream: outlined in green if right, filled in red if wrong. {_RULE}, without "
         "regard to the predictions. The paper chooses cases that favour NHL.",
     )
@@ -90,10 +90,10 @@ def feature_maps(results: Results, figure: Figure) -> Drawing:
     moved = " and ".join(f"{(w - source).norm() / source.norm():.1%}" for w in weights.values())
     return Drawing(
         canvas,
-        f"{conditions(results, needs)}. The first convolution's response to the corrupted image, "
-        "on one colour scale for each channel. Hebbian and Oracle are the weights at the end of "
-        "the stream, after the Hebbian step alone and after training on the true labels; they lie "
-        f"{moved} of their norm from the source weights. {_RULE}.",
+        f"{Account(results, needs).briefly()} The first convolution's response to the corrupted "
+        "image, on one colour scale for each channel. Hebbian and Oracle are the weights at the "
+        "end of the stream, after the Hebbian step alone and after training on the true labels; "
+        f"they lie {moved} of their norm from the source weights. {_RULE}.",
     )
 
 

@@ -9,16 +9,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from shiftlab.papers import cfa, later, nhl
+from shiftlab.papers import PAPERS, cfa, generated, later, nhl
 from shiftlab.papers.declare import CLEAN, Need, PerWidth
 from shiftlab.study.params import Params
 from shiftlab.study.study import Study
 
-SOURCES = {
-    "cfa": "Kojima et al. (2022)",
-    "nhl": "Tang et al. (2023)",
-    "later": "the READMEs of github.com/mr-eggplant/FOA and github.com/mr-eggplant/SPA",
-}
 _VARIANTS = {
     "k": "moments",
     "bs": "batch_size",
@@ -44,7 +39,7 @@ class Published:
 def reference() -> Study:
     """The published experiments, whatever a user's params.yaml says."""
     roles = {"later_vit": "vit_b16_augreg2", "later_data": "imagenet_c"}
-    scale = {"tables": list(SOURCES), "roles": roles, "grid": {}}
+    scale = {"tables": list(PAPERS), "roles": roles, "grid": {}}
     values: dict[str, Any] = {"methods": {}, "own_methods": {}, "datasets": {}, "comparisons": {}}
     values |= {"models": {}, "scales": {"paper": scale}}
     return Study(Params.parse(values | {"scale": "paper"}), Path())
@@ -52,7 +47,7 @@ def reference() -> Study:
 
 @cache
 def cells() -> tuple[Published, ...]:
-    return (*_cfa(), *_nhl(), *_nhl_times(), *_later())
+    return (*_cfa(), *_nhl(), *_nhl_times(), *_generated(), *_later())
 
 
 def lookup(table: str, need: Need) -> Published | None:
@@ -123,6 +118,12 @@ def _nhl_times() -> Iterator[Published]:
     for row in _rows("nhl_time.csv"):
         need = nhl.need("nhl_s2", row["method"], corruptions=(row["corruption"],))
         yield Published("nhl_s2", need, float(row["seconds"]), unmatched=unmatched)
+
+
+def _generated() -> Iterator[Published]:
+    for row in _rows("generated.csv"):
+        need = generated.need(severities=(int(row["severity"]),))
+        yield Published("generated_01", need, float(row["error_mean"]))
 
 
 def _later() -> Iterator[Published]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.papers.declare import Need, PerWidth
-from shiftlab.report.published import Published, reference
+from shiftlab.report.published import Published, cells, reference
 from shiftlab.study.study import Study
 
 _CHECKPOINT = {"weights", "options", "recipe", "size"}
@@ -18,11 +18,20 @@ class Matcher:
         self._same_data = cache(self._compare_data)
 
     def differences(
-        self, need: Need, records: Iterable[Mapping[str, Any]], published: Published
+        self, need: Need, records: Iterable[Mapping[str, Any]], published: Published | None = None
     ) -> list[str]:
         """The fields that keep `records`, the need's runs, from being a reproduction."""
         fields = [*self._model(need), *self._stream(need, list(records)), *self._settings(need)]
-        return list(dict.fromkeys([*fields, *published.unmatched]))
+        return list(dict.fromkeys([*fields, *(published.unmatched if published else ())]))
+
+    def is_published(self, need: Need) -> bool:
+        """Whether the need's paper prints numbers for such a model, stream and batch size."""
+        return _setup(need) in _published_setups()
+
+    def same_source(self, need: Need) -> bool:
+        """Whether our model learnt from the paper's data, so that their errors share a scale."""
+        ours, theirs = (s.models.spec(s.bind(need.model)).source for s in (self.study, self.paper))
+        return self._same_data(ours, theirs)
 
     def _model(self, need: Need) -> Iterator[str]:
         ours = self.study.models.spec(self.study.bind(need.model))
@@ -34,19 +43,20 @@ class Matcher:
             yield "checkpoint"
         if (ours.mean, ours.std) != (theirs.mean, theirs.std):
             yield "normalisation"
-        if ours.stats_images != theirs.stats_images:
+        if ours.stats_images != theirs.stats_images and self.study.method(need.method).needs_stats:
             yield "size of the source statistics"
-        if not self._same_data(ours.source, theirs.source):
+        if not self.same_source(need):
             yield "source data"
 
     def _stream(self, need: Need, records: list[Mapping[str, Any]]) -> Iterator[str]:
         data = self.paper.target(need)
         if not self._same_data(self.study.target(need), data):
             yield "data"
-        if {record["images"] for record in records} != {self.paper.data.count(data)}:
+        joined = [(record["images"], record["corruption"].split("+")) for record in records]
+        if {images // len(names) for images, names in joined} != {self.paper.data.count(data)}:
             yield "size"
         if offered := self.paper.data.spec(data).corruptions:
-            if {record["corruption"] for record in records} != set(need.corruptions or offered):
+            if {name for _, names in joined for name in names} != set(need.corruptions or offered):
                 yield "corruptions"
             if {record["severity"] for record in records} != set(need.severities):
                 yield "severities"
@@ -63,6 +73,17 @@ class Matcher:
 
     def _compare_data(self, ours: str, theirs: str) -> bool:
         return _recipe(self.study.data, ours) == _recipe(self.paper.data, theirs)
+
+
+def _setup(need: Need) -> tuple[object, ...]:
+    paper = need.experiment.partition("_")[0]
+    # Both papers' experiments are all published, though we lack some of the numbers.
+    return (paper, need.model, need.order, need.batch_size) if paper == "later" else (paper,)
+
+
+@cache
+def _published_setups() -> set[tuple[object, ...]]:
+    return {_setup(cell.need) for cell in cells()}
 
 
 def _recipe(catalog: DataCatalog, name: str) -> list[tuple[str, dict[str, Any]]]:

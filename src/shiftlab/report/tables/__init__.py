@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from shiftlab.files import atomic
 from shiftlab.papers.table import Table
 from shiftlab.report.published.match import Matcher
 from shiftlab.report.results import Results
 from shiftlab.report.tables import beside, latex, markdown, spreadsheet
-from shiftlab.report.tables.cells import Grid, Reader
+from shiftlab.report.tables.cells import Filled, fill
 from shiftlab.report.tables.sheet import sheet
+from shiftlab.report.text import write_text
 
 __all__ = ["RenderedTable", "render_tables", "write_tables"]
 
@@ -37,9 +37,9 @@ class RenderedTable:
 
 def render_tables(results: Results, group: str | None = None) -> list[RenderedTable]:
     """The study's selected tables, or those of one group such as `cfa`. Nothing is written."""
-    reader, matcher = Reader(results), Matcher(results.study)
+    matcher = Matcher(results.study)
     tables = [item for item in results.study.items if isinstance(item, Table)]
-    return [_render(reader.grid(t), matcher) for t in tables if group in (None, t.group)]
+    return [_render(results, fill(results, t), matcher) for t in tables if group in (None, t.group)]
 
 
 def write_tables(results: Results, folder: Path) -> list[RenderedTable]:
@@ -47,21 +47,20 @@ def write_tables(results: Results, folder: Path) -> list[RenderedTable]:
     tables = render_tables(results)
     for table in tables:
         for name, text in table.files.items():
-            with atomic(folder / name) as scratch:
-                scratch.write_text(text, encoding="utf-8", newline="\n")
+            write_text(folder / name, text)
     return tables
 
 
-def _render(grid: Grid, matcher: Matcher) -> RenderedTable:
+def _render(results: Results, grid: Filled, matcher: Matcher) -> RenderedTable:
     study, name = matcher.study, grid.table.name
-    ours, pairs = sheet(study, grid), beside.pairs(matcher, grid)
+    ours, pairs = sheet(results, grid), beside.pairs(matcher, grid)
     files = {
         f"{name}.csv": spreadsheet.render(grid, ours),
         f"{name}.md": markdown.render(ours),
         f"{name}.tex": latex.render(ours),
     }
     if pairs:
-        both = beside.sheet(study, grid, pairs)
+        both = beside.sheet(results, grid, pairs)
         files |= {
             f"{name}_published.csv": spreadsheet.render_pairs(study, grid, pairs),
             f"{name}_published.md": markdown.render(both),

@@ -4,13 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+import pandas as pd
+
+from shiftlab.papers import PAPERS
 from shiftlab.report import published
+from shiftlab.report.captions import named
 from shiftlab.report.published.match import Matcher
-from shiftlab.report.tables.caption import marks, what_ran
-from shiftlab.report.tables.cells import Cell, Grid
-from shiftlab.report.tables.labels import column_label, listing, number, row_labels
+from shiftlab.report.results import Results
+from shiftlab.report.tables.cells import Cell, Filled
+from shiftlab.report.tables.labels import column_label, number, row_labels
+from shiftlab.report.tables.legend import marks, what_ran
 from shiftlab.report.tables.sheet import Entry, Line, Sheet, entry, has_spreads
-from shiftlab.study.study import Study
+from shiftlab.report.words import listing
 
 # What a paper leaves open, said wherever a cell's paper, target or method is the key.
 _CAVEATS = {
@@ -33,16 +38,17 @@ class Pair:
         return None if self.ours.mean is None or self.differs else self.ours.mean - self.theirs.mean
 
 
-def pairs(matcher: Matcher, grid: Grid) -> list[Pair]:
+def pairs(matcher: Matcher, grid: Filled) -> list[Pair]:
     return [
-        Pair(cell, theirs, matcher.differences(cell.need, cell.records, theirs))
+        Pair(cell, theirs, matcher.differences(cell.need, cell.runs, theirs))
         for cell in grid.cells
-        if cell.records and (theirs := published.lookup(grid.table.name, cell.need))
+        if cell.runs and (theirs := published.lookup(grid.table.name, cell.need))
     ]
 
 
-def sheet(study: Study, grid: Grid, found: list[Pair]) -> Sheet:
+def sheet(results: Results, grid: Filled, found: list[Pair]) -> Sheet:
     """For each row that has a published cell: our line, the published one, and their difference."""
+    study = results.study
     table, paper, spreads = grid.table, published.reference(), has_spreads(grid)
     columns = [c for c in grid.columns if any(pair.ours.column is c for pair in found)]
     lines = []
@@ -59,7 +65,7 @@ def sheet(study: Study, grid: Grid, found: list[Pair]) -> Sheet:
     names = [(column_label(study, table, c), column_label(paper, table, c)) for c in columns]
     return Sheet(
         f"{number(table)}, beside the published numbers: {table.title}",
-        " ".join(_caption(study, grid, found)),
+        " ".join(_caption(results, grid, found)),
         [*table.headings, "From"],
         [ours if ours == theirs else f"{ours} (published: {theirs})" for ours, theirs in names],
         lines,
@@ -78,22 +84,19 @@ def _entries(pair: Pair | None, decimals: int, spreads: bool) -> tuple[Entry, En
     )
 
 
-def _caption(study: Study, grid: Grid, found: list[Pair]) -> Iterator[str]:
+def _caption(results: Results, grid: Filled, found: list[Pair]) -> Iterator[str]:
     unmatched = [pair for pair in found if pair.differs]
     if not unmatched:
         yield "These runs match the published setup, as far as it is known."
         yield "A difference is this run less the published."
     else:
-        fields = [field for pair in unmatched for field in pair.differs]
-        plain = [field for field in fields if not field.startswith("setting ")]
-        settings = [field.removeprefix("setting ") for field in fields if field not in plain]
-        named = listing(plain + ([f"settings ({listing(settings)})"] if settings else []))
+        fields = named(field for pair in unmatched for field in pair.differs)
         if len(unmatched) == len(found):
-            yield f"Not a reproduction: these runs differ from the published ones in {named}."
+            yield f"Not a reproduction: these runs differ from the published ones in {fields}."
         else:
             yield (
                 f"“No match” marks the cells, {len(unmatched)} of {len(found)}, that are not "
-                f"reproductions: they differ in {named}. The CSV file has each cell's fields. "
+                f"reproductions: they differ in {fields}. The CSV file has each cell's fields. "
                 "Elsewhere the difference is this run less the published."
             )
     paper = published.reference()
@@ -103,11 +106,12 @@ def _caption(study: Study, grid: Grid, found: list[Pair]) -> Iterator[str]:
     data = listing(paper.data.spec(paper.target(pair.ours.need)).label for pair in found)
     # Where the source does not say which model it used, neither can we.
     setup = f"on {data}" if all(p.theirs.unmatched for p in found) else f"for {who} on {data}"
-    yield f"Published: from {published.SOURCES[grid.table.group]}, {setup}."
+    yield f"Published: from {PAPERS[grid.table.group].source}, {setup}."
     cells = [pair.ours for pair in found]
-    ran = what_ran(study, cells)
+    ran = what_ran(results, cells)
     yield f"This run: {ran[0].lower()}{ran[1:]}"
     yield from marks(cells)
+    yield from _agreement(found)
     matched = zip(found, models, strict=True)
     if trained := [model.label for pair, model in matched if model.recipe and not pair.differs]:
         yield f"The authors' own weights are not public for {listing(trained)}, trained here."
@@ -118,3 +122,13 @@ def _caption(study: Study, grid: Grid, found: list[Pair]) -> Iterator[str]:
     yield from (caveat for topic, caveat in _CAVEATS.items() if topic in topics)
     if len(found) < sum(cell.table == grid.table.name for cell in published.cells()):
         yield "Published cells that have no run here are left out."
+
+
+def _agreement(found: list[Pair]) -> Iterator[str]:
+    """For a table of one row: whether the corruptions rank alike."""
+    parts = [pair for pair in found if pair.ours.column.part and pair.ours.mean is not None]
+    if len({id(pair.ours.row) for pair in found}) == 1 and len(parts) >= 5:
+        both = pd.DataFrame([(pair.ours.mean, pair.theirs.mean) for pair in parts])
+        if (both.nunique() > 1).all():
+            correlation = both[0].corr(both[1], method="spearman")
+            yield f"The two rows rank the corruptions with a correlation of {correlation:.2f}."

@@ -3,17 +3,15 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 from shiftlab.papers.declare import Need
-from shiftlab.papers.table import Column, Measure, Row, Table
-from shiftlab.report.results import Results
-from shiftlab.runs.spec import Run
+from shiftlab.papers.table import Column, Row, Table
+from shiftlab.report.results import Results, Summary
 
-Record = Mapping[str, Any]
 OFF_GRID, NOT_RUN, NOT_MEASURED = "off grid", "not run", "not measured"
 
 
@@ -22,7 +20,7 @@ class Cell:
     row: Row
     column: Column
     need: Need
-    records: list[Record]
+    runs: list[Summary]
     empty: str = ""  # why it has no value
     mean: float | None = None
     std: float | None = None  # None for a single seed
@@ -31,13 +29,13 @@ class Cell:
 
     @property
     def faults(self) -> list[str]:
-        """`collapsed` and `diverged`, if any of the runs behind an error did."""
-        found = {record["status"] for record in self.records} - {"ok"}
+        """The flags of the runs behind an error."""
+        found = {record["status"] for record in self.runs} - {"ok"}
         return sorted(found) if self.column.measure == "error" else []
 
 
 @dataclass(frozen=True)
-class Grid:
+class Filled:
     """A table's cells, less the rows and columns that are wholly off the scale's grid."""
 
     table: Table
@@ -49,65 +47,38 @@ class Grid:
         return [cell for _, cells in self.rows for cell in cells]
 
 
-class Reader:
-    """Reads cells from plain records: a table has too many for a data frame query each."""
+def fill(results: Results, table: Table) -> Filled:
+    rows = [(row, [_cell(results, table, row, c) for c in table.columns]) for row in table.rows]
+    if not table.columns:
+        return Filled(table, [], rows)
+    rows = [(row, cells) for row, cells in rows if _on_grid(cells)]
+    kept = [i for i in range(len(table.columns)) if _on_grid(cells[i] for _, cells in rows)]
+    rows = [(row, [cells[i] for i in kept]) for row, cells in rows]
+    grid = Filled(table, [table.columns[i] for i in kept], rows)
+    _mark_best(grid)
+    return grid
 
-    def __init__(self, results: Results) -> None:
-        self.study = results.study
-        self._by_id: Mapping[Any, Any] = results.frame.to_dict("index")
-        self._by_run: dict[Run, Record | None] = {}
 
-    def grid(self, table: Table) -> Grid:
-        rows = [(row, [self.cell(table, row, c) for c in table.columns]) for row in table.rows]
-        if not table.columns:
-            return Grid(table, [], rows)
-        rows = [(row, cells) for row, cells in rows if _on_grid(cells)]
-        kept = [i for i in range(len(table.columns)) if _on_grid(cells[i] for _, cells in rows)]
-        rows = [(row, [cells[i] for i in kept]) for row, cells in rows]
-        grid = Grid(table, [table.columns[i] for i in kept], rows)
-        _mark_best(grid)
-        return grid
-
-    def cell(self, table: Table, row: Row, column: Column) -> Cell:
-        need = table.need(row, column)
-        offered = self.study.data.spec(self.study.target(need)).corruptions
-        runs = self.study.runs(need) if set(need.corruptions or ()) <= set(offered) else []
-        records = [record for run in runs if (record := self._record(run)) is not None]
-        if not runs or len(records) < len(runs):
-            return Cell(row, column, need, [], NOT_RUN if runs else OFF_GRID)
-        if column.measure == "filters":
-            return Cell(row, column, need, records, text=_filters(records))
-        seeds = defaultdict(list)
-        for record in records:
-            seeds[record["seed"]].append(_value(record, column.measure))
-        means = [fmean(values) for values in seeds.values()]
-        if math.isnan(mean := fmean(means)):
-            return Cell(row, column, need, records, NOT_MEASURED)
-        if len(means) > 1:
-            std: float | None = math.sqrt(
-                sum((value - mean) ** 2 for value in means) / (len(means) - 1)
-            )
-        else:  # an unadapted model errs alike in any order
-            std = 0.0 if (need.method, column.measure) == ("source", "error") else None
-        return Cell(row, column, need, records, mean=mean, std=std)
-
-    def _record(self, run: Run) -> Record | None:
-        if run not in self._by_run:
-            self._by_run[run] = self._by_id.get(run.id)
-        return self._by_run[run]
+def _cell(results: Results, table: Table, row: Row, column: Column) -> Cell:
+    study, need = results.study, table.need(row, column)
+    offered = set(need.corruptions or ()) <= set(study.data.spec(study.target(need)).corruptions)
+    if not offered or not (runs := results.summaries(need)):
+        return Cell(row, column, need, [], NOT_RUN if offered and study.runs(need) else OFF_GRID)
+    if column.measure == "filters":
+        return Cell(row, column, need, runs, text=_filters(runs))
+    found = results.estimate(need, column.measure)
+    if math.isnan(found.mean):
+        return Cell(row, column, need, runs, NOT_MEASURED)
+    exact = (need.method, column.measure) == ("source", "error")  # it errs alike in any order
+    std = found.deviation if found.seeds > 1 else 0.0 if exact else None
+    return Cell(row, column, need, runs, mean=found.mean, std=std)
 
 
 def _on_grid(cells: Iterable[Cell]) -> bool:
     return any(cell.empty != OFF_GRID for cell in cells)
 
 
-def _value(record: Record, measure: Measure) -> float:
-    if measure == "stepped":
-        return 100 * float(json.loads(record["diagnostics"]).get("stepped", math.nan))
-    return math.nan if record[measure] is None else float(record[measure])
-
-
-def _filters(records: list[Record]) -> str:
+def _filters(records: list[Summary]) -> str:
     """The mean of each diagnostic over the runs that report it."""
     values = defaultdict(list)
     for record in records:
@@ -123,7 +94,7 @@ def _filters(records: list[Record]) -> str:
     return ", ".join(words) or "none"
 
 
-def _mark_best(grid: Grid) -> None:
+def _mark_best(grid: Filled) -> None:
     """Mark the lowest of each contest, and all that equal it as printed."""
     contests: dict[Any, list[tuple[float, Cell]]] = defaultdict(list)
     for i, (row, cells) in enumerate(grid.rows):

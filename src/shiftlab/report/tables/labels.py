@@ -1,18 +1,19 @@
 """What rows and columns are called: always by what a study really runs."""
 
-from collections.abc import Iterable
-from typing import Any
-
-from shiftlab.papers.declare import Need
+from shiftlab.papers import PAPERS
+from shiftlab.papers.declare import Item, Need
 from shiftlab.papers.table import Column, Label, Row, Table
+from shiftlab.report.words import spell
 from shiftlab.study.study import Study
 
 
-def number(table: Table) -> str:
-    """How a reader would cite it: `CFA Table 2`, `NHL Table S4`."""
-    paper = {"cfa": "CFA", "nhl": "NHL", "later": "Later methods,"}.get(table.group)
-    rest = table.name.partition("_")[2]
-    return f"{paper} Table {rest.lstrip('0').upper()}" if paper else f"Comparison {rest}"
+def number(item: Item) -> str:
+    """How a reader would cite it: `CFA Table 2`, `NHL Figure S1`."""
+    rest = item.name.partition("_")[2]
+    if item.group not in PAPERS:
+        return f"Comparison {rest}"
+    kind = "Table" if isinstance(item, Table) else "Figure"
+    return f"{PAPERS[item.group].short} {kind} {rest.removeprefix('fig').lstrip('0').upper()}"
 
 
 def row_labels(study: Study, table: Table, row: Row) -> list[str]:
@@ -23,21 +24,6 @@ def row_labels(study: Study, table: Table, row: Row) -> list[str]:
 
 def column_label(study: Study, table: Table, column: Column) -> str:
     return _fill(study, table, column.label, table.rows[0], column)
-
-
-def listing(words: Iterable[object]) -> str:
-    """`a, b and c`, without repeats."""
-    *most, last = dict.fromkeys(map(str, words))
-    return f"{', '.join(most)} and {last}" if most else last
-
-
-def spell(value: Any) -> str:
-    """A setting's value, as params.yaml would have it."""
-    if isinstance(value, list | tuple):
-        return " + ".join(map(spell, value))
-    if isinstance(value, bool) or value is None:
-        return {True: "true", False: "false", None: "null"}[value]
-    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _fill(study: Study, table: Table, label: Label, row: Row, column: Column | None) -> str:

@@ -1,10 +1,17 @@
 """A sheet as LaTeX: one file that pdflatex compiles alone, and that a paper can `\\input`."""
 
+import re
 import textwrap
-import unicodedata
 from collections.abc import Iterator
 from functools import cache
 from itertools import groupby
+
+from pylatexenc.latexencode import (
+    RULE_DICT,
+    UnicodeToLatexConversionRule,
+    UnicodeToLatexEncoder,
+    get_builtin_uni2latex_dict,
+)
 
 from shiftlab.report.tables.sheet import Entry, Line, Sheet
 
@@ -22,40 +29,29 @@ _OPENING = r"""% Compile this alone, or \input it in a document that loads bookt
   \begin{document}
 \fi
 """
-_GREEK = {
-    # Unicode's name ends in TeX's, but for one letter.
-    sign: unicodedata.name(sign).split()[-1].lower().replace("lamda", "lambda")
-    for sign in "αβγδεζηθικλμνξπρστυφχψω"
+# The library's commands for these characters need no package, and no font beyond TeX's own.
+_PLAIN = re.compile(r"[!-~¡-ªÀ-ÏÑ-Ýß-ïñ-ýÿ-žΑ-Ωα-ω°-¹–—‘’“”†-•…⁰-₉→−∞≈≠≤≥]")
+_NEEDS_MORE = re.compile(r"\\(k\{|DJ|dj|NG|ng|nument)")
+_COMMANDS = {
+    code: command
+    for code, command in get_builtin_uni2latex_dict().items()
+    if _PLAIN.fullmatch(chr(code)) and not _NEEDS_MORE.match(command)
 }
-_GREEK |= {sign: _GREEK[sign.lower()].capitalize() for sign in "ΓΔΘΛΞΠΣΦΨΩ"}
-_MATHS = {"±": "pm", "×": "times", "→": "rightarrow", "≤": "leq", "≥": "geq", "≈": "approx"}
-_NAMED = {
-    "\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum", "<": "textless",
-    ">": "textgreater", "|": "textbar", "–": "textendash", "—": "textemdash", "ß": "ss",
-    "ø": "o", "Ø": "O", "æ": "ae", "Æ": "AE", "œ": "oe", "Œ": "OE", "ł": "l", "Ł": "L",
-    "“": "textquotedblleft", "”": "textquotedblright", "‘": "textquoteleft", "’": "textquoteright",
-}  # fmt: skip
-_SIGNS = {
-    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
-    **{sign: f"{{{sign}}}" for sign in "[]*`"},  # `\\` and the rules would take them as options
-    **{sign: f"\\{name}{{}}" for sign, name in _NAMED.items()},
-    **{sign: f"$\\{name}$" for sign, name in (_GREEK | _MATHS).items()},
-    **{sign: f"$_{digit}$" for digit, sign in enumerate("₀₁₂₃₄₅₆₇₈₉")},
-    **{sign: f"$^{digit}$" for digit, sign in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},
-    **{"−": "$-$", "†": r"$^\dagger$", "‡": r"$^\ddagger$"},
-}
-# Each accent, on a letter that has it, and TeX's command for it.
-_ACCENTS = {
-    unicodedata.normalize("NFD", letter)[1]: command
-    for letter, command in zip("àáâãāăżäåőčç", "`'^~=u.\"rHvc", strict=True)
-}
+# A line break and the rules would take these as options, and TeX's own font lacks a bar.
+_COMMANDS |= {ord(sign): f"{{{sign}}}" for sign in "[]*`"} | {ord("|"): r"\textbar"}
+_ENCODER = UnicodeToLatexEncoder(
+    conversion_rules=[UnicodeToLatexConversionRule(RULE_DICT, _COMMANDS)],
+    replacement_latex_protection="braces-after-macro",
+    unknown_char_policy=lambda sign: f"{{[}}U+{ord(sign):04X}{{]}}",
+    unknown_char_warning=False,
+)
 _HEADING_WIDTH = 18  # characters
 
 
+@cache
 def escape(text: str) -> str:
     """Text that stays text. A character that TeX's standard fonts lack becomes its code point."""
-    words = " ".join(unicodedata.normalize("NFC", text).split())
-    return "".join(map(_character, words)).replace("--", "-{}-")
+    return _ENCODER.unicode_to_latex(" ".join(text.split())).replace("--", "-{}-")
 
 
 def render(sheet: Sheet) -> str:
@@ -66,18 +62,6 @@ def render(sheet: Sheet) -> str:
     ]
     opening = _OPENING.replace("ORIENTATION", "landscape" if _is_wide(sheet) else "portrait")
     return opening + "\\clearpage\n".join(floats) + "\\shiftlabend\n"
-
-
-@cache
-def _character(sign: str) -> str:
-    if sign in _SIGNS:
-        return _SIGNS[sign]
-    if " " <= sign <= "~":
-        return sign
-    letter, *accents = list(unicodedata.normalize("NFD", sign))
-    if letter.isascii() and len(accents) == 1 and accents[0] in _ACCENTS:
-        return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
-    return f"{{[}}U+{ord(sign):04X}{{]}}"
 
 
 def _is_wide(sheet: Sheet) -> bool:

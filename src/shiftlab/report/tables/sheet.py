@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from shiftlab.report.tables.caption import MARKS, caption
-from shiftlab.report.tables.cells import Cell, Grid
+from shiftlab.report.results import Results
+from shiftlab.report.tables.cells import Cell, Filled
 from shiftlab.report.tables.labels import column_label, number, row_labels
-from shiftlab.study.study import Study
+from shiftlab.report.tables.legend import MARKS, caption
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,11 @@ class Sheet:
             above = line
 
 
-def sheet(study: Study, grid: Grid) -> Sheet:
-    table, spreads = grid.table, has_spreads(grid)
+def sheet(results: Results, grid: Filled) -> Sheet:
+    study, table, spreads = results.study, grid.table, has_spreads(grid)
     return Sheet(
         f"{number(table)}: {table.title}",
-        caption(study, grid),
+        caption(results, grid),
         list(table.headings),
         [column_label(study, table, column) for column in grid.columns],
         [
@@ -62,7 +62,7 @@ def sheet(study: Study, grid: Grid) -> Sheet:
     )
 
 
-def has_spreads(grid: Grid) -> bool:
+def has_spreads(grid: Filled) -> bool:
     """Source's ± 0 is worth printing only beside a method that ran with several seeds."""
     return any(cell.std is not None and cell.need.method != "source" for cell in grid.cells)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from shiftlab.report import published
 from shiftlab.report.tables.beside import Pair
-from shiftlab.report.tables.cells import Grid
+from shiftlab.report.tables.cells import Filled
 from shiftlab.report.tables.labels import column_label, row_labels
 from shiftlab.report.tables.sheet import Sheet
 from shiftlab.study.study import Study
@@ -14,7 +14,7 @@ from shiftlab.study.study import Study
 Value = str | float | None
 
 
-def render(grid: Grid, sheet: Sheet) -> str:
+def render(grid: Filled, sheet: Sheet) -> str:
     """The table's own rows. Each column has its deviation beside it, and marks go under `notes`."""
     header = [*sheet.headings, *(name + end for name in sheet.columns for end in ("", " std"))]
     rows: list[Sequence[Value]] = [header + ["notes"] * bool(sheet.columns)]
@@ -28,7 +28,7 @@ def render(grid: Grid, sheet: Sheet) -> str:
     return _text(rows)
 
 
-def render_pairs(study: Study, grid: Grid, pairs: list[Pair]) -> str:
+def render_pairs(study: Study, grid: Filled, pairs: list[Pair]) -> str:
     """One row for each published cell."""
     table, paper = grid.table, published.reference()
     names = "column model data value std published_model published_data published published_std"

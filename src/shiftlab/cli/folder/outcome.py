@@ -1,10 +1,9 @@
-"""The model's passes over an album: source statistics, the adapting stream, the final weights."""
+"""What a method makes of an album: its answers before and after, and the final weights."""
 
 import copy
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch.nn.modules.batchnorm import _BatchNorm
 
@@ -12,24 +11,19 @@ from shiftlab.cli.folder.album import Album
 from shiftlab.cli.folder.classes import Classes
 from shiftlab.cli.folder.request import Subject
 from shiftlab.data.images import Indices
+from shiftlab.data.streams import arrange
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods import load_file, lookup
 from shiftlab.methods.core.method import Method
-from shiftlab.methods.core.stats import SourceStats, source_stats
+from shiftlab.methods.core.stats import SourceStats
+from shiftlab.models.feeding import in_batches
 from shiftlab.models.weights.checkpoint import Classifier
 from shiftlab.models.weights.pretrained import open_model
 from shiftlab.models.weights.references import shown
+from shiftlab.runs import passes
+from shiftlab.runs.passes import Answers
 
-SOURCE_BATCH = 64
 NORM_IMAGES = 2048  # for the BatchNorm statistics of the saved weights
-
-
-@dataclass(frozen=True)
-class Answers:
-    """One entry for each image, in the album's order."""
-
-    predictions: Indices
-    confidences: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -65,31 +59,22 @@ def open_subject(subject: Subject) -> tuple[Classifier, Classes]:
 
 
 def measure(album: Album, subject: Subject, fisher: bool) -> SourceStats:
-    """In one fixed order, so that --source and a saved file give the same results."""
-    labels = album.labels
-    assert labels is not None
-    order = np.random.default_rng(0).permutation(len(album))
-    batches = album.batches(order, SOURCE_BATCH, "source statistics")
-    return source_stats(
-        album.classifier.module,
-        ((images, torch.from_numpy(labels[rows])) for rows, images in batches),
-        fisher_images=2000 if fisher else 0,
-        checkpoint=shown(subject.model),
-    )
+    return passes.measure(album.classifier, album.images, 2000 * fisher, shown(subject.model))
 
 
 def stream(adapted: Method, album: Album, batch_size: int, seed: int) -> Outcome:
     """Predict each batch with the unadapted model, then with the adapting one."""
     unadapted = lookup("source")(album.classifier.module, precision=adapted.settings.precision)
-    order = np.random.default_rng(seed).permutation(len(album))
-    before, after = (Answers(np.empty_like(order), np.empty(len(order))) for _ in range(2))
-    for number, (rows, images) in enumerate(album.batches(order, batch_size, "adapting"), 1):
-        for model, answers in ((unadapted, before), (adapted, after)):
-            confidences, predictions = model(images).softmax(1).cpu().max(1)
-            if not confidences.isfinite().all():
+    order = arrange("shuffled", [album.images.labels], seed)
+    models, batches = [unadapted, adapted], in_batches(order, batch_size)
+    before, after = passes.stream(
+        models, album.classifier, album.images, batches, "adapting", until_no_answer=True
+    )
+    for number, rows in enumerate(batches, 1):
+        for model, answers in zip(models, (before, after), strict=True):
+            if (answers.predictions[rows] == passes.NO_ANSWER).any():
                 cure = "Lower --lr, or set --clip 1" if model is adapted else "Check the weights"
                 raise ShiftlabError(f"{model.title} gave NaN at batch {number}. {cure}.")
-            answers.predictions[rows], answers.confidences[rows] = predictions, confidences
     return Outcome(album, adapted, order, batch_size, before, after)
 
 
@@ -110,7 +95,8 @@ def adapted_classifier(outcome: Outcome) -> Classifier:
                 layer.train().momentum = None
         sample = outcome.order[: max(NORM_IMAGES, outcome.batch_size)]
         whole = sample[: len(sample) // outcome.batch_size * outcome.batch_size or None]
-        for _, images in outcome.album.batches(whole, outcome.batch_size, "saving"):
+        batches = in_batches(whole, outcome.batch_size)
+        for images, _ in passes.inputs(source, outcome.album.images, batches, "saving"):
             module(images)
     if not all(value.isfinite().all() for value in module.state_dict().values()):
         raise ShiftlabError(f"{outcome.adapted.title} left NaN in the weights. Lower --lr.")

@@ -1,0 +1,116 @@
+"""The commands that work on a study. Each imports what it needs, so that `--help` is instant."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from shiftlab.errors import ShiftlabError
+
+if TYPE_CHECKING:
+    from shiftlab.study.study import Study
+
+Scale = Annotated[str | None, typer.Option(help="In place of params.yaml's scale.")]
+
+
+def load(scale: str | None = None) -> "Study":
+    from shiftlab.schema import fold
+    from shiftlab.study.study import Study
+
+    return Study.load(scale=fold(scale))
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")] = Path(),
+    upgrade: Annotated[
+        bool, typer.Option("--upgrade", help="Refresh the files that you have not edited.")
+    ] = False,
+) -> None:
+    """Write a ready study: dvc.yaml, params.yaml and notebooks. No edit is overwritten."""
+    from shiftlab.cli import init
+
+    if (kept := init.init(folder, upgrade)) and upgrade:
+        print(f"Kept, since you edited them: {', '.join(kept)}. Today's are in {init.TEMPLATE}")
+    elif kept:
+        print(f"Kept as they were: {', '.join(kept)}")
+    step = "Run `shiftlab adopt`" if upgrade else "Edit its params.yaml"
+    print(f"The study is ready. {step}, then run `dvc repro` in {folder}")
+
+
+def plan(
+    scale: Scale = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Check params.yaml. Show the cost of each table, what is done, and why the rest is not."""
+    from shiftlab.study import plan
+
+    summary = plan.plan(load(scale))
+    print(json.dumps(summary, indent=1) if as_json else plan.describe(summary))
+
+
+def adopt(
+    scale: Scale = None,
+    sample: Annotated[
+        int, typer.Option(min=1, help="Runs to rerun, of each method and model.")
+    ] = 2,
+) -> None:
+    """After an upgrade, carry finished work over where a sample gives identical predictions."""
+    from shiftlab.pipeline.adopt import Adoption
+
+    outcomes = []
+    for outcome in Adoption(load(scale), sample).run():
+        verdict = "refused" if outcome.difference else f"identical, so {outcome.carried:,} adopted"
+        print(f"{outcome.model}, {outcome.what}: reran {outcome.rerun}; {verdict}", flush=True)
+        outcomes.append(outcome)
+    if refused := [f"- {o.model}, {o.what}: {o.difference}" for o in outcomes if o.difference]:
+        lines = ["These give other numbers now, so `dvc repro` will compute them again:", *refused]
+        raise ShiftlabError("\n".join(lines))
+    print("Now run `dvc repro`." if outcomes else "There is no earlier work to adopt.")
+
+
+def gc(yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False) -> None:
+    """Free what the store holds and no scale of this study needs."""
+    from shiftlab.files import writing
+    from shiftlab.study.garbage import garbage
+
+    study = load()
+    if not (found := list(garbage(study))):
+        print("Every entry in the store is needed.")
+        return
+    kinds = ", ".join(f"{n:,} {kind}" for kind, n in Counter(kind for kind, _ in found).items())
+    megabytes = sum(path.stat().st_size for _, path in found) / 1e6
+    print(f"No scale needs these files in {study.layout.store} ({megabytes:,.1f} MB): {kinds}.")
+    print("If another study or branch shares this store, its work is among them.")
+    if not yes:
+        typer.confirm("Delete them?", abort=True)
+    for _, path in found:
+        with writing(path):
+            path.unlink(missing_ok=True)
+    print(f"Freed {megabytes:,.1f} MB.")
+
+
+def redraw(scale: Scale = None) -> None:
+    """Draw a report again from the results that it keeps. It needs no data and no model."""
+    from shiftlab.report.build import write_report
+    from shiftlab.report.html import write_html
+    from shiftlab.report.results import Results
+
+    study = load(scale)
+    write_report(Results.load(study, kept=True))
+    write_html(study.layout.report)
+    print(f"The report is in {study.layout.report / 'README.md'}")
+
+
+def stage(
+    kind: Annotated[
+        str, typer.Argument(help="A stage of dvc.yaml, with `adapt` for any method's.")
+    ],
+    method: Annotated[str | None, typer.Option(help="The method of an adapt stage.")] = None,
+    scale: Annotated[str | None, typer.Option(help="The scale that DVC expects.")] = None,
+) -> None:
+    """Run one stage. `dvc repro` calls this."""
+    from shiftlab.pipeline.runner import run_stage
+
+    run_stage(kind, method, scale)

@@ -1,0 +1,44 @@
+"""The built-in methods by name. Importing this loads no torch."""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from shiftlab.errors import ShiftlabError, suggest
+from shiftlab.schema import fold
+
+if TYPE_CHECKING:
+    from shiftlab.methods.core.method import Method
+
+# name → "module:Class", with the module inside this package
+METHODS: dict[str, str] = {
+    "source": "source:Source",
+    "t3a": "t3a:T3A",
+    "tent": "tent:Tent",
+    "pl": "pl:PL",
+    "shot_im": "shot_im:ShotIM",
+    "tfa": "tfa:TFA",
+    "cfa_f": "cfa:CFAF",
+    "cfa_c": "cfa:CFAC",
+    "cfa": "cfa:CFA",
+    "norm": "norm:Norm",
+    "dua": "dua:DUA",
+    "ttt": "ttt:TTT",
+    "nhl": "nhl:NHL",
+    "oracle": "oracle:Oracle",
+    "eata": "eata:EATA",
+    "sar": "sar:SAR",
+    "deyo": "deyo:DeYO",
+    "roid": "roid:ROID",
+}
+
+
+def address(name: str) -> str:
+    """Where a built-in method is defined, as `module:Class`."""
+    if (key := fold(name)) not in METHODS:
+        raise ShiftlabError(f"There is no method '{name}'. {suggest(key, METHODS)}")
+    return f"shiftlab.methods.{METHODS[key]}"
+
+
+def lookup(name: str) -> "type[Method]":
+    """The class of a built-in method."""
+    return resolve_name(address(name))

@@ -1,0 +1,88 @@
+"""Finding or downloading a model's starting weights, and checking their sum."""
+
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import RemoteEntryNotFoundError
+
+from shiftlab.data.readers.download import fetch
+from shiftlab.errors import ShiftlabError
+from shiftlab.files import atomic, file_digest
+from shiftlab.models.catalog import ModelCatalog
+from shiftlab.models.weights import references
+from shiftlab.models.weights.statedict import read_state
+
+MANIFEST_FORMAT = 1
+
+
+def fetch_weights(catalog: ModelCatalog, name: str) -> dict[str, Any]:
+    """Find or download the model's starting weights, and return their manifest."""
+    weights = catalog.spec(name).weights
+    if weights is None:
+        return {"format": MANIFEST_FORMAT, "weights": None}
+    _, digest = locate(catalog, name)
+    return {"format": MANIFEST_FORMAT, "weights": references.shown(weights), "sha256": digest}
+
+
+def locate(catalog: ModelCatalog, name: str) -> tuple[Path, str]:
+    """The file of the model's starting weights and its SHA-256, downloaded if need be."""
+    spec, path = catalog.spec(name), catalog.path(name)
+    assert spec.weights is not None
+    if problems := catalog.problems(name):
+        raise ShiftlabError("\n".join(problems))
+    if references.kind(spec.weights) == "url":
+        assert path is not None
+        return path, _download(spec.weights, path, spec.checksum)
+    path = path or _from_hub(spec.weights)
+    digest = file_digest(path)
+    expected = spec.checksum
+    if expected is None and references.kind(spec.weights) != "file":
+        record = catalog.checksum_file(name)
+        if not record.exists():
+            with atomic(record) as scratch:
+                scratch.write_text(digest)
+        expected = record.read_text()
+    if expected not in (None, digest):
+        raise ShiftlabError(
+            f"{path} has SHA-256 {digest}, but {name} should have {expected}. Delete the "
+            f"file and get it again, or correct models.{name}.checksum."
+        )
+    return path, digest
+
+
+def _download(url: str, path: Path, pinned: str | None) -> str:
+    """Without a pinned sum, the first download that holds tensors sets it."""
+    record = path.with_suffix(".sha256")
+    if known := pinned or (record.read_text() if record.exists() else None):
+        fetch(url, path, f"sha256:{known}")
+        return known
+    fetch(url, path)
+    try:
+        read_state(path)
+    except ShiftlabError as error:
+        path.unlink()
+        raise ShiftlabError(
+            f"{references.shown(url)} did not give a whole checkpoint, so nothing was kept. Run "
+            "again, or download it by hand and give its path as the model's `weights`."
+        ) from error
+    with atomic(record) as scratch:
+        scratch.write_text(digest := file_digest(path))
+    return digest
+
+
+def _from_hub(weights: str) -> Path:
+    repository = references.repository(weights)
+    for file in references.HUB_FILES:
+        try:
+            return Path(hf_hub_download(repository, file))
+        except RemoteEntryNotFoundError:
+            continue
+        except OSError as error:
+            raise ShiftlabError(
+                f"Cannot download {repository} from Hugging Face: {error}\nCheck the name and the "
+                "connection, or download the file by hand and give its path."
+            ) from error
+    raise ShiftlabError(
+        f"{repository} has neither {' nor '.join(references.HUB_FILES)}. Name another repository."
+    )
