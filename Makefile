@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: repro quick real test test-all lint bench
+.PHONY: repro quick real test test-all lint bench gpu-check
 
 repro: $(READY)
 	$(BIN)/dvc repro
@@ -28,6 +28,12 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks
+
+gpu-check: $(READY)
+	$(BIN)/python -c 'from shiftlab.runs.devices import choose; choose("cuda")'
+	$(BIN)/pytest -m gpu
+	$(BIN)/shiftlab doctor --scale paper
+	$(BIN)/python -m benchmarks --gpu
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "shiftlab needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.11")'

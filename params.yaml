@@ -115,5 +115,5 @@ scales:
     tables: [cfa, nhl, own]  # add `later` for the study of later methods
     grid:
       seeds: [1, 2, 3]
-      precision: fp32  # as published; bf16 is several times faster (docs/speed.md)
+      precision: tf32  # as the CFA authors' A100 ran; fp32 where the hardware lacks it
     roles: {later_vit: vit_b16_augreg2, later_cnn: resnet50, later_data: imagenet_c}

@@ -1,6 +1,6 @@
 """Typed settings: one base class, and validation errors that name their place and cure."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -22,6 +22,8 @@ def fold(value: Any) -> Any:
 
 Folded = BeforeValidator(fold)
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$", max_length=60), Folded]
+PRECISIONS = ("fp32", "tf32", "bf16", "auto")
+Precision = Annotated[Literal["fp32", "tf32", "bf16", "auto"], Folded]
 
 
 class Strict(BaseModel):

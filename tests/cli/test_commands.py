@@ -83,7 +83,7 @@ def test_the_command_equals_the_python_interface(net):
     errors = [f"{100 * (said != LABELS[ROWS]).mean():.1f} %" for said in (before, after)]
     assert f"{errors[0]} before, {errors[1]} with CFA" in output
     page = MarkdownIt().enable("table").render(Path("out/report.md").read_text(encoding="utf-8"))
-    assert "<td>&lt;b&gt;é|l, *x*</td>" in page
+    assert ">&lt;b&gt;é|l, *x*</td>" in page
     assert Image.open("out/report.png").format == "PNG"
     saved = dict(load(Path("out/adapted.safetensors")).module.named_parameters())
     torch.testing.assert_close(saved, dict(adapted.model.named_parameters()), atol=1e-4, rtol=0)

@@ -21,6 +21,7 @@ from shiftlab.report.results import Results
 from shiftlab.runs import table, tasks
 from shiftlab.runs.code import STARTED_VARIABLE
 from shiftlab.study import plan
+from shiftlab.study.work import Work
 from tests import studies
 from tests.studies import everything
 
@@ -129,7 +130,8 @@ def test_a_damaged_store_entry_is_made_again(study, finished, pattern):
 
 def test_damaged_cached_pixels_never_reach_a_result(study, finished):
     shutil.rmtree(study.layout.store / "run")
-    flip(next(study.layout.store.glob("pixels/*.rows")))
+    job = Work(study).jobs("cfa")[0]
+    flip(study.layout.store / f"pixels/{job.parts[0].key.digest}.rows")
     with pytest.raises(ShiftlabError, match="was damaged and has been dropped"):
         adapt.run(study, "cfa")
     adapt.run(study, "cfa")

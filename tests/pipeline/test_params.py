@@ -35,7 +35,7 @@ def runs(root):
         ("scales.mini.grid.corruptions", ["fogg"], r"corruptions\.0: .*Did you mean 'fog'"),
         ("scales.mini.grid.images", 2001, r"asks for 2001, but mnist5k_c has 2000"),
         ("scales.mini.grid.thin", {"cfa_2": {}}, r"thin: unknown experiment .* 'cfa_02'"),
-        ("scales.mini.grid.skip", ["tnet"], r"grid\.skip: unknown method or role .* 'tent'"),
+        ("scales.mini.grid.skip", ["tentt"], r"grid\.skip: unknown method or role .* 'tent'"),
         ("scales.mini.tables", ["cfa_2"], r"tables: unknown table 'cfa_2'\. Did you mean"),
         ("scales.mini.roles", {"vit_b16": "nett"}, r"roles\.vit_b16: .*Did you mean 'net'"),
         ("comparisons.mini.model", "nett", r"comparisons\.mini: .*Did you mean 'net'"),

@@ -119,6 +119,7 @@ def test_what_the_papers_leave_open_is_never_a_match(fed):
         ({"grid": {"images": 5000}}, "size"),
         ({"grid": {"corruptions": ["fog"]}}, "corruptions"),
         ({"grid": {"severities": [5]}}, "severities"),
+        ({"grid": {"precision": "fp32"}}, ""),
         ({"grid": {"precision": "bf16"}}, "precision"),
         ({"grid": {"rate_factor": 2}}, "setting lr"),
         ({"methods": {"cfa": {"moments": 2}}}, "setting moments"),
@@ -130,7 +131,8 @@ def test_a_run_that_differs_names_the_field_and_gets_no_difference(change, field
     assert (last["column"], last["published"], last["differs_in"]) == ("CFA", "19.8", field)
     assert last["difference"] == ("" if field else "30.2")
     assert ("match the published setup" in table.published_markdown) == (not field)
-    assert field.split()[-1:] == [] or field.split()[-1] in table.published_markdown
+    words = field.replace("size", "number of images").split()
+    assert not words or words[-1] in table.published_markdown
 
 
 @pytest.mark.parametrize("name", ["cfa.csv", "nhl.csv", "nhl_time.csv"])

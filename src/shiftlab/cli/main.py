@@ -29,7 +29,7 @@ def shiftlab(version: Annotated[bool, typer.Option("--version")] = False) -> Non
         print(f"shiftlab {__version__}")
 
 
-for command in (study.init, study.plan, study.adopt, study.gc, study.redraw, study.stage):
+for command in study.COMMANDS:
     app.command()(command)
 
 

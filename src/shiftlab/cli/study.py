@@ -50,6 +50,33 @@ def plan(
     print(json.dumps(summary, indent=1) if as_json else plan.describe(summary))
 
 
+def doctor(scale: Scale = None) -> None:
+    """Check the device against the authors' traces, and estimate each table's hours and memory."""
+    from shiftlab.cli.doctor import examine
+    from shiftlab.files import PACKAGE
+    from shiftlab.schema import fold
+    from shiftlab.study.study import Study
+
+    root = Path() if Path("params.yaml").exists() else PACKAGE / "template"
+    for finding in examine(Study.load(root, fold(scale))):
+        print(finding, flush=True)
+
+
+def verify(
+    table: Annotated[str, typer.Argument(help="A published table, such as nhl_s4.")],
+    model: Annotated[str | None, typer.Option(help="Such as wrn28_10.")] = None,
+    method: Annotated[str | None, typer.Option(help="Such as tent.")] = None,
+    severity: Annotated[int | None, typer.Option(help="From 1 to 8.")] = None,
+    corruption: Annotated[str | None, typer.Option(help="Such as fog, or mean.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what it takes.")] = False,
+) -> None:
+    """Run some cells of a table with the paper's settings, and print ours beside the published."""
+    from shiftlab.cli import verify
+
+    study = verify.Verification(verify.Selection(table, model, method, severity, corruption))
+    print(verify.dry_run(study) if dry_run else verify.run(study))
+
+
 def adopt(
     scale: Scale = None,
     sample: Annotated[
@@ -114,3 +141,6 @@ def stage(
     from shiftlab.pipeline.runner import run_stage
 
     run_stage(kind, method, scale)
+
+
+COMMANDS = (init, plan, doctor, verify, adopt, gc, redraw, stage)

@@ -1,16 +1,16 @@
 """Every data set of a study, by name: what it is, whether it is here, and its images."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from shiftlab.data import corruptions, kinds
 from shiftlab.data.images import ImageSet
+from shiftlab.data.memory import Memory
 from shiftlab.data.provider import Places, Provider
 from shiftlab.data.specs import Corrupted, Derived, Published, Spec
 from shiftlab.errors import ShiftlabError, suggest
-from shiftlab.files import read_json, signature, value_digest, write_json
 
 MANIFEST_FORMAT = 1
 REDO = "Run `dvc repro -f download`, then `dvc repro`."
@@ -30,7 +30,7 @@ class DataCatalog:
         base: Path = Path(),
         memory: Path | None = None,
     ) -> None:
-        self._memory = memory
+        self._memory = Memory(memory)
         self._specs = kinds.parse(own)
         self._places = Places(root.expanduser().absolute(), base.absolute())
 
@@ -42,6 +42,15 @@ class DataCatalog:
         if name not in self._specs:
             raise ShiftlabError(f"Unknown data set '{name}'. {suggest(name, self._specs)}")
         return self._specs[name]
+
+    def narrow(self, name: str, corruptions: Collection[str], severities: Collection[Any]) -> None:
+        """From now on, fetch and check only these conditions of a corrupted set."""
+        spec = self.spec(name)
+        kept = {
+            "corruptions": tuple(each for each in spec.corruptions if each in corruptions),
+            "severities": tuple(each for each in spec.severities if each in severities),
+        }
+        self._specs[name] = spec.model_copy(update=kept)
 
     def lineage(self, name: str) -> list[str]:
         """The set itself, then the sets that it is made from."""
@@ -57,13 +66,25 @@ class DataCatalog:
         spec = self.spec(name)
         if not isinstance(spec, Published) or not spec.url:
             return 0
-        return sum(file.size or 0 for file in spec.files.values()) or spec.approximate_bytes
+        needs = self.provider(name).needs() if spec.corrupted else {}  # type: ignore[attr-defined]
+        sizes = (file.size or 0 for key, file in spec.files.items() if needs.get(key, True))
+        return sum(sizes) or spec.approximate_bytes
 
     def disk_bytes(self, name: str) -> int:
         """What the set occupies once prepared. An archive is deleted after it is unpacked."""
         spec = self.spec(name)
-        unpacked = spec.unpacked_bytes if isinstance(spec, Published) else 0
-        return unpacked or self.download_bytes(name)
+        if not isinstance(spec, Published) or not spec.unpacked_bytes:
+            return self.download_bytes(name)
+        whole = (
+            sum(file.size or 0 for file in spec.files.values())
+            if spec.corrupted and spec.url
+            else 0
+        )
+        return (
+            spec.unpacked_bytes * self.download_bytes(name) // whole
+            if whole
+            else spec.unpacked_bytes
+        )
 
     def present(self, name: str) -> bool:
         """Whether the set opens with nothing downloaded or unpacked first."""
@@ -90,16 +111,10 @@ class DataCatalog:
         """Where the class that reads the set is defined, as `module:Class`."""
         return f"shiftlab.data.{kinds.KINDS[self.spec(name).kind].provider}"
 
-    def contents(self, name: str, afresh: bool = False) -> dict[str, str]:
+    def contents(self, name: str) -> dict[str, str]:
         """A digest for each of the set's own files or folders."""
         provider = self.provider(name)
-        if self._memory is None:
-            return provider.contents()
-        note = self._memory / f"{value_digest([name, str(self._places.study)])}.json"
-        state = value_digest([self.settings(name), signature(provider.watched())])
-        if afresh or (known := read_json(note)).get("state") != state:
-            write_json(note, known := {"state": state, "contents": provider.contents()})
-        return known["contents"]
+        return self._memory.recall(provider) or self._memory.learn(provider)
 
     def prepare(self, name: str, done: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Find or fetch the set, check it, and return its manifest.
@@ -126,10 +141,20 @@ class DataCatalog:
                 for condition in conditions
             }
         manifest = {"format": MANIFEST_FORMAT, "name": name, "splits": sizes}
-        return manifest | {"spec": self.settings(name), "files": self.contents(name, True)} | base
+        return (
+            manifest | {"spec": self.settings(name), "files": self._memory.learn(provider)} | base
+        )
 
-    def verify(self, name: str, manifest: Mapping[str, Any]) -> None:
-        """Refuse to go on unless the set is still what `manifest` recorded."""
+    def verify(
+        self,
+        name: str,
+        manifest: Mapping[str, Any],
+        part: tuple[str, str | None, int | None] | None = None,
+    ) -> None:
+        """Refuse to go on unless the set is still what `manifest` recorded.
+
+        With a `part` (split, corruption and severity), only the files behind that are looked at.
+        """
         provider = self.provider(name)
         version = manifest.get("format") if isinstance(manifest, Mapping) else None
         if isinstance(version, int) and version > MANIFEST_FORMAT:
@@ -142,10 +167,13 @@ class DataCatalog:
         if manifest.get("spec") != self.settings(name):
             raise ShiftlabError(f"The settings of '{name}' differ from its manifest's. {REDO}")
         if isinstance(provider.spec, Derived):
-            self.verify(provider.spec.base, manifest.get("base", {}))
+            return self.verify(provider.spec.base, manifest.get("base", {}), part)
+        entries = part and provider.reads(part[0], part[1] or "", part[2] or 0)
+        if self._memory.recall(provider, entries) == manifest["files"]:
+            return None
         try:
             self._require(provider)
-            then, now = manifest["files"], self.contents(name)
+            then, now = manifest["files"], self._memory.learn(provider)
         except (ShiftlabError, OSError) as error:
             raise ShiftlabError(
                 f"The data of '{name}' has changed since its manifest was written. {REDO}\n{error}"
@@ -155,6 +183,7 @@ class DataCatalog:
                 f"The data of '{name}' has changed since its manifest was written "
                 f"({', '.join(changed[:5])}). {REDO}"
             )
+        return None
 
     def open(
         self,

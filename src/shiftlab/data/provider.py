@@ -59,9 +59,13 @@ class Provider(ABC, Generic[S]):
         """A digest for each file or folder that is read, under a name that is no path."""
         return {}
 
-    def watched(self) -> Iterable[str | Path]:
-        """The files and folders whose sizes and times change when `contents` does."""
+    def watched(self, entry: str) -> Iterable[str | Path]:
+        """The files and folders whose sizes and times change when that entry of `contents` does."""
         return ()
+
+    def reads(self, split: str, corruption: str, severity: int) -> list[str] | None:
+        """The entries of `contents` that `open` depends on. None is all of them."""
+        return None
 
     @abstractmethod
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:

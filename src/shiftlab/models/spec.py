@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from shiftlab.schema import Folded, Name, Strict
+from shiftlab.schema import Folded, Name, Precision, Strict
 
 
 def _per_channel(value: Any) -> Any:
@@ -47,7 +47,7 @@ class Recipe(Strict):
     flip: bool = False
     augmix: bool = False
     rotation: Annotated[Literal["all", "one"], Folded] | None = None  # turns shown of each image
-    precision: Annotated[Literal["fp32", "bf16", "auto"], Folded] = "fp32"
+    precision: Precision = "fp32"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
     @model_validator(mode="after")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from shiftlab import tensorfile
@@ -22,6 +23,7 @@ from shiftlab.study.standing import Index
 from shiftlab.study.study import Study
 from shiftlab.study.work import UNKNOWN, Work
 
+ROUNDING = 1e-4  # relative
 STRETCHES = 2  # of a training's 50, which are run again
 
 
@@ -61,11 +63,15 @@ class Adoption:
         yield from self._weights(work.trainings(models))
         ready = [name for name in models if work.weights(name).digest != UNKNOWN]
         measured = [name for name in study.stats_of(study.items) if name in ready]
-        work.complete(work.measurings(measured), "moment files", quietly=True)
+        work.complete(measurings := work.measurings(measured), "moment files", quietly=True)
+        alike = {task.key.name: self._alike(task.key) for task in measurings}
 
         groups = defaultdict(list)
         for job in {job.key.digest: job for job in work.jobs()}.values():
-            if earlier := self.index.predecessor(job.key) or self.released.run(job):
+            moments = alike.get(job.run.model, ())
+            if earlier := self.index.predecessor(job.key, moments) or self.released.run(
+                job, moments
+            ):
                 made_by = earlier.key and (
                     earlier.key.parts["code"],
                     earlier.key.parts["libraries"],
@@ -82,6 +88,17 @@ class Adoption:
                 if earlier:
                     score = {"clean_error": earlier.info["clean_error"]}
                     self.store.put(key, {}, score | _note(earlier, "the runs of its model"))
+
+    def _alike(self, moments: Key) -> set[str]:
+        """The digests of the stored moments that are today's but for rounding."""
+        now, info = self.store.get(moments)
+        found = set()
+        for entry in self.index.entries["moments"]:
+            if entry.info.get("digest") == info["digest"]:  # of the weights
+                then, _ = _read(entry, "moments")
+                if then.keys() == now.keys() and all(_close(then[k], now[k]) for k in now):
+                    found.add(tensorfile.arrays_digest(then))
+        return found
 
     def _released_twin(self, score: Key) -> Entry | None:
         """The weights of shiftlab 0.1 that are today's, tensor for tensor."""
@@ -160,6 +177,12 @@ class Adoption:
             f"{job.run}: {changed:,} of {now['images']:,} predictions differ, and the error went "
             f"from {then['error']:.2f} to {now['error']:.2f}"
         )
+
+
+def _close(then: np.ndarray, now: np.ndarray) -> bool:
+    if then.shape != now.shape or now.dtype.kind != "f":
+        return np.array_equal(then, now)
+    return bool(np.linalg.norm(then - now) <= ROUNDING * np.linalg.norm(now))
 
 
 def _run_id(pair: tuple[Job, Entry]) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.runs.workers import KEEPS_DYING, RETRIES, Task, Workers, prepare
+from shiftlab.runs.workers import KEEPS_DYING, RETRIES, Task, Workers
 
 
 def run_on_cluster(tasks: Sequence[Task], workers: Workers) -> Iterator[tuple[Task, Any]]:
@@ -29,9 +29,10 @@ def run_on_cluster(tasks: Sequence[Task], workers: Workers) -> Iterator[tuple[Ta
         gpus = int(workers.device == "cuda")
         if ray.cluster_resources().get("GPU", 0) < gpus:
             raise ShiftlabError("compute.device: the Ray cluster has no GPU. Set it to cpu.")
-        # Left alone, Ray starts a new process for every GPU task and reloads the model in it.
+        # A process stays on the GPU that it first used, whichever Ray gives its next task. So a
+        # GPU task gets a new process (max_calls=1), and CPU tasks share theirs.
         remote = ray.remote(
-            num_cpus=workers.threads, num_gpus=gpus, max_retries=RETRIES, max_calls=0
+            num_cpus=workers.threads, num_gpus=gpus, max_retries=RETRIES, max_calls=gpus
         )(_perform)
         waiting = {remote.remote(task, workers): task for task in tasks}
         while waiting:
@@ -47,4 +48,4 @@ def run_on_cluster(tasks: Sequence[Task], workers: Workers) -> Iterator[tuple[Ta
 
 
 def _perform(task: Callable[[torch.device], Any], workers: Workers) -> Any:
-    return task(prepare(workers.device, 0, workers.threads))  # Ray shows a task only its own GPU
+    return task(workers.prepare())  # Ray shows a task only its own GPU

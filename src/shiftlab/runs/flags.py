@@ -86,8 +86,9 @@ class Judge:
     def _predict(self, target: ImageSet, rows: Indices, batch_stats: bool) -> NDArray[Any]:
         pixels = torch.from_numpy(target.read(rows)).to(self.classifier.device)
         images, network = self.classifier.preprocess(pixels), self._network
-        if not network.probed:
-            network.set_modes(False)
-            network.probe(images)
-        network.set_modes(batch_stats)
-        return answer(network(images).logits).cpu().numpy()
+        with network.arithmetic():
+            if not network.probed:
+                network.set_modes(False)
+                network.probe(images)
+            network.set_modes(batch_stats)
+            return answer(network(images).logits).cpu().numpy()

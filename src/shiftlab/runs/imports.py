@@ -22,7 +22,12 @@ Dotted = tuple[str, ...]
 # whoever looks a name up in one also names the code that it stands for.
 PLUMBING = {
     *("errors", "files", "progress", "schema", "tensorfile", "runs.meters"),
-    *("data.readers.archives", "data.readers.download", "models.training.resume"),
+    *(
+        "data.folders.trees",
+        "data.readers.archives",
+        "data.readers.download",
+        "models.training.resume",
+    ),
     *("models.weights.fetching", "models.weights.references"),
 }
 

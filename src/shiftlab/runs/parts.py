@@ -5,6 +5,7 @@ to any of them recomputes just the work whose pixels it really moved.
 """
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -42,10 +43,6 @@ class Dataset:
     cache: PixelCache
     store: Store
 
-    def verify(self) -> None:
-        self.code.check()
-        self.catalog.verify(self.name, self.manifest)
-
 
 @dataclass(frozen=True)
 class Part:
@@ -64,7 +61,13 @@ class Part:
         name = " ".join(str(word) for word in [data.name, *which] if word)
         return Key("images", name, parts | data.code.parts)
 
-    def open(self) -> ImageSet:
+    def verify(self) -> None:
+        """Refuse to go on unless the code, and the files that this part reads, are as recorded."""
+        data = self.dataset
+        data.code.check()
+        data.catalog.verify(data.name, data.manifest, (self.split, self.corruption, self.severity))
+
+    def open(self, beside: Iterable["Part"] = ()) -> ImageSet:
         """A test split comes through the cache that its runs share."""
         data = self.dataset
 
@@ -75,7 +78,7 @@ class Part:
 
         if self.split != "test":
             return load()
-        return data.cache.open(self.key.digest, load, data.verify)
+        return data.cache.open(self.key.digest, load, self.verify, [p.key.digest for p in beside])
 
     def __call__(self, device: object) -> None:
         if self.dataset.store.holds(self.key):
@@ -87,6 +90,6 @@ class Part:
         for start in progress(range(0, len(images), CHUNK), self.key.name, quiet_for=10):
             pixels = images.read(np.arange(start, min(start + CHUNK, len(images))))
             digest.update(np.ascontiguousarray(pixels).data)
-        self.dataset.verify()
+        self.verify()
         whole = value_digest([digest.hexdigest(), pixels.shape[1:], classes])
         self.dataset.store.put(self.key, {"labels": labels}, {"digest": whole, "classes": classes})

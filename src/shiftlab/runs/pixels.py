@@ -3,7 +3,7 @@
 import os
 import weakref
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,8 +31,17 @@ class PixelCache:
     folder: Path
     capacity: float  # bytes
 
-    def open(self, key: str, load: Callable[[], ImageSet], check: Callable[[], None]) -> ImageSet:
-        """The entry `key`, made from `load()` if need be. `check` may veto keeping a new one."""
+    def open(
+        self,
+        key: str,
+        load: Callable[[], ImageSet],
+        check: Callable[[], None],
+        in_use: Collection[str] = (),
+    ) -> ImageSet:
+        """The entry `key`, made from `load()` if need be. `check` may veto keeping a new one.
+
+        Entries `in_use` stay whatever the capacity: unlinked, each worker would make its own copy.
+        """
         rows, index = self.folder / f"{key}.rows", self.folder / f"{key}.index"
         with writing(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -41,20 +50,20 @@ class PixelCache:
                 return _attach(rows, index)
             _fill(rows, index, load(), check)
             images = _attach(rows, index)
-        self._evict(keep=rows)
+        self._evict(keep={key, *in_use})
         return images
 
     def drop(self, key: str) -> None:
         (self.folder / f"{key}.index").unlink(missing_ok=True)
         (self.folder / f"{key}.rows").unlink(missing_ok=True)
 
-    def _evict(self, keep: Path) -> None:
+    def _evict(self, keep: Collection[str]) -> None:
         # A run that has an entry open goes on reading it after it is unlinked.
         with FileLock(self.folder / "evict.lock"), suppress(FileNotFoundError):
             used = 0
             for rows in sorted(self.folder.glob("*.rows"), key=lambda file: -file.stat().st_mtime):
                 used += rows.stat().st_size
-                if used > self.capacity and rows != keep:
+                if used > self.capacity and rows.stem not in keep:
                     self.drop(rows.stem)
 
 

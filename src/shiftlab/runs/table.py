@@ -43,7 +43,7 @@ RESULTS = pa.schema(
         "diagnostics": pa.string(),  # JSON
         "checkpoint": pa.string(),  # SHA-256 of the tensors, network and preprocessing
         "normalisation": pa.string(),
-        "precision": pa.string(),  # fp32 or bf16
+        "precision": pa.string(),  # fp32, tf32 or bf16
         "device": pa.string(),
         "versions": pa.string(),  # JSON
         "key": pa.string(),  # JSON: the run's key in the store, and its parts

@@ -1,17 +1,22 @@
 """Work for a worker. Each task takes a device, and files its results in the store."""
 
+import gc
 import traceback
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from shiftlab import methods
+from shiftlab.data.images import ImageSet
 from shiftlab.errors import ShiftlabError
+from shiftlab.methods.core.method import Method
 from shiftlab.methods.core.precision import resolve
 from shiftlab.methods.core.stats import SourceStats
 from shiftlab.models.catalog import ModelCatalog
@@ -53,7 +58,7 @@ class Training:
         classifier = self.make(device, resume)
         try:
             if self.train:
-                self.train.dataset.verify()
+                self.train.verify()
             self.code.check()
             if self.start != classifier.card["sha256"]:
                 raise ShiftlabError(
@@ -101,7 +106,7 @@ class Measuring:
         if not self.store.holds(self.key):
             classifier = checkpoint.load(self.weights.path, device)
             stats = passes.measure(classifier, self.train.open(), self.fisher_images, self.key.name)
-            self.train.dataset.verify()
+            self.train.verify()
             self.code.check(self.weights)
             self.store.put(self.key, *stats.contents())
 
@@ -132,14 +137,24 @@ class Running:
 
     jobs: tuple[Job, ...]
     store: Store
+    upcoming: tuple[Part, ...] = ()  # the images that the study needs next
 
     def __call__(self, device: torch.device) -> list[Failure]:
+        parts = self.jobs[0].parts
+        domains = [part.open(beside=parts) for part in parts]
+        # While a GPU works, the CPU decodes. A fault in those images shows when their turn comes.
+        with ThreadPoolExecutor(1) as decoder:
+            if device.type != "cpu":
+                for part in self.upcoming:
+                    decoder.submit(part.open, [*parts, *self.upcoming])
+            return self._perform(domains, device)
+
+    def _perform(self, domains: list[ImageSet], device: torch.device) -> list[Failure]:
         """A run that raises does not stop the others."""
         first, failures = self.jobs[0], []
         classifier, stats = _load(first.weights, first.stats, device)
         own, name = first.own_file, first.run.method
         method = methods.load_file(own) if own else methods.lookup(name)
-        domains = [part.open() for part in first.parts]
         judges: dict[str, Judge] = {}
         for job in self.jobs:
             if self.store.holds(job.key):
@@ -147,7 +162,7 @@ class Running:
             precision = resolve(job.run.settings["precision"], device)
             judge = judges.setdefault(precision, Judge(classifier, precision))
             try:
-                record = job.earlier or execute(job.run, method, classifier, stats, domains)
+                record = job.earlier or _execute(job.run, method, classifier, stats, domains)
                 status = judge.status(job.run, method, domains, record)
             except Exception as fault:
                 failures.append(Failure(job.run, _cause(fault)))
@@ -171,11 +186,39 @@ def bundle(jobs: Iterable[Job], store: Store) -> list[Running]:
         return repr([part.key.name for part in job.parts]), job.run.model, job.run.method
 
     groups = [list(group) for _, group in groupby(sorted(jobs, key=shared), shared)]
+    streams = list(dict.fromkeys(group[0].parts for group in groups))
+    following = dict(pairwise(streams))
     return [
-        Running(tuple(group[start : start + RUNS_IN_A_TASK]), store)
+        Running(
+            tuple(group[start : start + RUNS_IN_A_TASK]), store, following.get(group[0].parts, ())
+        )
         for group in groups
         for start in range(0, len(group), RUNS_IN_A_TASK)
     ]
+
+
+def _execute(
+    run: Run,
+    method: type[Method],
+    classifier: checkpoint.Classifier,
+    stats: SourceStats | None,
+    domains: list[ImageSet],
+) -> Record:
+    """Out of memory, a timm network is tried again with activation checkpointing, which computes
+    each block twice instead of keeping its activations, and gives the same answers."""
+    recompute = getattr(classifier.module, "set_grad_checkpointing", None)
+    with suppress(torch.OutOfMemoryError) if recompute else nullcontext():
+        return execute(run, method, classifier, stats, domains)
+    assert recompute is not None
+    gc.collect()
+    torch.cuda.empty_cache()
+    recompute(True)
+    try:
+        record = execute(run, method, classifier, stats, domains)
+    finally:
+        recompute(False)
+    record.info["hardware"] += ", with activation checkpointing"
+    return record
 
 
 @lru_cache(maxsize=1)

@@ -18,6 +18,7 @@ import psutil
 import torch
 
 from shiftlab.errors import ShiftlabError
+from shiftlab.runs import devices
 
 Task = TypeVar("Task", bound=Callable[[torch.device], Any])
 
@@ -38,18 +39,22 @@ class Workers:
     count: int
     threads: int
     ray: str | None
+    deterministic: bool = False
 
     @classmethod
-    def choose(cls, device: str, workers: int | None, threads: int, ray: str | None) -> "Workers":
+    def choose(
+        cls, device: str, workers: int | None, threads: int, ray: str | None, deterministic: bool
+    ) -> "Workers":
         gpus = torch.cuda.device_count()
-        if device == "auto":
-            device = "cuda" if gpus else "cpu"
-        if device == "cuda" and not gpus and not ray:
-            raise ShiftlabError("compute.device: PyTorch sees no GPU here. Set it to auto or cpu.")
+        if not (ray and device == "cuda"):  # the machine that submits the work needs no GPU
+            device = devices.choose(device)
         linux = sys.platform == "linux"
         cores = len(psutil.Process().cpu_affinity()) if linux else os.cpu_count() or 1
         natural = gpus if device == "cuda" else min(cores // threads, MOST_CPU_WORKERS)
-        return cls(device, workers or max(natural, 1), threads, ray)
+        return cls(device, workers or max(natural, 1), threads, ray, deterministic)
+
+    def prepare(self, number: int = 0) -> torch.device:
+        return devices.prepare(self.device, number, self.threads, self.deterministic)
 
     def run(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Any]]:
         """Do every task, and yield each as it finishes, with what it returned."""
@@ -61,7 +66,7 @@ class Workers:
             yield from self._run_in_pool(tasks)
         else:
             for task in tasks:
-                yield task, task(prepare(self.device, 0, self.threads))
+                yield task, task(self.prepare())
 
     def _run_in_pool(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Any]]:
         # A fork spares each worker the import of torch, but neither CUDA nor a pool of
@@ -87,23 +92,11 @@ class Workers:
                 pool.shutdown(cancel_futures=True)
 
 
-def prepare(kind: str, number: int, threads: int) -> torch.device:
-    """Set this process up to give the same numbers as any other worker."""
-    torch.set_num_threads(threads)
-    if kind == "cpu":
-        return torch.device("cpu")
-    torch.backends.cudnn.deterministic = True
-    torch.backends.cudnn.allow_tf32 = False  # fp32 means fp32
-    device = torch.device("cuda", number % torch.cuda.device_count())
-    torch.cuda.set_device(device)
-    return device
-
-
 def _start(workers: Workers, counter: Any) -> None:
     global _device
     with counter.get_lock():
         number, counter.value = counter.value, counter.value + 1
-    _device = prepare(workers.device, number, workers.threads)
+    _device = workers.prepare(number)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

@@ -128,4 +128,4 @@ def _bad_stream(study: Study, need: Need) -> Iterator[str]:
                     "Leave it out of `severities`, or use another data set."
                 )
     if study.params.compute.ray and study.grid(need.experiment).precision == "auto":
-        yield f"{place}: `precision: auto` may differ between Ray nodes. Name fp32 or bf16."
+        yield f"{place}: `precision: auto` may differ between Ray nodes. Name fp32, tf32 or bf16."

@@ -10,7 +10,7 @@ from ruamel.yaml.constructor import DuplicateKeyError
 from shiftlab.data.corruptions import CORRUPTIONS
 from shiftlab.data.streams import Order
 from shiftlab.errors import ShiftlabError, suggest
-from shiftlab.schema import Folded, Name, Strict, fold
+from shiftlab.schema import Folded, Name, Precision, Strict, fold
 
 
 def _listed(value: Any) -> Any:
@@ -61,7 +61,7 @@ class Thinning(Strict):
     corruptions: Corruptions = tuple(CORRUPTIONS)
     severities: Severities = (1, 2, 3, 4, 5, 6, 7, 8)
     images: PositiveInt | None = None
-    precision: Annotated[Literal["fp32", "bf16", "auto"], Folded] = "fp32"
+    precision: Precision = "fp32"
     rate_factor: PositiveFloat = 1.0
     skip: Annotated[tuple[Name, ...], Listed] = ()  # methods and roles whose runs are left out
 
@@ -107,6 +107,7 @@ class Compute(Strict):
     workers: PositiveInt | None = None
     threads: PositiveInt = 1
     ray: str | None = None
+    deterministic: bool = False
     cache_gb: PositiveFloat = 20.0
 
 

@@ -2,19 +2,23 @@
 
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 from tabulate import tabulate
 
+from shiftlab.errors import ShiftlabError
 from shiftlab.papers.declare import Item
+from shiftlab.runs import devices
 from shiftlab.runs.spec import Run
+from shiftlab.study import memory
 from shiftlab.study.standing import ADOPTABLE, NEW, Index, Piece, pieces
 from shiftlab.study.study import Study
 
 COPIES_OF_WEIGHTS = 4  # as downloaded, in the store, in the workspace and in DVC's cache
 BYTES_FOR_AN_IMAGE = 8  # its prediction, in the store, the results and DVC's cache
+MOST_ON_A_CPU = 20_000_000  # images
 LARGEST_IMAGE = 224 * 224 * 3
 
 
@@ -28,18 +32,19 @@ def plan(study: Study) -> dict[str, Any]:
         groups[item.group].append(item)
     return {
         "scale": study.name,
-        **_cost(study, study.items, done),
-        "groups": {group: _cost(study, items, done) for group, items in groups.items()},
-        "tables": {item.name: _cost(study, [item], done) for item in study.items},
+        **cost(study, study.items, done),
+        "groups": {group: cost(study, items, done) for group, items in groups.items()},
+        "tables": {item.name: cost(study, [item], done) for item in study.items},
         "uncounted": _uncounted(study),
         "obstacles": obstacles(study),
+        "memory_gib": memory.demands(study),
         "stale": _stale(work, index),
         "earlier_entries": len(index.unkeyed),
     }
 
 
 def describe(summary: dict[str, Any]) -> str:
-    rows = summary["tables"] | {f"all {group}": cost for group, cost in summary["groups"].items()}
+    rows = summary["tables"] | {f"all {group}": each for group, each in summary["groups"].items()}
     lines = [
         [name, c["runs"], c["done"], c["images"], c["download_bytes"] / 1e9, c["disk_bytes"] / 1e9]
         for name, c in (rows | {"total": summary}).items()
@@ -48,6 +53,9 @@ def describe(summary: dict[str, Any]) -> str:
     notes = ["Tables share runs and data, so the totals are less than the sums of the rows."]
     if uncounted := ", ".join(summary.get("uncounted", ())):
         notes.append(f"Images and disk leave out your own sets, which are not opened: {uncounted}.")
+    if sizes := summary["memory_gib"]:
+        notes.append("\nThe most device memory that a run needs, by what it adapts:")
+        notes += [f"- {what}: {size:.1f} GiB" for what, size in sizes.items()]
     notes += _advice(summary)
     if summary["obstacles"]:
         notes += ["\nTo mend before `dvc repro`:", *(f"- {each}" for each in summary["obstacles"])]
@@ -61,13 +69,14 @@ def obstacles(study: Study) -> list[str]:
     found += [problem for name in models for problem in study.models.problems(name)]
 
     layout, runs = study.layout, study.runs_of(study.items)
+    found += _lack_of_a_gpu(study, runs)
     absent = [name for name in data if not study.data.present(name)]
     unmade = [name for name in models if not layout.weights(name).exists()]
     pixels = layout.store / "pixels"
     cached = sum(file.stat().st_size for file in pixels.glob("*.rows"))
     wanted = [
         (layout.downloads, sum(study.data.disk_bytes(name) for name in absent)),
-        (layout.root, _weights_bytes(study, unmade) + BYTES_FOR_AN_IMAGE * _images(study, runs)),
+        (layout.root, _weights_bytes(study, unmade) + BYTES_FOR_AN_IMAGE * study.images_of(runs)),
         (layout.store, max(_cache_bytes(study, runs) - cached, 0)),
     ]
     disks: dict[int, tuple[Path, int]] = {}
@@ -85,9 +94,24 @@ def obstacles(study: Study) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _cost(study: Study, items: list[Item], done: set[str]) -> dict[str, int]:
+def _lack_of_a_gpu(study: Study, runs: list[Run]) -> Iterator[str]:
+    compute = study.params.compute
+    try:
+        on_cpu = not compute.ray and devices.choose(compute.device) == "cpu"
+    except ShiftlabError as error:
+        yield str(error)
+        return
+    if on_cpu and compute.device == "auto" and (images := study.images_of(runs)) > MOST_ON_A_CPU:
+        yield (
+            f"PyTorch sees no GPU here, and the study passes {images:,} images through its models, "
+            "which would take a CPU weeks or years. Use a machine with a GPU, select fewer "
+            "`tables`, or set compute.device to cpu to go ahead."
+        )
+
+
+def cost(study: Study, items: list[Item], done: Collection[str] = ()) -> dict[str, int]:
     runs, data, models = study.runs_of(items), study.datasets_of(items), study.models_of(items)
-    images = _images(study, runs)
+    images = study.images_of(runs)
     return {
         "runs": len(runs),
         "done": sum(run.id in done for run in runs),
@@ -101,15 +125,8 @@ def _cost(study: Study, items: list[Item], done: set[str]) -> dict[str, int]:
     }
 
 
-def _images(study: Study, runs: list[Run]) -> int:
-    """A user's set counts as empty here, as only its files can tell its size."""
-    counts = {data: study.data.count(data) or 0 for data in {run.stream.data for run in runs}}
-    streams = (run.stream for run in runs)
-    return sum((s.images or counts[s.data]) * max(len(s.corruptions), 1) for s in streams)
-
-
 def _uncounted(study: Study) -> list[str]:
-    """The sets that `_images` takes as empty."""
+    """The sets that `Study.images_of` takes as empty."""
     whole = {run.stream.data for run in study.runs_of(study.items) if not run.stream.images}
     return sorted(data for data in whole if study.data.count(data) is None)
 
@@ -119,14 +136,16 @@ def _weights_bytes(study: Study, models: list[str]) -> int:
 
 
 def _cache_bytes(study: Study, runs: list[Run]) -> int:
-    """What the decoded targets take, up to the cache's capacity."""
-    sizes = {}
+    """What the decoded targets take, up to the cache's capacity. A stream that joins several
+    corruptions holds them all at once, whatever the capacity."""
+    sizes, joined = {}, 0
     for model, stream in {(run.model, run.stream) for run in runs}:
         images = stream.images or study.data.count(stream.data) or 0
         each = min(3 * study.models.spec(model).size ** 2, LARGEST_IMAGE)
         for corruption in stream.corruptions or ("",):
             sizes[stream.data, corruption, stream.severity, images] = images * each
-    return int(min(sum(sizes.values()), study.params.compute.cache_gb * 1e9))
+        joined = max(joined, images * each * len(stream.corruptions))
+    return max(int(min(sum(sizes.values()), study.params.compute.cache_gb * 1e9)), joined)
 
 
 def _stale(pieces: list[Piece], index: Index) -> list[dict[str, Any]]:

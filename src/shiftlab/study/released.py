@@ -6,7 +6,7 @@ found there was therefore made from the same inputs.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import asdict
 from functools import cache, cached_property
 from itertools import product
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from shiftlab.data.folders.photo_sets import FolderProvider
-from shiftlab.data.folders.trees import size_digest
+from shiftlab.data.folders.trees import bounded_digest
 from shiftlab.files import file_digest, read_json, value_digest
 from shiftlab.models.weights import card
 from shiftlab.runs.code import library_versions
@@ -25,7 +25,6 @@ from shiftlab.study.work import Work, moments_digest
 
 FILES = Path(__file__).with_suffix(".json")
 DEVICES = ("cpu", "cuda")
-CONTENT_LIMIT = 4 * 10**9  # bytes; it knew a larger folder by names and sizes alone
 
 
 class Released:
@@ -38,6 +37,7 @@ class Released:
         seen = [entry.info.get("versions") for entry in self.entries["run"].values()]
         self.versions = list({repr(v): v for v in [library_versions(), *seen] if v}.values())
         self._data, self._code = cache(self._data_digest), cache(self._code_digest)
+        self._recorded = cache(lambda name: self._manifest(work.dataset(name).manifest))
 
     def weights(self, model: str) -> Entry | None:
         """Its card also has the clean error, on a test split that is still the same."""
@@ -50,11 +50,14 @@ class Released:
         )
         return self._find("weights", keys) if self.entries["weights"] else None
 
-    def run(self, job: Job) -> Entry | None:
+    def run(self, job: Job, alike: Collection[str]) -> Entry | None:
+        """`alike` has the digests of the moments that may stand for the job's."""
         if not self.entries["run"]:
             return None
         run, precision = job.run, job.run.settings["precision"]
-        moments: list[Any] = self._files[job.stats.digest] if job.stats else [None]
+        moments: list[Any] = (
+            [file for each in alike for file in self._files[each]] if job.stats else [None]
+        )
         keys = (
             [
                 asdict(run),
@@ -96,17 +99,13 @@ class Released:
         return value_digest([files, self.versions[at]])
 
     def _data_digest(self, name: str, at: int) -> str:
-        return value_digest(
-            [self._manifest(self.work.dataset(name).manifest), self._code("data", at)]
-        )
+        return value_digest([self._recorded(name), self._code("data", at)])
 
     def _manifest(self, today: dict[str, Any]) -> dict[str, Any]:
         if "base" in today:
             return today | {"base": self._manifest(today["base"])}
         files = dict(today["files"])
         if isinstance(provider := self.study.data.provider(today["name"]), FolderProvider):
-            for split in provider.splits:
-                folder, paths = provider.path(split), provider.listing(split).paths
-                if sum((folder / path).stat().st_size for path in paths) > CONTENT_LIMIT:
-                    files[split] = size_digest(folder, paths)
+            for split in provider.splits:  # it knew a large folder by names and sizes alone
+                files[split] = bounded_digest(provider.path(split), provider.listing(split).paths)
         return today | {"files": files}

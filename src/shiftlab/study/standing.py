@@ -1,6 +1,7 @@
 """How a study's work stands against the store: what is done, and why the rest is not."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import get_args
@@ -39,9 +40,14 @@ class Index:
         pairs = [(e, key.differences(e.key)) for e in self._named[key.kind, key.name] if e.key]
         return [(entry, parts) for entry, parts in pairs if parts]
 
-    def predecessor(self, key: Key) -> Entry | None:
-        """The newest entry that only other code or libraries made from the same inputs."""
-        return next((e for e, parts in self.namesakes(key) if set(parts) <= ADOPTABLE), None)
+    def predecessor(self, key: Key, moments: Collection[str] = ()) -> Entry | None:
+        """The newest entry that only other code or libraries made from the same inputs, or from
+        other source statistics whose digest is among `moments`."""
+        for entry, parts in self.namesakes(key):
+            alike = entry.key is not None and entry.key.parts.get("moments") in moments
+            if set(parts) <= ADOPTABLE | ({"moments"} if alike else set()):
+                return entry
+        return None
 
     def reason(self, key: Key) -> str:
         """Why the store lacks `key`."""

@@ -117,6 +117,12 @@ class Study:
         needs = (need for need in self.needs(items) if method in (None, need.method))
         return list(dict.fromkeys(run for need in needs for run in self.runs(need)))
 
+    def images_of(self, runs: Iterable[Run]) -> int:
+        """A user's set counts as empty here, as only its files can tell its size."""
+        streams = [run.stream for run in runs]
+        counts = {data: self.data.count(data) or 0 for data in {s.data for s in streams}}
+        return sum((s.images or counts[s.data]) * max(len(s.corruptions), 1) for s in streams)
+
     def methods_of(self, items: Iterable[Item]) -> set[str]:
         return {need.method for need in self.needs(items)}
 
@@ -138,8 +144,15 @@ class Study:
         names = {self.models.spec(model).source for model in self.models_of(items)}
         names |= {self.target(need) for need in self.needs(items)}
         names |= {self.bind(role) for item in items for role in item.pictured()}
-        names = {base for name in names for base in self.data.lineage(name)}
+        return self.with_bases(names)
+
+    def with_bases(self, datasets: Iterable[str]) -> list[str]:
+        names = {base for name in datasets for base in self.data.lineage(name)}
         return sorted(names, key=lambda name: (len(self.data.lineage(name)), name))
+
+    def classes_from(self, model: str) -> tuple[str, str | None, int | None]:
+        """The set, corruption and severity whose classes a model that is not trained here has."""
+        return self.models.spec(model).source, None, None
 
     def _reads_stats(self, method: str) -> bool:
         # Under the dvc.yaml of shiftlab 0.1, an edit to a user's method does not rerun

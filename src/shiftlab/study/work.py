@@ -12,6 +12,7 @@ from shiftlab import tensorfile
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import read_json, value_digest
 from shiftlab.methods.core import stats
+from shiftlab.models.spec import ModelSpec
 from shiftlab.models.weights import card, references
 from shiftlab.progress import progress
 from shiftlab.runs.code import Input
@@ -55,7 +56,9 @@ class Work:
     @cached_property
     def workers(self) -> Workers:
         compute = self.study.params.compute
-        return Workers.choose(compute.device, compute.workers, compute.threads, compute.ray)
+        return Workers.choose(
+            compute.device, compute.workers, compute.threads, compute.ray, compute.deterministic
+        )
 
     def complete(self, tasks: Sequence[Keyed], what: str, quietly: bool = False) -> None:
         """Do the tasks whose entries the store lacks."""
@@ -78,7 +81,7 @@ class Work:
 
     def trainings(self, models: Iterable[str]) -> list[Training]:
         specs = [self.study.models.spec(name) for name in models]
-        parts = [Part(self.dataset(s.source), "train" if s.recipe else "test") for s in specs]
+        parts = [self._taught_by(spec) for spec in specs]
         self._look_at(parts)
         tasks = []
         for spec, part in zip(specs, parts, strict=True):
@@ -151,6 +154,12 @@ class Work:
     def labels(self, job: Job) -> np.ndarray:
         return np.concatenate([self.parts[part]["labels"] for part in job.parts])
 
+    def _taught_by(self, spec: ModelSpec) -> Part:
+        if spec.recipe:
+            return Part(self.dataset(spec.source), "train")
+        data, corruption, severity = self.study.classes_from(spec.name)
+        return Part(self.dataset(data), "test", corruption, severity)
+
     def _domains(self, run: Run) -> tuple[Part, ...]:
         stream, dataset = run.stream, self.dataset(run.stream.data)
         corruptions = stream.corruptions or [None]
@@ -179,7 +188,7 @@ class Work:
         if not self.look_only and (
             study.data.present(name) or not self._as_recorded(name, manifest)
         ):
-            dataset.verify()
+            study.data.verify(name, manifest)
         return dataset
 
     def _as_recorded(self, name: str, manifest: dict[str, Any]) -> bool:

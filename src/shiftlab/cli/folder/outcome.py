@@ -15,12 +15,14 @@ from shiftlab.data.streams import arrange
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods import load_file, lookup
 from shiftlab.methods.core.method import Method
+from shiftlab.methods.core.precision import arithmetic
 from shiftlab.methods.core.stats import SourceStats
 from shiftlab.models.feeding import in_batches
 from shiftlab.models.weights.checkpoint import Classifier
 from shiftlab.models.weights.pretrained import open_model
 from shiftlab.models.weights.references import shown
 from shiftlab.runs import passes
+from shiftlab.runs.devices import choose
 from shiftlab.runs.passes import Answers
 
 NORM_IMAGES = 2048  # for the BatchNorm statistics of the saved weights
@@ -54,7 +56,7 @@ def find_method(name: str, settings: dict[str, Any]) -> type[Method]:
 
 def open_subject(subject: Subject) -> tuple[Classifier, Classes]:
     classifier = open_model(subject.model, architecture=subject.architecture)
-    classifier.module.to("cuda" if torch.cuda.is_available() else "cpu")
+    classifier.module.to(choose("auto"))
     return classifier, Classes.of(classifier.card["classes"], subject.classes)
 
 
@@ -97,7 +99,8 @@ def adapted_classifier(outcome: Outcome) -> Classifier:
         whole = sample[: len(sample) // outcome.batch_size * outcome.batch_size or None]
         batches = in_batches(whole, outcome.batch_size)
         for images, _ in passes.inputs(source, outcome.album.images, batches, "saving"):
-            module(images)
+            with arithmetic(outcome.adapted.network.precision, source.device):
+                module(images)
     if not all(value.isfinite().all() for value in module.state_dict().values()):
         raise ShiftlabError(f"{outcome.adapted.title} left NaN in the weights. Lower --lr.")
     settings = outcome.adapted.settings.model_dump(mode="json")

@@ -1,7 +1,7 @@
 """Image files as image sets, decoded as they are read."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -84,11 +84,11 @@ class FolderProvider(LocalProvider[Folder]):
                 digests[f"{split}_labels"] = file_digest(csv)
         return digests
 
-    def watched(self) -> Iterator[str | Path]:
-        for split in self.splits:
-            folder = self.path(split)
-            yield from (f"{folder}/{path}" for path in self.listing(split).paths)
-            yield from filter(None, [self._csv(split)])
+    def watched(self, entry: str) -> Iterable[str | Path]:
+        place = self.path(entry)
+        if entry not in self.splits:  # a CSV file
+            return [place]
+        return (f"{place}/{path}" for path in self.listing(entry).paths)
 
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         classes = self.spec.classes

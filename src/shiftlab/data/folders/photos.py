@@ -25,10 +25,11 @@ def read_photo(
     """Take the short side to `resize` (None leaves it), and return the central `crop` square.
 
     The pixels are those of torchvision's `Resize` and `CenterCrop`, as H x W x 3. `upright`
-    applies the EXIF rotation, which the papers' loaders of ImageNet leave alone.
+    shows the photograph as a viewer would: turned as its EXIF says, through its ink profile, and
+    on white. Without it, the file is converted as torchvision's loader does for the papers.
     """
     with _opened(path) as file:
-        image = _rgb(ImageOps.exif_transpose(file) if upright else file.copy())
+        image = _rgb(ImageOps.exif_transpose(file)) if upright else file.convert("RGB")
     width, height = _resized(image.size, path, resize, crop)
     left, top = round((width - crop) / 2), round((height - crop) / 2)
     image = image.resize((width, height), Image.Resampling.BILINEAR)

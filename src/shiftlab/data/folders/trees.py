@@ -3,9 +3,12 @@
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from pathlib import Path
 
 from shiftlab.files import file_digest
+
+CONTENT_LIMIT = 4 * 10**9  # bytes
 
 
 def walk(folder: Path) -> Iterator[str]:
@@ -38,6 +41,12 @@ def content_digest(folder: Path, paths: Sequence[str]) -> str:
     for path in paths:
         digest.update(os.fsencode(f"{path}\0{file_digest(folder / path)}\0"))
     return f"contents:{digest.hexdigest()}"
+
+
+def bounded_digest(folder: Path, paths: Sequence[str]) -> str:
+    """`content_digest` or, past the limit, `size_digest`."""
+    large = any(total > CONTENT_LIMIT for total in accumulate(_sizes(folder, paths)))
+    return (size_digest if large else content_digest)(folder, paths)
 
 
 def _sizes(folder: Path, paths: Sequence[str]) -> Iterator[int]:

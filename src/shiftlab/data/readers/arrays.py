@@ -30,8 +30,8 @@ class ArrayProvider(LocalProvider[Arrays]):
     def contents(self) -> dict[str, str]:
         return {split: file_digest(self.path(split)) for split in self.splits}
 
-    def watched(self) -> list[Path]:
-        return [self.path(split) for split in self.splits]
+    def watched(self, entry: str) -> list[Path]:
+        return [self.path(entry)]
 
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         path = self.path(split)

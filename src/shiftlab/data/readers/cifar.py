@@ -105,6 +105,9 @@ class CifarC(FetchedProvider):
         arrays = [f"{name}.npy" for name in ("labels", *self.spec.corruptions)]
         return dict.fromkeys(self.files, arrays)
 
+    def reads(self, split: str, corruption: str, severity: int) -> list[str]:
+        return ["labels.npy", f"{corruption}.npy"]
+
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         classes = CIFAR100 if "CIFAR-100-C.tar" in self.files else CIFAR10
         with decoding(path := self.get("labels.npy")):

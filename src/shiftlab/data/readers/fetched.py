@@ -5,7 +5,7 @@ folder for each checksum, so that files from a mirror never pass for the officia
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar
@@ -97,14 +97,20 @@ class FetchedProvider(Provider[Published]):
         )
 
     def fetch(self) -> None:
-        lacking = self.lacking()
+        """A file that fails does not stop the others."""
+        lacking, faults = self.lacking(), []
         for file in self.files:
-            if self.unpacked(file).is_dir():
-                archives.check_seal(self.unpacked(file))
-            if self.needs().get(file) == [file]:
-                self._checked(file)
-            elif file in lacking:
-                self._unpack(file)
+            try:
+                if self.unpacked(file).is_dir():
+                    archives.check_seal(self.unpacked(file))
+                if self.needs().get(file) == [file]:
+                    self._checked(file)
+                elif file in lacking:
+                    self._unpack(file)
+            except ShiftlabError as error:
+                faults.append(str(error))
+        if faults:
+            raise ShiftlabError("\n".join(faults))
         if lacking := self.lacking():
             raise ShiftlabError(
                 f"{', '.join(lacking)} should hold the files of '{self.name}', but some are not "
@@ -115,10 +121,8 @@ class FetchedProvider(Provider[Published]):
         paths = [path for paths in self.needs().values() for path in paths]
         return {path: file_digest(self.get(path)) for path in paths}
 
-    def watched(self) -> Iterator[Path]:
-        for paths in self.needs().values():
-            for path in paths:
-                yield from with_subfolders(self.get(path))
+    def watched(self, entry: str) -> Iterable[Path]:
+        return with_subfolders(self.get(entry))
 
     def _workshop(self, file: str) -> Path:
         digest = self.files[file].checksum.partition(":")[2]
@@ -129,7 +133,11 @@ class FetchedProvider(Provider[Published]):
         path = self.find(file)
         if path is None or path == own:
             url = f"{(self.spec.url or '').rstrip('/')}/{file}"
-            return download.fetch(url, own, expected.checksum, expected.size)
+            by_hand = (
+                f"put it in {self.places.root / self.name}, or name a folder that holds it under "
+                f"datasets.{self.name}.path"
+            )
+            return download.fetch(url, own, expected.checksum, expected.size, by_hand)
         if fault := download.mismatch(path, expected.checksum, expected.size):
             raise ShiftlabError(
                 f"{path} is not the published file: {fault}. Replace it, or move it away."

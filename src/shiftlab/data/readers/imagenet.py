@@ -91,10 +91,13 @@ class ImageNet(FetchedProvider):
             digests[split] = size_digest(folder, listing.paths, names)
         return digests
 
-    def watched(self) -> Iterator[Path]:
-        for folder in filter(None, map(self._folder, self.splits)):
+    def watched(self, entry: str) -> Iterator[Path]:
+        if folder := self._folder(entry):
             yield from with_subfolders(folder)
         yield from filter(None, map(self.find, (DEVKIT, _META, _TRUTH, _SOLUTION)))
+
+    def reads(self, split: str, corruption: str, severity: int) -> list[str]:
+        return [split]
 
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         return photo_set(*self._listing(split), WNIDS, resize=256, crop=224)

@@ -1,5 +1,6 @@
 """ImageNet-C, RobustBench's subset of it, and ImageNet-Sketch."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,6 +47,9 @@ class ImageNetC(FetchedProvider):
     def contents(self) -> dict[str, str]:
         return {path: _digest(self.get(path)) for paths in self.needs().values() for path in paths}
 
+    def reads(self, split: str, corruption: str, severity: int) -> list[str]:
+        return [f"{corruption}/{severity}"]
+
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         return _by_wnid(self.get(f"{corruption}/{severity}"), resize=None)
 
@@ -80,6 +84,9 @@ class Sketch(FetchedProvider):
 
     def contents(self) -> dict[str, str]:
         return {"test": _digest(self.get("sketch"))}
+
+    def watched(self, entry: str) -> Iterable[Path]:
+        return super().watched("sketch")
 
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         return _by_wnid(self.get("sketch"), resize=224)

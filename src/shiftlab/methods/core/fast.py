@@ -12,7 +12,8 @@ from torch.nn import functional as F
 from torch.nn.modules.batchnorm import _BatchNorm
 
 # Below this many multiplications, oneDNN's cost per call outweighs its faster float32 kernels.
-ONEDNN_PRODUCTS = 2**25
+# Without AVX-512 they are not faster at any size, and can be a third slower.
+ONEDNN_PRODUCTS = 2**25 if torch.backends.cpu.get_cpu_capability() == "AVX512" else torch.inf
 # Tokens × width in one slice of a batch: four images of ViT-B/16.
 SLICE_VALUES = 4 * 196 * 768
 

@@ -113,7 +113,7 @@ class Method(nn.Module):
     # What a caller uses
 
     def forward(self, images: Tensor, labels: Tensor | None = None) -> Tensor:
-        with own_modes():
+        with own_modes(), self.network.arithmetic():
             images = self.network.admit(images)
             if not self.network.probed and self.network.probe(images):
                 self._begin()

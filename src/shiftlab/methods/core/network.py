@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core import fast
-from shiftlab.methods.core.precision import resolve
+from shiftlab.methods.core.precision import arithmetic, resolve
 
 Head = nn.Linear | nn.Conv2d
 
@@ -50,9 +50,9 @@ class Network:
     def __init__(self, model: nn.Module, precision: str) -> None:
         if not isinstance(model, nn.Module):
             raise ShiftlabError(f"The model is a {type(model).__name__}. Give a torch.nn.Module.")
-        _guess_head(model)
+        guess_head(model)
         self.model = copy.deepcopy(model).float().eval().requires_grad_(False)
-        self.head = _guess_head(self.model)
+        self.head = guess_head(self.model)
         self.device = self.head.weight.device
         self.precision = resolve(precision, self.device)
         self.probed = False
@@ -67,6 +67,10 @@ class Network:
             if isinstance(module, _BatchNorm):
                 module.training = batch_stats
                 module.track_running_stats = not batch_stats and module.running_mean is not None
+
+    def arithmetic(self) -> AbstractContextManager[None]:
+        """For a whole step, the backward pass included."""
+        return arithmetic(self.precision, self.device)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, self.precision == "bf16", False)
@@ -177,7 +181,7 @@ class Network:
         return logits
 
 
-def _guess_head(model: nn.Module) -> Head:
+def guess_head(model: nn.Module) -> Head:
     """timm names its classifier; otherwise take the last linear layer until `probe` knows."""
     within = model
     if callable(named := getattr(model, "get_classifier", None)):

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from shiftlab.errors import suggest
-from shiftlab.schema import Folded, Strict, fold
+from shiftlab.schema import Folded, Precision, Strict, fold
 
 STAGES = ("stage1", "stage2", "stage3")
 PARAMETER_SETS = ("norms", "main_norms", "cls", "feature", "all", *STAGES, "none")
@@ -41,7 +41,6 @@ def _off(value: Any) -> Any:
 
 Modulate = Annotated[tuple[str, ...], BeforeValidator(_union)]
 Optimizer = Annotated[Literal["sgd", "adam"], Folded]
-Precision = Annotated[Literal["fp32", "bf16", "auto"], Folded]
 Rate = Annotated[float, Field(ge=0, le=1e30)]
 Weight = Annotated[float, Field(ge=0)]
 Clip = Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(_off)]

@@ -98,8 +98,7 @@ def source_stats(
     """
     if not isinstance(fisher_images, int) or fisher_images < 0:
         raise ShiftlabError(f"fisher_images is {fisher_images!r}. Give a whole number, 0 or more.")
-    with own_modes():
-        network = Network(model, precision)
+    with own_modes(), (network := Network(model, precision)).arithmetic():
         fisher = _Fisher(network, fisher_images)
         raw, squashed = _Sums(covariance=True), _Sums(covariance=False)
         for pair in batches:

@@ -7,7 +7,7 @@ import torch
 
 from shiftlab.data.images import ImageSet
 from shiftlab.files import value_digest
-from shiftlab.methods.core.precision import resolve
+from shiftlab.methods.core.precision import arithmetic, resolve
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.feeding import in_batches, read_ahead
 from shiftlab.models.training.loop import autocast, fit
@@ -46,11 +46,12 @@ def produce(
 def error(classifier: Classifier, images: ImageSet, precision: str = "fp32") -> float:
     """Top-1 error in percent."""
     device = classifier.device
+    precision = resolve(precision, device)
     classifier.module.to(memory_format=torch.channels_last)
     chunks = in_batches(np.arange(len(images)), BATCH_SIZE)
     wrong = torch.zeros((), dtype=torch.int64, device=device)
     shown = progress(chunks, f"score {classifier.card['name']}", quiet_for=10)
     for pixels, labels in read_ahead(images, shown, device):
-        with autocast(resolve(precision, device), device):
+        with autocast(precision, device), arithmetic(precision, device):
             wrong += (classifier.module(classifier.preprocess(pixels)).argmax(1) != labels).sum()
     return 100 * int(wrong) / len(images)

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from shiftlab.data.images import ImageSet, Indices
 from shiftlab.errors import ShiftlabError
+from shiftlab.methods.core.precision import arithmetic
 from shiftlab.models.feeding import read_ahead
 from shiftlab.models.nets.architectures import seeded
 from shiftlab.models.spec import Recipe
@@ -106,7 +107,7 @@ def fit(
     steps = range(len(done), parts[-1][-1] + 1)
     batches = read_ahead(images, _batches(len(images), recipe, steps, per_epoch), device)
     bar = progress(batches, f"train {name}", quiet_for=10, total=steps.stop, initial=len(done))
-    with bar, torch.enable_grad(), torch.backends.cudnn.flags(True, deterministic=True):
+    with bar, torch.enable_grad(), arithmetic(recipe.precision, device):
         for step, (pixels, labels) in enumerate(bar, len(done)):
             group["lr"] = learning_rate(recipe, step, total, per_epoch)
             losses[step] = _backward(classifier, recipe, step, pixels, labels)

@@ -33,8 +33,8 @@ def locate(catalog: ModelCatalog, name: str) -> tuple[Path, str]:
         raise ShiftlabError("\n".join(problems))
     if references.kind(spec.weights) == "url":
         assert path is not None
-        return path, _download(spec.weights, path, spec.checksum)
-    path = path or _from_hub(spec.weights)
+        return path, _download(name, spec.weights, path, spec.checksum)
+    path = path or _from_hub(name, spec.weights)
     digest = file_digest(path)
     expected = spec.checksum
     if expected is None and references.kind(spec.weights) != "file":
@@ -51,27 +51,27 @@ def locate(catalog: ModelCatalog, name: str) -> tuple[Path, str]:
     return path, digest
 
 
-def _download(url: str, path: Path, pinned: str | None) -> str:
+def _download(name: str, url: str, path: Path, pinned: str | None) -> str:
     """Without a pinned sum, the first download that holds tensors sets it."""
-    record = path.with_suffix(".sha256")
+    record, by_hand = path.with_suffix(".sha256"), f"give its path as models.{name}.weights"
     if known := pinned or (record.read_text() if record.exists() else None):
-        fetch(url, path, f"sha256:{known}")
+        fetch(url, path, f"sha256:{known}", by_hand=by_hand)
         return known
-    fetch(url, path)
+    fetch(url, path, by_hand=by_hand)
     try:
         read_state(path)
     except ShiftlabError as error:
         path.unlink()
         raise ShiftlabError(
             f"{references.shown(url)} did not give a whole checkpoint, so nothing was kept. Run "
-            "again, or download it by hand and give its path as the model's `weights`."
+            f"again, or download it by hand and {by_hand}."
         ) from error
     with atomic(record) as scratch:
         scratch.write_text(digest := file_digest(path))
     return digest
 
 
-def _from_hub(weights: str) -> Path:
+def _from_hub(name: str, weights: str) -> Path:
     repository = references.repository(weights)
     for file in references.HUB_FILES:
         try:
@@ -81,7 +81,8 @@ def _from_hub(weights: str) -> Path:
         except OSError as error:
             raise ShiftlabError(
                 f"Cannot download {repository} from Hugging Face: {error}\nCheck the name and the "
-                "connection, or download the file by hand and give its path."
+                f"connection, or download the file by hand and give its path as "
+                f"models.{name}.weights."
             ) from error
     raise ShiftlabError(
         f"{repository} has neither {' nor '.join(references.HUB_FILES)}. Name another repository."

@@ -11,8 +11,8 @@ from shiftlab.study.study import Study
 from shiftlab.study.work import Work, announce
 
 
-def run(study: Study, name: str) -> None:
-    work, layout = Work(study), study.layout
+def run(study: Study, name: str, work: Work | None = None) -> None:
+    work, layout = work or Work(study), study.layout
     jobs = sorted(work.jobs(name), key=lambda job: job.run.id)
     if layout.schedule(name).exists():  # DVC files the results under this list, so keep it true
         schedule.write(study, name, jobs)

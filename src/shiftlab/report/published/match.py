@@ -60,7 +60,8 @@ class Matcher:
                 yield "corruptions"
             if {record["severity"] for record in records} != set(need.severities):
                 yield "severities"
-        if {record["precision"] for record in records} != {"fp32"}:
+        # On the authors' GPUs, torch used TF32 wherever float32 was asked for.
+        if not {record["precision"] for record in records} <= {"fp32", "tf32"}:
             yield "precision"
 
     def _settings(self, need: Need) -> Iterator[str]:
@@ -88,4 +89,5 @@ def _published_setups() -> set[tuple[object, ...]]:
 
 def _recipe(catalog: DataCatalog, name: str) -> list[tuple[str, dict[str, Any]]]:
     """All that decides a set's images, down through the sets that it is made from."""
-    return [(each, catalog.settings(each)) for each in catalog.lineage(name)]
+    offered = dict.fromkeys(["corruptions", "severities"])  # a part of a set is still that set
+    return [(each, catalog.settings(each) | offered) for each in catalog.lineage(name)]

@@ -51,7 +51,8 @@ _HEADING_WIDTH = 18  # characters
 @cache
 def escape(text: str) -> str:
     """Text that stays text. A character that TeX's standard fonts lack becomes its code point."""
-    return _ENCODER.unicode_to_latex(" ".join(text.split())).replace("--", "-{}-")
+    words = " ".join(text.replace("\x7f", " ").split())  # the library takes DEL for a letter
+    return _ENCODER.unicode_to_latex(words).replace("--", "-{}-")
 
 
 def render(sheet: Sheet) -> str:

@@ -1,0 +1,59 @@
+"""Our logits against those of the CFA and Tent authors' own programs. README.md credits them."""
+
+import json
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from timm.models import Beit, MlpMixer, ResNet, VisionTransformer, deit, resnet
+from torch import Tensor, nn
+
+from shiftlab.methods import adapt
+from shiftlab.methods.core.stats import SourceStats, source_stats
+
+TOLERANCE = 1e-3
+_FOLDER = Path(__file__).parent
+
+_TINY: dict[str, Any] = {"img_size": 16, "patch_size": 4, "embed_dim": 24, "num_classes": 10}
+_BLOCKS: dict[str, Any] = {"depth": 2, "num_heads": 2}
+_BLOCK: Any = resnet.BasicBlock
+MODELS: dict[str, Callable[[], nn.Module]] = {
+    "vit": lambda: VisionTransformer(**_TINY, **_BLOCKS),
+    "deit_distilled": lambda: deit.VisionTransformerDistilled(**_TINY, **_BLOCKS),
+    "beit": lambda: Beit(
+        **_TINY, **_BLOCKS, use_abs_pos_emb=False, use_rel_pos_bias=True, init_values=0.1
+    ),
+    "mixer": lambda: MlpMixer(**_TINY, num_blocks=2),
+    "resnet": lambda: ResNet(_BLOCK, layers=(1, 1, 1, 1), channels=(8, 12, 16, 24), num_classes=10),
+}
+
+
+@cache
+def traces() -> dict[str, Tensor]:
+    return load_file(_FOLDER / "traces.safetensors")
+
+
+def traced(name: str, device: str = "cpu") -> tuple[nn.Module, SourceStats]:
+    """One of `MODELS` with its weights, and its source statistics."""
+    model, prefix = MODELS[name](), f"{name}.weights."
+    model.load_state_dict(
+        {k[len(prefix) :]: v for k, v in traces().items() if k.startswith(prefix)}
+    )
+    images, labels = traces()["source.images"] / 127.5 - 1, traces()["source.labels"]
+    batches = zip(images.split(64), labels.split(64), strict=True)
+    return model, source_stats(model.to(device), batches, fisher_images=0)
+
+
+def gaps(name: str, device: str = "cpu") -> dict[str, float]:
+    """For each case of a model, the largest difference in any logit."""
+    model, stats = traced(name, device)
+    listed, found = json.loads((_FOLDER / "cases.json").read_bytes()), {}
+    batches = (traces()["target.images"] / 127.5 - 1).split(32)
+    for case, arguments in (listed["every_model"] | listed.get(name, {})).items():
+        adapted = adapt(model, stats=stats, **arguments)
+        logits = torch.cat([adapted(images) for images in batches]).cpu()
+        found[case] = float((logits - traces()[f"{name}.logits.{case}"]).abs().max())
+    return found
