@@ -1,4 +1,7 @@
-"""Print the table of docs/speed.md. Weights and images are random, so nothing is downloaded."""
+"""Print the table of docs/speed.md. Weights and images are random, so nothing is downloaded.
+
+With --gpu, the rows that time the CPU are left out.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -6,7 +9,7 @@ from collections.abc import Iterator
 import torch
 from tabulate import tabulate
 
-from benchmarks import steps, streams
+from benchmarks import feeding, steps, streams
 from benchmarks.timing import Row, skipped
 from shiftlab.methods.core.precision import has_bf16
 from shiftlab.models.nets.architectures import build
@@ -23,8 +26,7 @@ def rates(device: str, name: str, size: int) -> float | None:
     return bf16
 
 
-def rows() -> Iterator[Row]:
-    vit = build("vit_base_patch16_224", 1000).eval()
+def on_the_cpu(vit: torch.nn.Module) -> Iterator[Row]:
     bf16_rate = rates("cpu", f"the CPU, {torch.get_num_threads()} threads", 2048)
     if not bf16_rate:
         yield skipped("CFA step, CPU, bf16", "≥ 4×", "no bf16 instructions")
@@ -36,6 +38,14 @@ def rows() -> Iterator[Row]:
         yield from streams.tenfold(batches=80)
     else:
         yield skipped("A stream ten times as long", "≤ 11×; ≤ 1.2×", "needs Linux")
+
+
+def rows() -> Iterator[Row]:
+    vit = build("vit_base_patch16_224", 1000).eval()
+    if "--gpu" not in sys.argv:
+        yield from on_the_cpu(vit)
+        yield feeding.checking()
+    yield feeding.busy_share(batches=100)
     if torch.cuda.is_available():
         bf16_rate = rates("cuda", torch.cuda.get_device_name(), 8192)
         yield from steps.cfa_step(vit.cuda(), batch=64, rounds=20, bf16_rate=bf16_rate)

@@ -36,6 +36,9 @@ def cfa_step(model: nn.Module, batch: int, rounds: int, bf16_rate: float | None)
     for precision in ("fp32", "bf16") if bf16_rate else ("fp32",):
         steps.append(shiftlab.adapt(model, "cfa", stats=stats, precision=precision))
     plain, fp32, *bf16 = race(*(partial(step, images) for step in steps), rounds=rounds)
+    if resolve("tf32", images.device) == "tf32":
+        step = shiftlab.adapt(model, "cfa", stats=stats, precision="tf32")
+        yield speedup(f"{where}, tf32", plain, *race(partial(step, images), rounds=rounds), 4)
     if bf16_rate:
         yield speedup(f"{where}, bf16", plain, bf16[0], 4)
         # Only the products that are really computed count, not those that the baseline spends.

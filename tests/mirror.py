@@ -212,7 +212,12 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         path, wanted = self.server.folder / self.path.lstrip("/"), self.headers["Range"]
         self.server.requests.append((path.name, wanted))
+        self.server.agents.add(self.headers["User-Agent"])
         fault = (self.server.faults.get(path.name) or [None]).pop(0)
+        if isinstance(fault, tuple):
+            self.send_response(429)
+            self.send_header(*fault)
+            return self.end_headers()
         if isinstance(fault, int) or not path.is_file():
             return self.send_error(fault or 404)
         body = path.read_bytes()
@@ -242,10 +247,12 @@ def serve(folder, faults=None):
 
     `faults` maps a file's name to what befalls its next requests, in turn: "html" (a sign-in
     page), "truncate" (half the file, as if it were all), "drop" (the connection ends halfway),
-    "corrupt" (the right length but the wrong bytes), "no_range", or an HTTP status.
+    "corrupt" (the right length but the wrong bytes), "no_range", an HTTP status, or a header to
+    send with status 429.
     """
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.folder, server.faults, server.requests = folder, faults or {}, []
+        server.agents = set()
         server.url = f"http://127.0.0.1:{server.server_port}"
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()

@@ -4,9 +4,11 @@ import random
 import tarfile
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
+import shiftlab
 from shiftlab.data.readers import archives, download
 from shiftlab.errors import ShiftlabError
 from tests import mirror
@@ -73,6 +75,28 @@ def test_drops_that_make_progress_never_use_up_the_attempts(server, target, monk
     download.fetch(f"{server.url}/file", target, SUM, len(CONTENT))
     ranges = [wanted for _, wanted in server.requests]
     assert ranges == [None, "bytes=524288-", "bytes=786432-", "bytes=917504-"]
+
+
+def test_we_name_ourselves_and_wait_as_long_as_a_server_asks(server, target, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(download, "time", SimpleNamespace(sleep=pauses.append))
+    server.faults["file"] = [
+        ("Retry-After", "37"),
+        ("Retry-After", "soon"),
+        ("Retry-After", "7200"),
+    ]
+    with pytest.raises(ShiftlabError, match=r"429.*a wait of 120 minutes"):
+        download.fetch(f"{server.url}/file", target, SUM)
+    assert pauses == [37, 0]
+    assert server.agents == {f"shiftlab/{shiftlab.__version__}"}
+
+
+def test_unpacking_needs_no_filter_which_python_lacks_before_3_11_4(tmp_path, monkeypatch):
+    for name in ("extract", "extractall"):
+        monkeypatch.delattr(tarfile.TarFile, name)
+    (tmp_path / "set.tar").write_bytes(mirror.tar({"deep/a": b"1"}))
+    archives.unpack(tmp_path / "set.tar", tmp_path / "out")
+    assert (tmp_path / "out/deep/a").read_bytes() == b"1"
 
 
 def test_a_later_call_resumes(server, target):

@@ -8,7 +8,7 @@ from timm.models import MlpMixer, VisionTransformer
 from torch import nn
 
 import shiftlab
-from benchmarks import baseline, steps
+from benchmarks import baseline, feeding, steps
 from benchmarks.timing import noise
 from shiftlab.methods.core import fast
 from shiftlab.models.nets.architectures import build, seeded
@@ -105,7 +105,8 @@ def test_every_benchmark_gives_its_rows(vit, device):
         next(steps.source_statistics(model, 4, 2)),
         steps.nhl_over_tent(build("resnet26", 4, blocks=1), 2, 1),
         steps.column(model, 4, 2),
+        feeding.busy_share(2, step=0.001),
     ]
-    targets = ["≥ 4×", "≥ 70%", "≥ 1.1×", "≥ 30×", "≥ 2×", "≤ 1.5×", "≥ 6×"]
-    assert [row.target for row in rows] == targets
+    targets = ["≥ 4×", "≥ 70%", "≥ 1.1×", "≥ 30×", "≥ 2×", "≤ 1.5×", "≥ 6×", "≥ 90%"]
+    assert [row.target for row in rows if "tf32" not in row.work] == targets
     assert all(row.met in ("yes", "no") for row in rows)

@@ -1,0 +1,193 @@
+"""What a GPU would meet, with torch's view of the hardware replaced where there is none."""
+
+import json
+import sys
+import threading
+from dataclasses import replace
+from types import SimpleNamespace
+from unittest.mock import MagicMock
+
+import numpy as np
+import pytest
+import torch
+
+import shiftlab
+from shiftlab.data.images import ImageSet
+from shiftlab.errors import ShiftlabError
+from shiftlab.methods import lookup
+from shiftlab.methods.core.precision import arithmetic, resolve
+from shiftlab.models.feeding import in_batches, read_ahead
+from shiftlab.models.nets.architectures import build
+from shiftlab.models.weights.checkpoint import Classifier
+from shiftlab.runs import cluster, devices, tasks
+from shiftlab.runs.pixels import PixelCache
+from shiftlab.runs.spec import Run, Stream
+from shiftlab.runs.workers import Workers
+from shiftlab.study import memory, plan
+from shiftlab.study.params import Params, read_yaml
+from shiftlab.study.study import Study
+from tests.studies import REPOSITORY
+
+GPU = torch.device("cuda")
+
+
+def noise(count, side=8):
+    rng = np.random.default_rng(0)
+    pixels = rng.integers(0, 256, (count, side, side, 3), dtype=np.uint8)
+    return ImageSet(rng.integers(0, 4, count), tuple("abcd"), pixels.__getitem__)
+
+
+def paper(tmp_path, tables, **changes):
+    values = read_yaml(REPOSITORY / "params.yaml") | changes
+    values["scales"]["paper"]["tables"] = tables
+    return Study(Params.parse(values), tmp_path, "paper")
+
+
+@pytest.mark.parametrize(("capability", "expected"), [((7, 0), "fp32"), ((8, 0), "tf32")])
+def test_tf32_is_fp32_where_the_hardware_lacks_it(monkeypatch, capability, expected):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    assert (resolve("tf32", "cuda"), resolve("tf32", "cpu")) == (expected, "fp32")
+
+
+@pytest.mark.parametrize("precision", ["fp32", "tf32", "bf16"])
+def test_products_and_convolutions_follow_the_precision_and_then_the_caller_again(precision):
+    def switches():
+        return torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
+
+    before = switches()
+    with arithmetic(precision, GPU):
+        assert switches() == (precision == "tf32",) * 2
+    assert switches() == before
+
+
+@pytest.mark.gpu
+def test_fp32_and_tf32_really_differ_on_a_gpu():
+    model = torch.nn.Sequential(torch.nn.Linear(2048, 2048)).cuda()
+    x = torch.randn(256, 2048, device=GPU)
+    exact = x.double() @ model[0].weight.double().T + model[0].bias
+    fp32, tf32 = (
+        (shiftlab.adapt(model, "source", precision=each)(x) - exact).abs().max()
+        for each in ("fp32", "tf32")
+    )
+    assert fp32 < 1e-4
+    assert (tf32 > 10 * fp32) == (resolve("tf32", GPU) == "tf32")
+
+
+def test_an_old_driver_is_named(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(devices, "driver", lambda: "535.104")
+    with pytest.raises(ShiftlabError, match=r"needs NVIDIA driver 580 or newer.*has 535\.104"):
+        Workers.choose("auto", None, 1, None, False)
+    assert devices.choose("cpu") == "cpu"
+
+
+def test_a_study_too_large_for_a_cpu_does_not_start_on_one_unasked(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    for compute, refused in [({}, True), ({"device": "cpu"}, False)]:
+        obstacles = plan.obstacles(paper(tmp_path, ["cfa_02"], compute=compute))
+        assert any("sees no GPU" in each for each in obstacles) == refused
+
+
+def test_the_switch_makes_a_gpu_deterministic(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "set_device", lambda _: None)
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", False)
+    monkeypatch.setattr(devices.os, "environ", {})
+    for wanted in (True, False):
+        Workers("cuda", 1, torch.get_num_threads(), None, wanted).prepare()
+        assert torch.are_deterministic_algorithms_enabled() == wanted
+    assert "CUBLAS_WORKSPACE_CONFIG" in devices.os.environ
+
+
+@pytest.mark.parametrize(("device", "calls"), [("cuda", 1), ("cpu", 0)])
+def test_ray_never_reuses_the_process_of_a_gpu_task(monkeypatch, device, calls):
+    ray = MagicMock(__spec__=cluster.__spec__, **{"cluster_resources.return_value": {"GPU": 2}})
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    assert list(cluster.run_on_cluster([], Workers(device, 1, 1, "auto"))) == []
+    assert ray.remote.call_args.kwargs["max_calls"] == calls
+
+
+def test_the_memory_of_vit_l_is_said_before_any_work(tmp_path, monkeypatch):
+    """By hand: a block keeps 10 × 1,024 values of each of 197 tokens when its norms adapt, and 6 ×
+    1,024 more when its weights do. That is 24 blocks, 64 images and 4 bytes, beside 3 copies of
+    304 million weights, or 5 with their gradients and momentum."""
+    study, tokens, weights = paper(tmp_path, ["cfa_01"]), 24 * 64 * 197 * 1024 * 4, 304.3e6 * 4
+    sizes = memory.demands(study)
+    assert sizes["all of vit_l16, in batches of 64"] == pytest.approx(
+        (16 * tokens + 5 * weights) / 2**30, rel=0.02
+    )
+    assert sizes["main_norms of vit_l16, in batches of 64"] == pytest.approx(
+        (10 * tokens + 3 * weights) / 2**30, rel=0.02
+    )
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    card = SimpleNamespace(total_memory=20 * 2**30)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
+    assert sorted(warning.split()[1] for warning in memory.warnings(study)) == ["all", "feature"]
+
+
+@pytest.mark.parametrize(
+    ("method", "modulate"), [("tent", "all"), ("tent", "norms"), ("sar", "norms")]
+)
+def test_out_of_memory_is_retried_with_checkpointing_for_the_same_answers(method, modulate):
+    size = {"img_size": 8, "patch_size": 4, "embed_dim": 16, "depth": 3, "num_heads": 2}
+    model = build("vit_tiny_patch16_224", 4, **size)
+    classifier = Classifier(model, {"size": 8, "mean": [0.5] * 3, "std": [0.5] * 3})
+    settings = {"lr": 0.5, "modulate": modulate} | ({"margin": 2} if method == "sar" else {})
+    run = Run("net", Stream("data", batch_size=16), method, json.dumps(settings), 0)
+    roomy = tasks._execute(run, lookup(method), classifier, None, [noise(96)])
+
+    def cramped(network, _):
+        if not network.grad_checkpointing:
+            raise torch.OutOfMemoryError
+
+    model.register_forward_pre_hook(cramped)
+    tight = tasks._execute(run, lookup(method), classifier, None, [noise(96)])
+    assert tight.info["hardware"].endswith("with activation checkpointing")
+    assert tight.arrays["predictions"].tolist() == roomy.arrays["predictions"].tolist()
+    assert not model.grad_checkpointing
+
+
+def test_the_next_batch_is_read_while_this_one_is_in_use():
+    images, second = noise(12), threading.Event()
+
+    def read(rows):
+        if rows[0] == 4:
+            second.set()
+        return images.read(rows)
+
+    batches = read_ahead(
+        replace(images, read=read), in_batches(np.arange(12), 4), torch.device("cpu")
+    )
+    first = next(batches)
+    assert second.wait(30)
+    assert (
+        torch.cat([first[0], *(x for x, _ in batches)]).tolist()
+        == images.read(np.arange(12)).tolist()
+    )
+
+
+def test_the_next_stream_is_decoded_during_this_one(monkeypatch):
+    decoded = threading.Event()
+    parts = [MagicMock(**{"key.name": name}) for name in ("fog", "snow")]
+    parts[1].open.side_effect = lambda *_: decoded.set()
+    jobs = [
+        SimpleNamespace(parts=(part,), run=Run("m", Stream("d"), "tent", "{}", 0)) for part in parts
+    ]
+    monkeypatch.setattr(tasks.Running, "_perform", lambda *_: decoded.wait(30))
+    first, last = tasks.bundle(jobs, None)
+    assert first(GPU) is True
+    assert last.upcoming == ()
+
+
+def test_a_joined_stream_keeps_all_its_parts_and_the_plan_counts_them(tmp_path):
+    cache, keys = PixelCache(tmp_path / "cache", capacity=1), list("abc")
+    for key in keys:
+        cache.open(key, lambda: noise(10), lambda: None, in_use=keys)
+    assert sorted(path.stem for path in cache.folder.glob("*.rows")) == keys
+
+    study = paper(tmp_path, ["later_fig5"])  # continual, on ImageNet-C
+    assert plan._cache_bytes(study, study.runs_of(study.items)) == 15 * 50_000 * 224 * 224 * 3
