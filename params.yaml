@@ -106,10 +106,18 @@ scales:
           rate_factor: 20  # 157 updates on CIFAR-10-C in the CFA paper, 8 here
           skip: [cifar100_c, imagenet_c, imagenet_sketch, mnist, mnist_m, pl, tfa, cfa_f, cfa_c]
         nhl: {severities: [4], skip: [ttt, wrn28_10, wrn40_2]}
+        later: {corruptions: [gaussian_noise, defocus_blur, fog, contrast], images: 2048}
+        later_small: {images: 128}
     roles:
       cifar10_c: cifar10_generated  # or cifar10_c, for the official set: a download of 2.9 GB
       vit_b16_cifar10: vit_b16_64px
       resnet26: resnet26_short
+      later_cnn: resnet26_short  # add later_02 to `tables` for the later methods
+      later_data: cifar10_generated
+    see_also:
+      How these runs were made, and their limits: ../../docs/reproduction.md
+      NHL from SVHN to other digits: ../../studies/samples/reports/digits/README.md
+      Our corruptions on photographs, beside ImageNet-C: ../../studies/samples/reports/photos/tables/cfa_13_published.md
 
   paper:
     tables: [cfa, nhl, own]  # add `later` for the study of later methods
