@@ -90,6 +90,14 @@ stages:
   adapt_sar: {<<: *adapt, vars: [{method: sar}]}
   adapt_deyo: {<<: *adapt, vars: [{method: deyo}]}
   adapt_roid: {<<: *adapt, vars: [{method: roid}]}
+  adapt_cotta: {<<: *adapt, vars: [{method: cotta}]}
+  adapt_rotta: {<<: *adapt, vars: [{method: rotta}]}
+  adapt_cmf: {<<: *adapt, vars: [{method: cmf}]}
+  adapt_rdumb: {<<: *adapt, vars: [{method: rdumb}]}
+  adapt_lame: {<<: *adapt, vars: [{method: lame}]}
+  adapt_memo: {<<: *adapt, vars: [{method: memo}]}
+  adapt_foa: {<<: *adapt, vars: [{method: foa}]}
+  adapt_spa: {<<: *adapt, vars: [{method: spa}]}
 
   # One stage for each name under `own_methods`.
   adapt_own:

@@ -23,6 +23,14 @@ methods:
   sar: {}
   deyo: {}
   roid: {}
+  cotta: {}
+  rotta: {}
+  cmf: {}
+  rdumb: {}
+  lame: {}
+  memo: {}
+  foa: {}
+  spa: {}
 
 # Your own additions (docs/own_study.md).
 own_methods: {}  # NAME: {its settings}, for the file methods/NAME.py
@@ -96,23 +104,30 @@ scales:
       later_data: mnist5k_strong
 
   real:
-    tables: [cfa_02, cfa_12, nhl_s4, generated, own]
+    tables: [cfa_02, cfa_12, nhl_s4, generated, benchmark, own]
     keep_results: true  # in reports/real, for `shiftlab redraw`
     grid:
       seeds: [1]
+      precision: auto  # bf16 where the hardware has it
+      methods:
+        cotta: {copies: 8}
       thin:
         cfa:
           images: 512
           rate_factor: 20  # 157 updates on CIFAR-10-C in the CFA paper, 8 here
           skip: [cifar100_c, imagenet_c, imagenet_sketch, mnist, mnist_m, pl, tfa, cfa_f, cfa_c]
         nhl: {severities: [4], skip: [ttt, wrn28_10, wrn40_2]}
+        generated: {precision: fp32}
+        benchmark_01: {precision: fp32}
+        benchmark_02: {images: 400}  # 30 batches of 200 in a stream
+        benchmark_memo: {images: 40}
         later: {corruptions: [gaussian_noise, defocus_blur, fog, contrast], images: 2048}
         later_small: {images: 128}
     roles:
       cifar10_c: cifar10_generated  # or cifar10_c, for the official set: a download of 2.9 GB
-      vit_b16_cifar10: vit_b16_64px
+      vit_b16_cifar10: vit_b16_96px
       resnet26: resnet26_short
-      later_cnn: resnet26_short  # add later_02 to `tables` for the later methods
+      later_cnn: resnet26_short  # add later_02 to `tables` for label shift and small batches
       later_data: cifar10_generated
     see_also:
       How these runs were made, and their limits: ../../docs/reproduction.md

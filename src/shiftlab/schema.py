@@ -6,6 +6,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     StringConstraints,
     ValidationError,
     model_validator,
@@ -24,6 +25,11 @@ Folded = BeforeValidator(fold)
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$", max_length=60), Folded]
 PRECISIONS = ("fp32", "tf32", "bf16", "auto")
 Precision = Annotated[Literal["fp32", "tf32", "bf16", "auto"], Folded]
+
+
+def unrecorded(default: Any) -> Any:
+    """A default that dumps leave out, so that work from before it existed keeps its key."""
+    return Field(default, exclude_if=lambda value: value == default)
 
 
 class Strict(BaseModel):

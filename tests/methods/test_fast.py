@@ -38,7 +38,9 @@ def test_float32_equals_the_plain_loop(vit, every_path, method):
     adapted = shiftlab.adapt(vit, method, stats=shiftlab.source_stats(vit, stream), **rate)
     for images, _ in stream:
         torch.testing.assert_close(adapted(images + 1), plain(images + 1), atol=1e-4, rtol=0)
-    assert isinstance(adapted.model.blocks[-1], fast.ClassTokenBlock)
+    with fast.class_token_only(adapted.model):
+        assert isinstance(adapted.model.blocks[-1], fast.ClassTokenBlock)
+    assert type(adapted.model.blocks[-1]) is type(vit.blocks[-1])
     assert list(adapted.model.state_dict()) == list(vit.state_dict())
 
 

@@ -1,7 +1,9 @@
-"""A reset method equals a new one, though its first batch swapped faster layers into the model.
+"""A reset method equals a new one, and a saved one goes on as the original does.
 
 A worker warms each method up and resets it once, so otherwise results would depend on scheduling.
 """
+
+import io
 
 import pytest
 import torch
@@ -24,11 +26,18 @@ MODELS = {
     "rotation": lambda: build("resnet26_ttt", 4),
 }
 ONLY_ON = {"ttt": ["rotation"]} | {name: ["resnet"] for name in ("norm", "dua", "nhl", "oracle")}
+ONLY_ON |= {"foa": ["vit", "deit"], "memo": ["vit", "resnet"]}
 EVERY_IMAGE_PASSES = {"margin": 1, "lr": 0.1}
 SETTINGS = {
     "eata": EVERY_IMAGE_PASSES,
     "sar": EVERY_IMAGE_PASSES,
     "deyo": EVERY_IMAGE_PASSES | {"min_drop": -1},
+    "rdumb": EVERY_IMAGE_PASSES | {"reset_every": 2},
+    "cotta": {"copies": 2, "confidence": 1, "teacher_momentum": 0.5, "restore_rate": 0.1},
+    "rotta": {"memory": 6, "update_every": 5, "teacher_momentum": 0.5},
+    "memo": {"copies": 2},
+    "foa": {"population": 4},
+    "spa": {"patch": 4},
     "dua": {"copies": 2},
     "ttt": {"mode": "online", "copies": 4},
 }
@@ -38,12 +47,12 @@ SETTINGS = {
     ("name", "method"),
     [(name, method) for method in METHODS for name in ONLY_ON.get(method, MODELS)],
 )
-def test_a_reset_method_equals_a_new_one(name, method):
+def test_a_reset_method_equals_a_new_one_and_a_loaded_one_goes_on(name, method):
     with seeded(0):
         model = MODELS[name]()
         if name == "mixer":  # timm starts its classifier at zero
             model.head.reset_parameters()
-    stats = shiftlab.source_stats(model, [(X[0] / 2, Y)])
+    stats = shiftlab.source_stats(model, [(X[0] / 2, Y)], layers=lookup(method).inner_layers)
     adapted = shiftlab.adapt(model, method, stats=stats, **SETTINGS.get(method, {}))
     labels = [Y] * lookup(method).needs_labels
 
@@ -56,3 +65,11 @@ def test_a_reset_method_equals_a_new_one(name, method):
     assert new[2]["stepped"] > 0 or method == "source"
     adapted.reset()
     torch.testing.assert_close(stream(), new, atol=0, rtol=0)
+
+    adapted.reset()
+    adapted(X[0], *labels)
+    torch.save(adapted.state_dict(), file := io.BytesIO())
+    adapted = shiftlab.adapt(model, method, stats=stats, seed=5, **SETTINGS.get(method, {}))
+    adapted.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+    torch.testing.assert_close([adapted(x, *labels) for x in X[1:]], new[0][1:], atol=0, rtol=0)
+    assert adapted.diagnostics() == new[2]

@@ -3,7 +3,8 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
-from shiftlab.models.training import augment, objective
+from shiftlab.methods.core import augmix
+from shiftlab.models.training import objective
 
 RAMP = np.add.outer(np.arange(32), 2 * np.arange(32))[..., None] + np.array([20, 80, 150])
 PIXELS = RAMP.astype(np.uint8)
@@ -28,9 +29,9 @@ PILLOW = {
 }
 
 
-@pytest.mark.parametrize("operation", augment.AUGMIX_OPERATIONS)
+@pytest.mark.parametrize("operation", augmix.AUGMIX_OPERATIONS)
 def test_augmix_operations_are_pillows_away_from_the_border(operation):
-    ours = augment.operate(torch.from_numpy(PIXELS)[None], operation, np.array([0.25]))[0].numpy()
+    ours = augmix.operate(torch.from_numpy(PIXELS)[None], operation, np.array([0.25]))[0].numpy()
     expected = np.array(PILLOW[operation](Image.fromarray(PIXELS)), dtype=int)
     assert np.abs(ours - expected)[4:-4, 4:-4].max() <= 1
 
@@ -38,7 +39,7 @@ def test_augmix_operations_are_pillows_away_from_the_border(operation):
 def test_resized_crops_cover_from_a_twelfth_to_all_of_the_image():
     y, x = np.mgrid[:64, :64] * 4
     pixels = torch.from_numpy(np.stack([y, x, x], 2).astype(np.uint8)).repeat(200, 1, 1, 1)
-    crops = augment.resized_crop(pixels, np.random.default_rng(0)).float()
+    crops = augmix.resized_crop(pixels, np.random.default_rng(0)).float()
     areas = ((crops[:, -1, -1, :2] - crops[:, 0, 0, :2]) / 252).prod(1)
     assert 0.07 < areas.min() < 0.12 and 0.9 < areas.max() <= 1
 

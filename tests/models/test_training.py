@@ -7,9 +7,10 @@ from torch.nn import functional as F
 
 from shiftlab.data.images import ImageSet
 from shiftlab.errors import ShiftlabError
+from shiftlab.methods.core import augmix
 from shiftlab.models.catalog import ModelCatalog, Recipe
-from shiftlab.models.training import augment, objective
 from shiftlab.models.training import loop as training
+from shiftlab.models.training import objective
 from shiftlab.models.training.finetune import error, produce
 from shiftlab.models.weights.pretrained import assemble
 
@@ -92,8 +93,8 @@ def test_the_jensen_shannon_divergence_worked_by_hand():
 def test_a_crop_is_a_window_of_the_padded_image_and_a_flip_a_mirror():
     pixels, rng = torch.from_numpy(PIXELS[:8]), np.random.default_rng(0)
     padded = np.pad(PIXELS[:8], [(0, 0), (2, 2), (2, 2), (0, 0)])
-    for image, whole in zip(augment.crop(pixels, 2, rng).numpy(), padded, strict=True):
+    for image, whole in zip(augmix.crop(pixels, 2, rng).numpy(), padded, strict=True):
         assert any((whole[y : y + 32, x : x + 32] == image).all() for y, x in np.ndindex(5, 5))
-    flipped = augment.flip(pixels, rng)
+    flipped = augmix.flip(pixels, rng)
     mirrored, kept = ((flipped == each).flatten(1).all(1) for each in (pixels.flip(2), pixels))
     assert (mirrored ^ kept).all() and mirrored.any() and kept.any()

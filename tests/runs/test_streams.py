@@ -1,10 +1,12 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from shiftlab.data.images import ImageSet, concatenate
-from shiftlab.data.streams import arrange
+from shiftlab.data.streams import Order, arrange, levels, passes, spelt
 from shiftlab.errors import ShiftlabError
 
 DOMAINS = [np.repeat(np.arange(10), 30)] * 3  # sorted by class, as folders are
@@ -15,7 +17,7 @@ def repeats(values):
     return (values[1:] == values[:-1]).mean()
 
 
-@given(st.sampled_from(["shuffled", "continual", "mixed", "dirichlet"]), st.integers(0, 2**32 - 1))
+@given(st.sampled_from(get_args(Order)), st.integers(0, 2**32 - 1))
 def test_every_image_comes_once_and_the_seed_decides_when(order, seed):
     rows = arrange(order, DOMAINS, seed, 0.1)
     assert sorted(rows) == list(range(900))
@@ -42,6 +44,34 @@ def test_dirichlet_brings_classes_in_runs_that_lengthen_as_concentration_falls()
     }
     assert 10 <= runs[0.01] < 20  # each class stays almost whole
     assert runs[0.01] < runs[1] < runs[1000] <= 100  # at most every class in every slot
+
+
+@pytest.mark.parametrize("classes", [10, 100, 1000])
+def test_dirichlet_takes_ten_images_a_class(classes):
+    labels = np.arange(10 * classes) % classes
+    rows = arrange("dirichlet", [labels], 1, 0.01)
+    assert sorted(rows) == list(range(len(labels)))
+    assert repeats(labels[rows]) > 3 / classes
+
+
+def test_sorted_streams_are_the_shuffled_ones_sorted_stably_by_class():
+    domains = [np.arange(30) % 3] * 2
+    labels = np.concatenate(domains)
+    for order, stretch in (("continual", 30), ("gradual", 30), ("mixed", 60)):
+        shuffled = arrange(order, domains, 1).reshape(-1, stretch)
+        expected = [sorted(part, key=labels.__getitem__) for part in shuffled]
+        assert [part.tolist() for part in passes(f"{order}+sorted", domains, 1)] == expected
+
+
+def test_gradual_goes_up_and_down_in_one_order():
+    assert levels("gradual", 5) == [1, 2, 3, 4, 5, 4, 3, 2, 1]
+    first, second, third = passes("gradual", DOMAINS, 1)
+    assert (first == second - 300).all() and (first == third - 600).all()
+
+
+def test_an_order_has_one_spelling():
+    assert spelt(["Sorted", "continual"]) == spelt("continual + sorted") == "continual+sorted"
+    assert spelt("continual, gradual") == "gradual"
 
 
 def test_dirichlet_refuses_a_stream_too_short_for_its_slots():

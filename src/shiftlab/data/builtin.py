@@ -16,6 +16,18 @@ def _sha256(digest: str, size: int) -> dict[str, Any]:
     return {"checksum": f"sha256:{digest}", "size": size}
 
 
+def _natural(label: str, images: int, **more: Any) -> dict[str, Any]:
+    """A set of ImageNet's classes that the user supplies."""
+    return {
+        "kind": "imagenet_folder",
+        "label": label,
+        "counts": {"test": images},
+        "files": {},
+    } | more
+
+
+IMAGENET_C_EXTRA = {"extra.tar": _md5("d492dfba5fc162d8ec2c3cd8ee672984", 15_789_490_144)}
+
 OFFICIAL: dict[str, dict[str, Any]] = {
     "cifar10": {
         "kind": "cifar10",
@@ -107,6 +119,9 @@ OFFICIAL: dict[str, dict[str, Any]] = {
         },
         "unpacked_bytes": 9 * _GB,
     },
+    "imagenet_r": _natural("ImageNet-R", 30_000, among="present"),
+    "imagenet_a": _natural("ImageNet-A", 7_500, among="present"),
+    "imagenet_v2": _natural("ImageNet-V2", 10_000),
     "svhn": {
         "kind": "svhn",
         "label": "SVHN",

@@ -1,11 +1,12 @@
 """Every data set of a study, by name: what it is, whether it is here, and its images."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from shiftlab.data import corruptions, kinds
+from shiftlab.data.classes import read_names
 from shiftlab.data.images import ImageSet
 from shiftlab.data.memory import Memory
 from shiftlab.data.provider import Places, Provider
@@ -32,15 +33,19 @@ class DataCatalog:
     ) -> None:
         self._memory = Memory(memory)
         self._specs = kinds.parse(own)
+        self._parents = {kinds.held_out_name(n): n for n, s in self._specs.items() if s.corrupted}
+        self._parents = {name: n for name, n in self._parents.items() if name not in self._specs}
+        self._specs |= {name: kinds.held_out(self._specs[n]) for name, n in self._parents.items()}
         self._places = Places(root.expanduser().absolute(), base.absolute())
 
     @property
     def names(self) -> list[str]:
-        return list(self._specs)
+        """Without the sets of held-out corruptions, which only a sweep asks for."""
+        return [name for name in self._specs if name not in self._parents]
 
     def spec(self, name: str) -> Spec:
         if name not in self._specs:
-            raise ShiftlabError(f"Unknown data set '{name}'. {suggest(name, self._specs)}")
+            raise ShiftlabError(f"Unknown data set '{name}'. {suggest(name, self.names)}")
         return self._specs[name]
 
     def narrow(self, name: str, corruptions: Collection[str], severities: Collection[Any]) -> None:
@@ -56,6 +61,22 @@ class DataCatalog:
         """The set itself, then the sets that it is made from."""
         spec = self.spec(name)
         return [name, *self.lineage(spec.base)] if isinstance(spec, Derived) else [name]
+
+    def among_file(self, name: str) -> Path | None:
+        wanted = self._among(name)
+        return (
+            self._places.resolve(wanted)
+            if isinstance(wanted, str) and wanted != "present"
+            else None
+        )
+
+    def among(self, name: str) -> Sequence[str] | None:
+        """The only classes that a model may predict, or the word `present` for the set's own."""
+        file = self.among_file(name)
+        return read_names(file) if file else self._among(name)
+
+    def _among(self, name: str) -> Sequence[str] | None:
+        return next(filter(None, (self.spec(each).among for each in self.lineage(name))), None)
 
     def count(self, name: str, split: str = "test") -> int | None:
         """The nominal number of images, or None where only the files can tell."""
@@ -214,7 +235,9 @@ class DataCatalog:
     def provider(self, name: str) -> Provider:
         spec = self.spec(name)
         base = [self.provider(spec.base)] if isinstance(spec, Derived) else []
-        return resolve_name(self.address(name))(name, spec, self._places, *base)
+        return resolve_name(self.address(name))(
+            self._parents.get(name, name), spec, self._places, *base
+        )
 
     def _require(self, provider: Provider) -> None:
         if not provider.present():

@@ -1,7 +1,7 @@
 """What every data set looks like once opened."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ class ImageSet:
     labels: Indices
     classes: tuple[str, ...]  # the name of every class number, present or not
     read: Callable[[Indices], Pixels]
+    among: tuple[int, ...] | None = None  # the only classes that a model may predict for them
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -26,7 +27,7 @@ class ImageSet:
         return self.take(np.sort(np.random.default_rng(0).permutation(len(self))[:count]))
 
     def take(self, chosen: Indices) -> "ImageSet":
-        return ImageSet(self.labels[chosen], self.classes, lambda rows: self.read(chosen[rows]))
+        return replace(self, labels=self.labels[chosen], read=lambda rows: self.read(chosen[rows]))
 
 
 def concatenate(parts: Sequence[ImageSet]) -> ImageSet:
@@ -40,4 +41,4 @@ def concatenate(parts: Sequence[ImageSet]) -> ImageSet:
         pieces = [parts[k].read(rows[owners == k] - starts[k]) for k in np.unique(owners)]
         return np.concatenate(pieces)[np.argsort(np.argsort(owners, kind="stable"))]
 
-    return ImageSet(np.concatenate([part.labels for part in parts]), parts[0].classes, read)
+    return replace(parts[0], labels=np.concatenate([part.labels for part in parts]), read=read)

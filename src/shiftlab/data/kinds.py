@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from shiftlab.data import specs
-from shiftlab.data.builtin import BUILT_IN, OFFICIAL
+from shiftlab.data.builtin import BUILT_IN, IMAGENET_C_EXTRA, OFFICIAL
+from shiftlab.data.corruptions import HELD_OUT
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.schema import Name, Strict, fold
 
@@ -27,6 +28,7 @@ KINDS = {
     "imagenet_c": Kind(specs.Published, "readers.imagenet_shifts:ImageNetC"),
     "robustbench": Kind(specs.Derived, "readers.imagenet_shifts:RobustBenchSubset"),
     "imagenet_sketch": Kind(specs.Published, "readers.imagenet_shifts:Sketch"),
+    "imagenet_folder": Kind(specs.Published, "readers.imagenet_shifts:NaturalShift"),
     "svhn": Kind(specs.Published, "readers.digit_files:Svhn"),
     "mnist": Kind(specs.Published, "readers.digit_files:Mnist"),
     "mnist_m": Kind(specs.Published, "readers.digit_files:MnistM"),
@@ -57,6 +59,25 @@ def parse(own: Mapping[str, Any]) -> dict[str, specs.Spec]:
     if faults or (faults := _base_faults(parsed)):
         raise ShiftlabError("\n".join(faults))
     return {name: _titled(name, parsed, given) for name in parsed}
+
+
+def held_out_name(name: str) -> str:
+    return f"{name}_held_out"
+
+
+def held_out(spec: specs.Spec) -> specs.Spec:
+    """A corrupted set's images under the corruptions that the benchmark keeps for tuning."""
+    changes: dict[str, Any] = {
+        "label": f"{spec.label}, held-out corruptions",
+        "corruptions": HELD_OUT[:3] if spec.kind == "corrupted" else HELD_OUT,
+        "severities": tuple(level for level in spec.severities if level <= 5),
+    }
+    if spec.kind == "imagenet_c":
+        files = {name: specs.Download(**file) for name, file in IMAGENET_C_EXTRA.items()}
+        changes |= {"files": files, "unpacked_bytes": 20 * 10**9}
+    if isinstance(spec, specs.Derived) and spec.kind == "robustbench":
+        changes["base"] = held_out_name(spec.base)
+    return spec.model_copy(update=changes)
 
 
 def _parse(name: str, values: Any, place: str) -> specs.Spec:

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, StringConstraints, field_validator,
 
 from shiftlab.data.corruptions import CORRUPTIONS
 from shiftlab.errors import suggest
-from shiftlab.schema import Folded, Name, Strict, fold
+from shiftlab.schema import Folded, Name, Strict, fold, unrecorded
 
 Split = Literal["train", "test"]
 Text = Annotated[str, StringConstraints(min_length=1)]
@@ -16,6 +16,10 @@ Constants = Annotated[
     Literal[32, 224, "hybrid"],
     BeforeValidator(lambda value: int(value) if str(value).isdecimal() else fold(value)),
 ]
+Names = Annotated[  # YAML reads a class called 7 as a number
+    tuple[str, ...],
+    BeforeValidator(lambda names: list(map(str, names)) if isinstance(names, list) else names),
+]
 
 
 class Spec(Strict):
@@ -23,7 +27,7 @@ class Spec(Strict):
 
     # Keys that say where a set lies or what it is called. They never change an image.
     INCIDENTAL: ClassVar[set[str]] = {"label", "path", "url", "train", "test", "unpacked_bytes"}
-    INCIDENTAL |= {"train_labels", "test_labels"}
+    INCIDENTAL |= {"train_labels", "test_labels", "among"}
 
     kind: str
     label: Text  # the words that captions use
@@ -31,6 +35,8 @@ class Spec(Strict):
     counts: dict[Split, Annotated[int, Field(gt=0)]] = Field(default_factory=dict)
     corruptions: tuple[Name, ...] = ()
     severities: tuple[Annotated[int, Field(ge=1, le=8)], ...] = ()
+    # The only classes that a model may predict: a list, a file with one a line, or `present`.
+    among: Text | Names | None = unrecorded(None)
 
     @property
     def corrupted(self) -> bool:
@@ -111,20 +117,25 @@ class Local(Spec):
 
 class Arrays(Local):
     size: Side | None = None  # by default, images below 32 px are enlarged and others are kept
+    classes: Names | None = unrecorded(None)  # in the model's order, in place of the files' own
 
 
 class Folder(Local):
     train_labels: Text | None = None  # a CSV file, in place of class folders
     test_labels: Text | None = None
-    classes: tuple[str, ...] | None = None  # in the model's order
+    path_column: Text | None = unrecorded(None)
+    label_column: Text | None = unrecorded(None)
+    only_listed: bool = unrecorded(False)  # leave out the images that the labels do not name
+    classes: Names | None = None  # in the model's order
     resize: Side | None = 256
     crop: Side = 224
+    always_resize: bool = unrecorded(False)  # even an image that has the size of the crop
 
     @model_validator(mode="before")
     @classmethod
     def _fill(cls, values: Any) -> Any:
-        if isinstance(values.get("classes"), list):  # YAML reads a class called 7 as a number
-            values = values | {"classes": [str(name) for name in values["classes"]]}
+        if values.get("resize") not in (None, values.get("crop", 224)):
+            values = {"always_resize": True} | values
         return {"resize": values["crop"]} | values if "crop" in values else values
 
     @model_validator(mode="after")

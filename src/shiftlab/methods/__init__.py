@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,12 +25,14 @@ def adapt(
     *,
     stats: SourceStats | None = None,
     seed: int = 0,
+    among: Iterable[int] | None = None,
     **settings: Any,
 ) -> Method:
     """A copy of `model` that adapts to every batch that it predicts.
 
     `method` is a name in `METHODS`, the path of a `.py` file that defines one method, or a
     `Method` subclass. `stats` comes from `source_stats`; methods that need none ignore it.
+    `among` gives the numbers of the only classes that may be predicted.
     """
     from shiftlab.methods.core.method import Method
 
@@ -42,4 +45,5 @@ def adapt(
             f"{method!r} is not a method. Give a name such as 'cfa', the path of a .py file, "
             "or a subclass of shiftlab.Method."
         )
+    settings |= {} if among is None else {"among": among}
     return method(model, stats=stats, seed=seed, **settings)

@@ -29,6 +29,14 @@ METHODS: dict[str, str] = {
     "sar": "sar:SAR",
     "deyo": "deyo:DeYO",
     "roid": "roid:ROID",
+    "cotta": "cotta:CoTTA",
+    "rotta": "rotta:RoTTA",
+    "cmf": "cmf:CMF",
+    "rdumb": "rdumb:RDumb",
+    "lame": "lame:LAME",
+    "memo": "memo:MEMO",
+    "foa": "foa:FOA",
+    "spa": "spa:SPA",
 }
 
 

@@ -9,12 +9,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.methods.core.augment import Normalisation, jittered
-from shiftlab.methods.core.batchnorm import batch_norms
-from shiftlab.methods.core.maths import entropy
+from shiftlab.methods.core.maths import entropy, symmetric_cross_entropy
 from shiftlab.methods.core.method import Batch
 from shiftlab.methods.core.network import TooFewImages
 from shiftlab.methods.core.selective import SelectiveMethod
+from shiftlab.methods.core.settings import Share, Views, Window
+from shiftlab.methods.core.views import view
+from shiftlab.schema import unrecorded
 
 
 def rescaled(values: Tensor) -> Tensor:
@@ -26,11 +27,6 @@ def rescaled(values: Tensor) -> Tensor:
 def soft_likelihood_ratio(logits: Tensor) -> Tensor:
     r = logits.softmax(1).clamp(max=0.99)
     return -(r * torch.log(r / (1 - r) + 1e-5)).sum(1)
-
-
-def symmetric_cross_entropy(logits: Tensor, others: Tensor) -> Tensor:
-    log_p, log_q = logits.log_softmax(1), others.log_softmax(1)
-    return -(log_p.exp() * log_q + log_q.exp() * log_p).sum(1) / 2
 
 
 def smoothed_prior(logits: Tensor) -> Tensor:
@@ -54,11 +50,12 @@ class ROID(SelectiveMethod):
 
     class Settings(SelectiveMethod.Settings):
         temperature: Annotated[float, Field(ge=0.02)] = 1 / 3
-        source_weight: Annotated[float, Field(ge=0, le=1)] = 0.01
+        source_weight: Share = 0.01
         consistency: bool = True
         prior_correction: bool = True
         flip: bool = True
-        window: Annotated[int, Field(ge=2)] | None = None
+        views: Views = unrecorded("random")
+        window: Window = None
 
     title = "ROID"
 
@@ -69,25 +66,8 @@ class ROID(SelectiveMethod):
     def start(self) -> None:
         self.m = self.constant([1 / self.classes] * self.classes)
         self.batch_size = 0  # the largest so far, so that a short last batch counts for less
-        self.recent: Tensor | None = None  # the window
-        self.waiting = 0  # its images that no update has seen
-        self.needs_context = self.settings.batch_stats and bool(batch_norms(self.model))
 
     def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
-        if (window := self.settings.window) is None:
-            return self.learn(images)
-        self.waiting += len(images)
-        joined = torch.cat([images] if self.recent is None else [self.recent, images])
-        self.recent = joined[-max(window, self.waiting) :]
-        if self.waiting >= window:
-            self.waiting = 0
-            return self.learn(self.recent)[-len(images) :]
-        with torch.no_grad():
-            context = self.recent if self.needs_context else images
-            return self.predict(context).logits[-len(images) :]
-
-    def learn(self, images: Tensor) -> Tensor:
-        """One update on `images`, and their logits from before it."""
         self.batch_size = max(self.batch_size, len(images))
         if self.batch_size == 1:
             raise ShiftlabError(
@@ -96,20 +76,21 @@ class ROID(SelectiveMethod):
             )
         logits = super().step(images, None).detach()
         with torch.no_grad():
-            for name, value in self.trained.items():
-                value.lerp_(self.source[name], self.settings.source_weight)
+            self.pull()
         return logits * smoothed_prior(logits) if self.settings.prior_correction else logits
+
+    def pull(self) -> None:
+        for name, theta in self.trained.items():
+            theta.lerp_(self.source[name], self.settings.source_weight)
 
     def loss(self, batch: Batch) -> Tensor:
         keep, weight = self.weigh(batch.logits.detach())
         logits = batch.logits[keep]
         losses = soft_likelihood_ratio(logits)
         if self.settings.consistency and len(logits):
-            scale = Normalisation.of(self.model, batch.images)
-            pixels = scale.pixels(batch.images[keep])
-            views = jittered(pixels, flip=self.settings.flip, generator=self.generator)
+            views = view(self, batch.images[keep], of=batch.images)
             with suppress(TooFewImages):  # BatchNorm cannot run a lone image: it gets no view
-                others = self.predict(scale.inputs(views)).logits
+                others = self.predict(views).logits
                 losses = losses + symmetric_cross_entropy(logits, others)
         return (weight * losses).sum() / self.batch_size
 

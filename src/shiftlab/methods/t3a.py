@@ -29,7 +29,8 @@ class T3A(Method):
     title = "T3A"
 
     def start(self) -> None:
-        self.weight = rows = self.head.weight.flatten(1)
+        self.classifier = self.network.readout.linear(self.head, self.title)
+        rows = self.classifier[0]
         slots = self.settings.filter_size + 1  # the last takes what is turned away
         if rows.numel() * slots > MAX_VALUES:
             raise ShiftlabError(
@@ -55,7 +56,7 @@ class T3A(Method):
         Within a class, the best newcomer challenges the worst support, the second best the
         second worst, and so on. The winners are exactly the `filter_size` of lowest entropy.
         """
-        logits = F.linear(features, self.weight, self.head.bias)
+        logits = F.linear(features, *self.classifier)
         h, order = entropy(logits).sort(stable=True)
         label, vector = logits.argmax(1)[order], F.normalize(features[order], dim=1)
         size = self.settings.filter_size

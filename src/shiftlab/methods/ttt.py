@@ -34,7 +34,7 @@ class TTT(Method):
 
     class Settings(Method.Settings):
         mode: Annotated[Literal["standard", "online"], Folded] = "standard"
-        steps: PositiveInt | None = None
+        steps: PositiveInt | None = None  # type: ignore[assignment]
         copies: PositiveInt = 32
         lr: Rate = 1e-3
         flip: bool = True

@@ -9,7 +9,7 @@ from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.files import value_digest, writable
 from shiftlab.models.inherit import complete, inherit
 from shiftlab.models.originals import FROM_SCRATCH, PUBLISHED, Fields
-from shiftlab.models.real import REAL, SHORT_RECIPE
+from shiftlab.models.real import REAL
 from shiftlab.models.spec import ModelSpec, Recipe
 from shiftlab.models.tiny import TINY
 from shiftlab.models.weights import references
@@ -18,7 +18,6 @@ from shiftlab.schema import fold
 __all__ = ["ModelCatalog", "ModelSpec", "Recipe"]
 
 BUILT_IN = PUBLISHED | REAL | TINY
-_FROM_SCRATCH = FROM_SCRATCH | {"resnet26_short": SHORT_RECIPE}
 _KEYS = ["like", *(key for key in ModelSpec.model_fields if key not in ("name", "official"))]
 # What a user may change while the model stays the paper's.
 _HARMLESS: dict[str, Any] = {
@@ -147,8 +146,8 @@ class ModelCatalog:
         else:
             inherited = self._fields(like, (*heirs, name))
             parent = {k: v for k, v in inherited.items() if k not in ("label", "published_error")}
-        if like in _FROM_SCRATCH and own.get("weights", "kept") is None:
-            parent = parent | {"recipe": parent.get("recipe") or _FROM_SCRATCH[like]}
+        if like in FROM_SCRATCH and own.get("weights", "kept") is None:
+            parent = parent | {"recipe": parent.get("recipe") or FROM_SCRATCH[like]}
         try:
             return inherit(parent, own)
         except ShiftlabError as error:

@@ -4,24 +4,12 @@ from shiftlab.models.originals import PUBLISHED, Fields
 
 _MEMO = "https://raw.githubusercontent.com/zhangmarvin/memo/228b290/cifar-10-exps/results"
 
-# The recipe of the shipped ResNet-26. It trains anew when params.yaml sets its `weights` to null.
-SHORT_RECIPE: Fields = PUBLISHED["resnet26"]["recipe"] | {
-    "epochs": 14,
-    "batch_size": 64,
-    "optimizer": "nesterov",
-    "lr": 0.08,
-    "schedule": "cosine",
-    "drops": (),
-    "warmup": 800,
-    "crop": 2,
-}
-
 REAL: dict[str, Fields] = {
     "resnet26_short": PUBLISHED["resnet26"]
     | {
-        "label": "ResNet-26 (14 epochs)",
+        "label": "ResNet-26 (22 epochs)",
         "weights": "$SHIFTLAB_PACKAGE/models/weights/resnet26_cifar10.safetensors",
-        "origin": "shipped with shiftlab, trained by a shortened recipe",
+        "origin": "shipped with shiftlab, trained by a shortened recipe",  # studies/resnet26
         "recipe": None,
         "stats_images": 5000,
     },
@@ -36,14 +24,21 @@ REAL: dict[str, Fields] = {
         "published_error": 9.17,
         "stats_images": 5000,
     },
-    "vit_b16_64px": PUBLISHED["vit_b16"]
+    "vit_b16_96px": PUBLISHED["vit_b16"]
     | {
-        "label": "ViT-B/16 at 64 px",
+        "label": "ViT-B/16 at 96 px",
         "source": "cifar10",
-        "size": 64,
-        "recipe": {"steps": 200, "batch_size": 32, "optimizer": "adamw", "lr": 1e-4, "warmup": 20},
+        "size": 96,
+        "recipe": {
+            "steps": 120,
+            "batch_size": 32,
+            "optimizer": "adamw",
+            "lr": 1e-4,
+            "warmup": 12,
+            "precision": "auto",
+        },
         "published_error": None,
-        "stats_images": 2000,
+        "stats_images": 1000,
         "fisher_images": 64,
     },
 }

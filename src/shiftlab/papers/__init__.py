@@ -1,7 +1,10 @@
 """Each paper as one object: its tables, figures and claims, and the runs that they need."""
 
-from shiftlab.papers import cfa, generated, later, nhl
+from shiftlab.papers import benchmark, cfa, generated, later, nhl
 
-PAPERS = {paper.name: paper for paper in (cfa.PAPER, nhl.PAPER, generated.PAPER, later.PAPER)}
+PAPERS = {
+    paper.name: paper
+    for paper in (cfa.PAPER, nhl.PAPER, generated.PAPER, later.PAPER, benchmark.PAPER)
+}
 ITEMS = tuple(item for paper in PAPERS.values() for item in paper.items)
 CLAIMS = tuple(claim for paper in PAPERS.values() for claim in paper.claims)

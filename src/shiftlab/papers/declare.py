@@ -39,9 +39,16 @@ class Need:
     corruptions: tuple[str, ...] | None = None  # None is all that the grid has
     severities: tuple[int, ...] = (5,)
     batch_size: int = 64
-    order: Order = "shuffled"  # one run for each corruption; any other joins them in one run
+    order: Order = "shuffled"  # see `streams.joins` for which join the corruptions in one run
     concentration: float | None = None
     one_seed: bool = False
+    sweep: "Sweep | None" = None  # further settings, which held-out data chooses among
+
+
+@dataclass(frozen=True)
+class Sweep:
+    settings: tuple[Mapping[str, Any], ...]
+    on: tuple[str, ...]  # the data sets whose mean error decides
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +57,7 @@ class Item:
 
     name: str  # the stem of its files
     title: str
+    parent: str = ""  # a table that selects it too
 
     @property
     def group(self) -> str:
@@ -70,8 +78,9 @@ class Item:
 
 @dataclass(frozen=True, kw_only=True)
 class Figure(Item):
-    """A figure's inputs. `shiftlab.report.figures` has the drawing of the same name."""
+    """A figure's inputs. `shiftlab.report.figures` has its `drawing`, by default of its name."""
 
+    drawing: str = ""
     series: Mapping[tuple[str, ...], Need] = field(default_factory=dict)
     images: tuple[str, ...] = ()
 

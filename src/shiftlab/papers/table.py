@@ -14,23 +14,51 @@ ABBREVIATIONS = dict(
         strict=True,
     )
 )
+PEAK = "peak"  # the passes of a gradual stream at its highest severity
 
 
 @dataclass(frozen=True)
 class About:
     """A label that the report fills in from what a row or column really ran.
 
-    `topic` is `model`, `target`, `method`, `sigma`, `architecture`, `weights`, `mean`, `std`, or
-    the name of one of the method's settings.
+    `topic` is `model`, `target`, `method`, `sigma`, `architecture`, `weights`, `mean`, `std`,
+    `batch_size`, or the name of one of the method's settings.
     """
 
     topic: str
     form: str = "{}"
 
 
+class Formula(str):
+    """A label with mathematics in it. As text, it has its formulas between dollar signs."""
+
+    parts: tuple[tuple[str, bool], ...]  # each, and whether it is a formula
+
+    def __new__(cls, parts: Iterable[tuple[str, bool]]) -> "Formula":
+        parts = tuple(parts)
+        label = super().__new__(cls, " ".join(f"${t}$" if maths else t for t, maths in parts))
+        label.parts = parts
+        return label
+
+    def render(self, escape: Callable[[str], str]) -> str:
+        return " ".join(f"${text}$" if maths else escape(text) for text, maths in self.parts)
+
+
 MODEL, TARGET, METHOD = About("model"), About("target"), About("method")
 Label = str | About
-Measure = Literal["error", "seconds", "memory_mb", "stepped", "filters"]
+Measure = Literal[
+    "error",
+    "seconds",
+    "memory_mb",
+    "stepped",
+    "filters",
+    "pace",
+    "ece",
+    "gain",
+    "interval",
+    "held_out",
+    "role",
+]
 
 
 @dataclass(frozen=True)
@@ -46,6 +74,7 @@ class Column:
     choices: Mapping[str, Any] = field(default_factory=dict)
     measure: Measure = "error"
     part: bool = False  # its runs are among another column's, so it asks for none
+    within: str | None = None  # a corruption of a joined stream, or PEAK, whose error it shows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +88,7 @@ class Table(Item):
     best: Literal["column", "row"] | None = "column"  # where the lowest is marked
     decimals: int = 1
     note: str = ""  # ends the caption
+    against: int | None = None  # the row of each block over which the others' gains are taken
 
     def need(self, row: Row, column: Column | None = None) -> Need:
         """The runs behind a cell, or what a row of labels alone is about."""
@@ -91,3 +121,10 @@ def by_corruption(corruptions: Iterable[str] = CORRUPTIONS) -> list[Column]:
     """A column for each corruption, and one for their mean."""
     parts = [Column(ABBREVIATIONS[c], {"corruptions": (c,)}, part=True) for c in corruptions]
     return [*parts, column("Mean")]
+
+
+def along(corruptions: Iterable[str], gradual: bool = False) -> list[Column]:
+    """The same for one stream through them all."""
+    parts = [Column(ABBREVIATIONS[c], part=True, within=c) for c in corruptions]
+    peak = [Column("At the peak", part=True, within=PEAK)] * gradual
+    return [*parts, column("Mean"), *peak]

@@ -11,17 +11,18 @@ import numpy as np
 import torch
 
 from shiftlab import tensorfile
+from shiftlab.methods.core.stats import LAYER
 from shiftlab.models.weights import card
 from shiftlab.pipeline.stages import download
 from shiftlab.report.words import counted
 from shiftlab.runs.execute import Record
-from shiftlab.runs.store import VERSION, Entry, Key
+from shiftlab.runs.store import VERSIONS, Entry, Key
 from shiftlab.runs.tasks import Job, Training
 from shiftlab.study import outputs
 from shiftlab.study.released import Released
 from shiftlab.study.standing import Index
 from shiftlab.study.study import Study
-from shiftlab.study.work import UNKNOWN, Work
+from shiftlab.study.work import UNKNOWN, Work, digest_for
 
 ROUNDING = 1e-4  # relative
 STRETCHES = 2  # of a training's 50, which are run again
@@ -56,6 +57,7 @@ class Adoption:
         self.study, self.store, self.sample = study, study.store, sample
         self.work, self.index = Work(study, from_store=True), Index(study.store)
         self.released = Released(self.work, self.index)
+        self._layers = {study.method(name).inner_layers for name in study.methods_of(study.items)}
 
     def run(self) -> Iterator[Outcome]:
         study, work = self.study, self.work
@@ -67,7 +69,7 @@ class Adoption:
         alike = {task.key.name: self._alike(task.key) for task in measurings}
 
         groups = defaultdict(list)
-        for job in {job.key.digest: job for job in work.jobs()}.values():
+        for job in {job.key.digest: job for job in work.jobs(every_setting=True)}.values():
             moments = alike.get(job.run.model, ())
             if earlier := self.index.predecessor(job.key, moments) or self.released.run(
                 job, moments
@@ -96,8 +98,9 @@ class Adoption:
         for entry in self.index.entries["moments"]:
             if entry.info.get("digest") == info["digest"]:  # of the weights
                 then, _ = _read(entry, "moments")
-                if then.keys() == now.keys() and all(_close(then[k], now[k]) for k in now):
-                    found.add(tensorfile.arrays_digest(then))
+                shared = [name for name in then if name in now or not name.startswith(LAYER)]
+                if all(name in now and _close(then[name], now[name]) for name in shared):
+                    found |= {digest_for(then, layers) for layers in self._layers}
         return found
 
     def _released_twin(self, score: Key) -> Entry | None:
@@ -190,7 +193,9 @@ def _run_id(pair: tuple[Job, Entry]) -> str:
 
 
 def _read(entry: Entry, kind: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    return tensorfile.read(entry.path, kind, VERSION, "Delete it, and run `shiftlab adopt` again.")
+    return tensorfile.read(
+        entry.path, kind, VERSIONS[kind], "Delete it, and run `shiftlab adopt` again."
+    )
 
 
 def _note(earlier: Entry, checked: str) -> dict[str, Any]:

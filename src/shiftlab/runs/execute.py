@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from shiftlab.data import streams
 from shiftlab.data.images import ImageSet, Indices, concatenate
-from shiftlab.data.streams import arrange
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.method import Method
 from shiftlab.methods.core.stats import SourceStats
@@ -32,8 +32,10 @@ _memory: dict[tuple[object, ...], float] = {}
 def arrival(run: Run, domains: Sequence[ImageSet]) -> list[Indices]:
     """The batches of the run's stream, as rows of its domains laid end to end."""
     stream = run.stream
-    order = arrange(stream.order, [d.labels for d in domains], run.seed, stream.concentration)
-    return in_batches(order, stream.batch_size)
+    parts = streams.passes(
+        stream.order, [d.labels for d in domains], run.seed, stream.concentration
+    )
+    return [rows for part in parts for rows in in_batches(part, stream.batch_size)]
 
 
 def execute(
@@ -45,7 +47,8 @@ def execute(
 ) -> Record:
     device, stream = classifier.device, run.stream
     target, batches = concatenate(domains), arrival(run, domains)
-    adapted = method(classifier.module, stats=stats, seed=run.seed, **run.settings)
+    settings = run.settings | ({"among": target.among} if target.among else {})
+    adapted = method(classifier.module, stats=stats, seed=run.seed, **settings)
 
     step = (run.model, run.method, run.settings_json, stream.batch_size, len(target.classes))
     if step not in _memory:  # this also warms up the kernels before they are timed
@@ -66,6 +69,7 @@ def execute(
     wrong = answers.predictions != target.labels
     arrays = {
         "predictions": answers.predictions,
+        "confidences": answers.confidences.astype("f2"),
         "curve": np.array([100 * wrong[rows].mean() for rows in batches], "f4"),
         "first_layer": _changed_first_layer(adapted.model, classifier.module),
     }

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from shiftlab.data.images import ImageSet, Indices, concatenate
 from shiftlab.methods.core.method import GradientMethod, Method
-from shiftlab.methods.core.network import Network, TooFewImages
+from shiftlab.methods.core.network import Network, TooFewImages, copied
 from shiftlab.models.feeding import in_batches
 from shiftlab.models.weights.checkpoint import Classifier
 from shiftlab.runs.execute import Record, arrival
@@ -43,8 +43,10 @@ def collapsed(said: NDArray[Any], unadapted: NDArray[Any], truth: Indices | None
 class Judge:
     """Judges runs of one model at one precision. It mostly needs a single batch of each."""
 
-    def __init__(self, classifier: Classifier, precision: str) -> None:
-        self.classifier, self.precision = classifier, precision
+    def __init__(
+        self, classifier: Classifier, precision: str, among: Sequence[int] | None = None
+    ) -> None:
+        self.classifier, self.precision, self.among = classifier, precision, among
 
     def status(
         self, run: Run, method: type[Method], domains: Sequence[ImageSet], record: Record
@@ -58,7 +60,7 @@ class Judge:
         if learns and self._inert(said, target, batches, run.settings.get("batch_stats", True)):
             return "inert"
         rows = tail(np.concatenate(batches))
-        widest = min(len(target.classes), len(rows))
+        widest = min(len(target.among or target.classes), len(rows))
         changed = learns or record.info["diagnostics"]["stepped"]
         if changed and effective_classes(said[rows]) < COLLAPSE_RATIO * widest:
             pieces = [self._predict(target, some, False) for some in in_batches(rows, BATCH_SIZE)]
@@ -80,7 +82,7 @@ class Judge:
 
     @cached_property
     def _network(self) -> Network:
-        return Network(self.classifier.module, self.precision)
+        return Network(copied(self.classifier.module), self.precision, self.among)
 
     @torch.no_grad()
     def _predict(self, target: ImageSet, rows: Indices, batch_stats: bool) -> NDArray[Any]:
@@ -91,4 +93,4 @@ class Judge:
                 network.set_modes(False)
                 network.probe(images)
             network.set_modes(batch_stats)
-            return answer(network(images).logits).cpu().numpy()
+            return answer(network.readout.output(network(images).logits)).cpu().numpy()

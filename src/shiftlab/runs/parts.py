@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from shiftlab.data.catalog import DataCatalog
-from shiftlab.data.images import ImageSet
+from shiftlab.data.images import ImageSet, Indices
 from shiftlab.files import value_digest
 from shiftlab.progress import progress
 from shiftlab.runs.code import Code
@@ -92,4 +92,21 @@ class Part:
             digest.update(np.ascontiguousarray(pixels).data)
         self.verify()
         whole = value_digest([digest.hexdigest(), pixels.shape[1:], classes])
-        self.dataset.store.put(self.key, {"labels": labels}, {"digest": whole, "classes": classes})
+        known = {"digest": whole, "classes": classes, "names": images.classes}
+        self.dataset.store.put(self.key, {"labels": labels}, known)
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """A target's classes as a model numbers them."""
+
+    classes: tuple[str, ...]  # the model's
+    numbers: tuple[int, ...] | None = None  # of each of the target's classes, if they differ
+    among: tuple[int, ...] | None = None
+
+    def labels(self, own: Indices) -> Indices:
+        return own if self.numbers is None else np.array(self.numbers)[own]
+
+    def apply(self, images: ImageSet) -> ImageSet:
+        labels = self.labels(images.labels)
+        return replace(images, labels=labels, classes=self.classes, among=self.among)

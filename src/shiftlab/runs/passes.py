@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from shiftlab.data.images import ImageSet, Indices
+from shiftlab.methods.core.layers import matching
 from shiftlab.methods.core.method import Method
+from shiftlab.methods.core.readout import two_sided
 from shiftlab.methods.core.stats import SourceStats, source_stats
 from shiftlab.models.feeding import in_batches, read_ahead
 from shiftlab.models.weights.checkpoint import Classifier
@@ -38,8 +40,8 @@ def inputs(
         yield classifier.preprocess(pixels), labels
 
 
-def answer(logits: Tensor) -> Tensor:
-    return logits.argmax(1).where(logits.isfinite().all(1), NO_ANSWER)
+def answer(output: Tensor) -> Tensor:
+    return two_sided(output).argmax(1).where(output.isfinite().all(1), NO_ANSWER)
 
 
 def stream(
@@ -61,7 +63,7 @@ def stream(
         for row, (model, watch) in enumerate(zip(models, watches, strict=True)):
             with watch.lap():
                 logits = model(images, labels if model.needs_labels else None)
-            said[row, here], sure[row, here] = answer(logits), logits.softmax(1).amax(1)
+            said[row, here], sure[row, here] = answer(logits), two_sided(logits).softmax(1).amax(1)
         if until_no_answer and (said[:, here] == NO_ANSWER).any():
             break
     back = np.argsort(order)
@@ -73,8 +75,26 @@ def stream(
     ]
 
 
-def measure(classifier: Classifier, source: ImageSet, fisher_images: int, name: str) -> SourceStats:
-    """In one fixed, shuffled order, since the Fisher information is of the first images alone."""
+def measure(
+    classifier: Classifier,
+    source: ImageSet,
+    fisher_images: int,
+    name: str,
+    data: str = "",
+    layers: Sequence[str] = (),
+) -> SourceStats:
+    """In one fixed, shuffled order, since the Fisher information is of the first images alone.
+
+    One of `layers` that the model lacks is passed over: the method that wants it will say so.
+    """
     order = np.random.default_rng(0).permutation(len(source))
     batches = inputs(classifier, source, in_batches(order, SOURCE_BATCH), f"statistics of {name}")
-    return source_stats(classifier.module, batches, fisher_images=fisher_images, checkpoint=name)
+    held = [pattern for pattern in layers if matching(classifier.module, pattern)]
+    return source_stats(
+        classifier.module,
+        batches,
+        fisher_images=fisher_images,
+        checkpoint=name,
+        data=data,
+        layers=held,
+    )

@@ -13,7 +13,7 @@ from shiftlab.runs import table
 from shiftlab.runs.spec import Run
 from shiftlab.runs.store import Key, Store
 
-_ARRAYS = {"predictions": "i4", "curve": "f4", "first_layer": "f4"}
+_ARRAYS = {"predictions": "i4", "confidences": "f2", "curve": "f4", "first_layer": "f4"}
 _PLAIN = ("images", "error", "status", "normalisation", "precision", "device")
 _JSON = ("diagnostics", "versions", "adopted")
 
@@ -69,5 +69,7 @@ def absorb(results: Path, costs: Path, store: Store) -> None:
             (each,) = batch.to_pylist()
             info = {name: each[name] for name in _PLAIN} | spent[each["id"]]
             info |= {name: json.loads(each[name]) for name in _JSON if each[name]}
-            arrays = {name: np.array(each[name], kind) for name, kind in _ARRAYS.items()}
+            arrays = {
+                k: np.array(each[k], kind) for k, kind in _ARRAYS.items() if each[k] is not None
+            }
             store.put(new[each["id"]], arrays, info)

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
-from shiftlab.data.streams import Order
+from shiftlab.data.streams import Order, levels
 from shiftlab.files import value_digest
 
 
@@ -20,6 +20,12 @@ class Stream:
     order: Order = "shuffled"
     concentration: float | None = None  # of the Dirichlet order
     batch_size: int = 64
+
+    @property
+    def domains(self) -> list[tuple[str | None, int | None]]:
+        """The corruption and severity of each pass over the set."""
+        names: tuple[str | None, ...] = self.corruptions or (None,)
+        return [(name, level) for name in names for level in levels(self.order, self.severity)]
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from shiftlab.files import value_digest, writing
 
 Kind = Literal["images", "weights", "score", "moments", "run"]
 
-VERSION = 1  # of every kind of entry
+VERSIONS: Mapping[str, int] = dict.fromkeys(get_args(Kind), 1) | {"moments": 2}
 ABANDONED_AFTER = 24 * 3600  # seconds
 
 
@@ -71,11 +71,11 @@ class Store:
         return self.root / kind / digest[:2] / f"{digest}.safetensors"
 
     def put(self, key: Key, arrays: tensorfile.Arrays, info: Mapping[str, Any]) -> None:
-        tensorfile.write(self.path(key), key.kind, VERSION, arrays, info, key.stamp)
+        tensorfile.write(self.path(key), key.kind, VERSIONS[key.kind], arrays, info, key.stamp)
 
     def get(self, key: Key) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
         cure = "Run `dvc repro` again. With Ray, every node must see the same store."
-        return tensorfile.read(self.path(key), key.kind, VERSION, cure)
+        return tensorfile.read(self.path(key), key.kind, VERSIONS[key.kind], cure)
 
     def holds(self, key: Key) -> bool:
         """Whether the entry is there and whole. A damaged one is dropped, to be made again."""
@@ -100,7 +100,7 @@ class Store:
     def export(self, key: Key, destination: Path, **news: Any) -> None:
         """Copy an entry out, with its key, and with `news` laid over its info."""
         arrays, info = self.get(key)
-        tensorfile.write(destination, key.kind, VERSION, arrays, info | news, key.stamp)
+        tensorfile.write(destination, key.kind, VERSIONS[key.kind], arrays, info | news, key.stamp)
 
     def absorb(self, path: Path) -> None:
         """File an exported entry, as `dvc pull` brings them. A damaged one is passed over."""
@@ -109,7 +109,7 @@ class Store:
             key = Key.stamped(kind, header.get("stamp"))
             if key and not self.path(key).exists():
                 try:
-                    contents = tensorfile.read(path, kind, VERSION, "")
+                    contents = tensorfile.read(path, kind, VERSIONS[kind], "")
                 except ShiftlabError:
                     return
                 self.put(key, *contents)

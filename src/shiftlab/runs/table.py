@@ -50,6 +50,7 @@ RESULTS = pa.schema(
         "adopted": pa.string(),  # JSON, if it was carried over from earlier code
         "curve": pa.list_(pa.float32()),  # the error of each batch, in the order of the stream
         "predictions": pa.list_(pa.int32()),  # in the order of the data set
+        "confidences": pa.list_(pa.float16()),  # the probability of each prediction
         "labels": pa.list_(pa.int32()),  # in the same order
         "first_layer": pa.list_(pa.float32()),  # final weights, if the method changed them
     }
@@ -57,7 +58,7 @@ RESULTS = pa.schema(
 COSTS = pa.schema(
     {"id": pa.string(), "seconds": pa.float64(), "memory_mb": pa.float64(), "hardware": pa.string()}
 )
-BULKY = ("curve", "predictions", "labels", "first_layer")
+BULKY = ("curve", "predictions", "confidences", "labels", "first_layer")
 SUMMARY = [name for name in RESULTS.names if name not in BULKY]
 
 

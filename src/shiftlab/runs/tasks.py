@@ -26,7 +26,7 @@ from shiftlab.runs import passes
 from shiftlab.runs.code import Code, Input, library_versions
 from shiftlab.runs.execute import Record, execute
 from shiftlab.runs.flags import Judge
-from shiftlab.runs.parts import Part
+from shiftlab.runs.parts import Numbering, Part
 from shiftlab.runs.spec import Run
 from shiftlab.runs.store import Key, Store
 
@@ -101,11 +101,15 @@ class Measuring:
     weights: Input
     train: Part
     fisher_images: int
+    layers: tuple[str, ...] = ()
 
     def __call__(self, device: torch.device) -> None:
         if not self.store.holds(self.key):
             classifier = checkpoint.load(self.weights.path, device)
-            stats = passes.measure(classifier, self.train.open(), self.fisher_images, self.key.name)
+            names = self.key.name, self.train.dataset.name
+            stats = passes.measure(
+                classifier, self.train.open(), self.fisher_images, *names, self.layers
+            )
             self.train.verify()
             self.code.check(self.weights)
             self.store.put(self.key, *stats.contents())
@@ -122,6 +126,7 @@ class Job:
     weights: Input
     stats: Input | None
     parts: tuple[Part, ...]
+    numbering: Numbering
     earlier: Record | None = None  # an adopted record, which is only judged and filed
 
 
@@ -141,7 +146,8 @@ class Running:
 
     def __call__(self, device: torch.device) -> list[Failure]:
         parts = self.jobs[0].parts
-        domains = [part.open(beside=parts) for part in parts]
+        opened = {part: self.jobs[0].numbering.apply(part.open(parts)) for part in set(parts)}
+        domains = [opened[part] for part in parts]
         # While a GPU works, the CPU decodes. A fault in those images shows when their turn comes.
         with ThreadPoolExecutor(1) as decoder:
             if device.type != "cpu":
@@ -160,7 +166,9 @@ class Running:
             if self.store.holds(job.key):
                 continue
             precision = resolve(job.run.settings["precision"], device)
-            judge = judges.setdefault(precision, Judge(classifier, precision))
+            judge = judges.setdefault(
+                precision, Judge(classifier, precision, first.numbering.among)
+            )
             try:
                 record = job.earlier or _execute(job.run, method, classifier, stats, domains)
                 status = judge.status(job.run, method, domains, record)

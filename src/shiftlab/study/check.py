@@ -10,6 +10,7 @@ from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.methods import METHODS
 from shiftlab.papers import PAPERS
 from shiftlab.papers.declare import CLEAN, Need
+from shiftlab.study.sweeps import trials
 
 if TYPE_CHECKING:
     from shiftlab.study.study import Study
@@ -19,7 +20,7 @@ GROUPS = (*PAPERS, "own")
 
 def check(study: Study) -> None:
     """Report together every fault of the first kind that has any; later kinds assume it sound."""
-    for find in (_unknown_names, _bad_settings, _bad_streams):
+    for find in (_unknown_names, _bad_settings, _bad_streams, _dishonest_choices):
         if faults := dict.fromkeys(find(study)):
             raise ShiftlabError("\n".join(faults))
 
@@ -60,6 +61,7 @@ def _unknown_names(study: Study) -> Iterator[str]:
         unknown = partial(_unknown, f"comparisons.{name}")
         yield from unknown("model", [comparison.model], study.models.names)
         yield from unknown("data set", comparison.targets, [*study.data.names, CLEAN])
+        yield from unknown("data set", comparison.choose_on or (), [*study.data.names, CLEAN])
         yield from unknown("method", (choice.method for choice in comparison.methods), methods)
     for name in params.models:
         source = study.models.spec(name).source
@@ -88,6 +90,13 @@ def _bad_settings(study: Study) -> Iterator[str]:
         for name, comparison in params.comparisons.items()
         for row, choice in enumerate(comparison.methods)
     ]
+    given += [
+        (f"comparisons.{name}.methods.{row}.sweep", choice.method, choice.settings | {key: value})
+        for name, comparison in params.comparisons.items()
+        for row, choice in enumerate(comparison.methods)
+        for key, values in choice.sweep.items()
+        for value in values
+    ]
     base = params.methods | params.own_methods
     seen: set[str] = set()
     for place, name, values in given:
@@ -103,7 +112,7 @@ def _bad_streams(study: Study) -> Iterator[str]:
     if not study.items:
         yield f"scales.{study.name}.tables: it selects nothing. Add a table or a comparison."
     distinct = {
-        (need.experiment, need.model, need.target, need.severities): need
+        (need.experiment, need.model, need.target, need.severities, need.order): need
         for need in study.needs(study.items)
     }
     for need in distinct.values():
@@ -121,11 +130,37 @@ def _bad_stream(study: Study, need: Need) -> Iterator[str]:
                 f"{place}: `images` asks for {stream.images}, but {data} has {count}. "
                 f"Ask for at most {count}, or null for all."
             )
-        for corruption in stream.corruptions:
-            if not spec.offers(corruption, stream.severity):
+        if "gradual" in stream.order and not stream.corruptions:
+            yield f"{place}: {data} has no severities for a gradual stream. Choose another `order`."
+        for corruption, severity in stream.domains:
+            if not spec.offers(corruption, severity):
                 yield (
-                    f"{place}: {data} has no severity {stream.severity} of {corruption}. "
+                    f"{place}: {data} has no severity {severity} of {corruption}. "
                     "Leave it out of `severities`, or use another data set."
                 )
     if study.params.compute.ray and study.grid(need.experiment).precision == "auto":
         yield f"{place}: `precision: auto` may differ between Ray nodes. Name fp32, tf32 or bf16."
+
+
+def _dishonest_choices(study: Study) -> Iterator[str]:
+    """A sweep may not be chosen on any stream of a selected table, at any severity or size."""
+
+    def shifts(needs: Iterable[Need]) -> set[tuple[str, str | None]]:
+        streams = {run.stream for need in needs for run in study.runs(need)}
+        return {(stream.data, name) for stream in streams for name, _ in stream.domains}
+
+    shown = [need for item in study.items for need in item.needs()]
+    swept = [need for need in shown if need.sweep and study.runs(need)]
+    reported = shifts(shown) if swept else set()
+    for need in swept:
+        place, held_out = (
+            f"comparisons.{need.experiment.partition('_')[2]}.choose_on",
+            trials(need)[0],
+        )
+        for data in sorted({data for data, _ in shifts(held_out) & reported}):
+            yield (
+                f"{place}: a selected table reports '{data}', so choosing on it would tune on test "
+                "labels. Name other data. To see every setting there, set `sensitivity: true`."
+            )
+        if not all(map(study.runs, held_out)):
+            yield f"{place}: this grid has no runs on it. Widen `corruptions` or `severities`."

@@ -11,8 +11,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.methods.core.network import guess_head
 from shiftlab.methods.core.parameters import select
+from shiftlab.methods.core.readout import guess_head
 from shiftlab.models.nets.architectures import build
 from shiftlab.models.spec import ModelSpec
 from shiftlab.models.weights.pretrained import new_card

@@ -1,16 +1,31 @@
 """The schema of params.yaml."""
 
+import re
+from math import prod
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
+from ruamel.yaml.nodes import Node
 
 from shiftlab.data.corruptions import CORRUPTIONS
-from shiftlab.data.streams import Order
+from shiftlab.data.streams import Order, spelt
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.schema import Folded, Name, Precision, Strict, fold
+
+LARGEST_SWEEP = 1000
+MOST_VALUES = 200_000  # in a file, with its aliases written out
+DEEPEST = 40
 
 
 def _listed(value: Any) -> Any:
@@ -48,6 +63,7 @@ Distinct = AfterValidator(_distinct)
 Mapped = BeforeValidator(_mapping)
 Count = Annotated[int, Field(strict=True, gt=0)]
 Names = Annotated[tuple[Name, ...], Listed, Distinct]
+Values = Annotated[tuple[Any, ...], Listed, Distinct]
 Sections = Annotated[dict[Name, Annotated[dict[str, Any], Mapped]], Mapped]
 Seeds = Annotated[tuple[Annotated[int, Field(strict=True, ge=0, lt=2**32)], ...], Listed, Distinct]
 Severities = Annotated[tuple[Annotated[Count, Field(le=8)], ...], Listed, Distinct]
@@ -79,12 +95,43 @@ class Scale(Strict):
     see_also: Annotated[dict[str, str], Mapped] = Field(default_factory=dict)  # title → link
 
 
+class Maths(Strict):
+    """A formula in a label. matplotlib must be able to draw it, so it holds no other TeX."""
+
+    math: str
+
+    @field_validator("math")
+    @classmethod
+    def _is_a_formula(cls, text: str) -> str:
+        from matplotlib.mathtext import MathTextParser
+
+        try:
+            if re.search(r"[$%#&\n]|\^\^|[^ -~]|\\\\", text) or not text.strip():
+                raise ValueError(text)
+            MathTextParser("path").parse(f"${text}$")
+        except ValueError:
+            raise ValueError(
+                f"{text!r} is not a plain formula. Write it in ASCII and single quotes, without "
+                "dollar signs, as in '\\tau = 0.5'."
+            ) from None
+        return text.strip()
+
+
 class Choice(Strict):
     """One row of a comparison."""
 
     method: Name
-    label: str | None = None
+    label: str | Annotated[tuple[str | Maths, ...], Listed] | None = None
     settings: Annotated[dict[str, Any], Mapped] = Field(default_factory=dict)
+    sweep: Annotated[dict[str, Values], Mapped] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _sweep_is_sound(self) -> Self:
+        if both := self.sweep.keys() & self.settings.keys():
+            raise ValueError(f"'{min(both)}' is under both `sweep` and `settings`. Remove one.")
+        if (size := prod(map(len, self.sweep.values()))) > LARGEST_SWEEP:
+            raise ValueError(f"the sweep has {size:,} settings. Keep it to {LARGEST_SWEEP:,}.")
+        return self
 
 
 class Comparison(Thinning):
@@ -96,8 +143,12 @@ class Comparison(Thinning):
     methods: Annotated[tuple[Annotated[Choice, BeforeValidator(_choice)], ...], Listed, Distinct]
     severities: Severities = (5,)
     batch_size: PositiveInt = 64
-    order: Annotated[Order, Folded] = "shuffled"
+    order: Annotated[Order, BeforeValidator(spelt)] = "shuffled"
     concentration: PositiveFloat = 0.01
+    against: str | None = None  # a row's method or label
+    choose_on: Names | None = None  # by default, the targets' held-out corruptions
+    sensitivity: bool = False
+    calibration: bool = False
 
 
 class Compute(Strict):
@@ -124,8 +175,12 @@ class Params(Strict):
 
 def read_yaml(path: Path) -> Any:
     """YAML 1.2, as DVC reads it: `1e-3` is a number and `no` is a word."""
+    reader = YAML(typ="safe", pure=True)
+    reader.Constructor = _Constructor
     try:
-        return YAML(typ="safe", pure=True).load(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        _measure(reader.compose(text), path)
+        return reader.load(text)
     except FileNotFoundError:
         raise ShiftlabError(
             f"There is no {path.name} in {path.parent.resolve()}. "
@@ -133,6 +188,8 @@ def read_yaml(path: Path) -> Any:
         ) from None
     except UnicodeDecodeError:
         raise ShiftlabError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise ShiftlabError(f"Cannot read {path}: {error.strerror}. Check the file.") from None
     except DuplicateKeyError as error:
         line, problem = error.problem_mark.line + 1, error.problem.partition(" with value")[0]
         raise ShiftlabError(
@@ -143,6 +200,38 @@ def read_yaml(path: Path) -> Any:
             f"{path} is not valid YAML. Use plain spaces, never tabs, take the {{}} off a key "
             f"that has lines under it, and mend it here:\n{error}"
         ) from None
+    except ShiftlabError:
+        raise
+    except (ValueError, TypeError, KeyError, RecursionError, AssertionError) as error:
+        raise ShiftlabError(
+            f"{path} holds a value that YAML cannot read ({str(error)[:200]}). Put it in quotes, "
+            "and use no tag such as !!int."
+        ) from None
+
+
+class _Constructor(SafeConstructor):
+    """A date stays text, as it may be a title, and may be no real date."""
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def _measure(root: Node | None, path: Path) -> None:
+    """Aliases can make a short file stand for a vast or endless value."""
+    waiting, seen = [(root, 0)], 0
+    while waiting:
+        node, depth = waiting.pop()
+        if (seen := seen + 1) > MOST_VALUES or depth > DEEPEST:
+            raise ShiftlabError(
+                f"With its aliases written out, {path} has more than {MOST_VALUES:,} values, or "
+                f"more than {DEEPEST} levels. Remove the aliases (* and &) that repeat or hold "
+                "one another."
+            )
+        if node and isinstance(node.value, list):
+            parts = (
+                p for each in node.value for p in (each if isinstance(each, tuple) else [each])
+            )
+            waiting += [(part, depth + 1) for part in parts]
 
 
 def read_params(path: Path) -> Params:

@@ -142,9 +142,9 @@ def _cache_bytes(study: Study, runs: list[Run]) -> int:
     for model, stream in {(run.model, run.stream) for run in runs}:
         images = stream.images or study.data.count(stream.data) or 0
         each = min(3 * study.models.spec(model).size ** 2, LARGEST_IMAGE)
-        for corruption in stream.corruptions or ("",):
-            sizes[stream.data, corruption, stream.severity, images] = images * each
-        joined = max(joined, images * each * len(stream.corruptions))
+        for domain in stream.domains:
+            sizes[stream.data, *domain, images] = images * each
+        joined = max(joined, images * each * len(set(stream.domains)) * bool(stream.corruptions))
     return max(int(min(sum(sizes.values()), study.params.compute.cache_gb * 1e9)), joined)
 
 

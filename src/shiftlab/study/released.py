@@ -105,6 +105,7 @@ class Released:
         if "base" in today:
             return today | {"base": self._manifest(today["base"])}
         files = dict(today["files"])
+        today = today | {"spec": {k: v for k, v in today["spec"].items() if k != "always_resize"}}
         if isinstance(provider := self.study.data.provider(today["name"]), FolderProvider):
             for split in provider.splits:  # it knew a large folder by names and sizes alone
                 files[split] = bounded_digest(provider.path(split), provider.listing(split).paths)

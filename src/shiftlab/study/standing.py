@@ -75,6 +75,7 @@ def pieces(study: Study) -> list[Piece]:
     """All the work of a scale. It reads no image and computes nothing."""
     outputs.absorb(study.layout)
     work, models = Work(study, look_only=True), study.models_of(study.items)
+    work.decide(work.trials())
     keys = [("models", task.key) for task in work.trainings(models)]
     keys += [("clean errors", task.key) for task in work.scorings(models)]
     keys += [("moment files", task.key) for task in work.measurings(study.stats_of(study.items))]

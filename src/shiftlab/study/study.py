@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from shiftlab import methods, papers
 from shiftlab.data.catalog import DataCatalog
+from shiftlab.data.corruptions import HELD_OUT
+from shiftlab.data.kinds import held_out_name
+from shiftlab.data.streams import joins
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.papers.declare import CLEAN, Item, Need, PerWidth, Times
@@ -18,6 +21,7 @@ from shiftlab.study import comparisons
 from shiftlab.study.check import check
 from shiftlab.study.layout import Layout
 from shiftlab.study.params import Params, Thinning, read_params
+from shiftlab.study.sweeps import Sweeps, candidates, trials
 
 if TYPE_CHECKING:
     from shiftlab.methods.core.method import Method
@@ -37,11 +41,12 @@ class Study:
         places = self.layout.downloads, self.layout.root
         self.data = DataCatalog(params.datasets, *places, self.layout.store / "files")
         self.models = ModelCatalog(params.models, *places)
-        own = (comparisons.table(*entry, self._offered) for entry in params.comparisons.items())
+        own = comparisons.items(params.comparisons, self._offered)
         self.catalogue = {item.name: item for item in (*papers.ITEMS, *own)}
         self._classes: dict[str, type[Method]] = {}
         self._settings: dict[str, str] = {}
         self._grids: dict[str, Thinning] = {}
+        self.sweeps = Sweeps(self.runs)
 
     @classmethod
     def load(cls, root: Path = Path(), scale: str | None = None) -> "Study":
@@ -54,9 +59,15 @@ class Study:
     def items(self) -> list[Item]:
         """The tables and figures that `tables` selects, by name or by group."""
         chosen = set(self.scale.tables)
-        return [item for item in self.catalogue.values() if {item.name, item.group} & chosen]
+        return [
+            item
+            for item in self.catalogue.values()
+            if {item.name, item.group, item.parent} & chosen
+        ]
 
     def bind(self, role: str) -> str:
+        if (whole := role.removesuffix(held_out_name(""))) in self.scale.roles:
+            return role.replace(whole, self.scale.roles[whole], 1)
         return self.scale.roles.get(role, role)
 
     def target(self, need: Need) -> str:
@@ -89,7 +100,7 @@ class Study:
 
     def settings(self, need: Need) -> dict[str, Any]:
         """Every setting of the need's runs, with the scale's factor on the rate of SGD."""
-        return dict(json.loads(self._settings_json(need)))
+        return dict(json.loads(self._settings_json(self.sweeps.settled(need))))
 
     def skips(self, need: Need) -> bool:
         """Whether the grid's `skip` names the need's method, model or target."""
@@ -97,13 +108,15 @@ class Study:
         return not names.isdisjoint(self.grid(need.experiment).skip)
 
     def needs(self, items: Iterable[Item]) -> list[Need]:
-        return [need for item in items for need in item.needs() if not self.skips(need)]
+        """Those of the items, and the trials of their sweeps."""
+        own = [need for item in items for need in item.needs() if not self.skips(need)]
+        return [*own, *(trial for need in own for each in trials(need) for trial in each)]
 
     def runs(self, need: Need) -> list[Run]:
         """The need's runs that are on this scale's grid: none, if it is thinned away."""
         if self.skips(need):
             return []
-        grid = self.grid(need.experiment)
+        need, grid = self.sweeps.settled(need), self.grid(need.experiment)
         # The order of a stream cannot change what an unadapted model predicts.
         seeds = (0,) if need.method == "source" else grid.seeds[: 1 if need.one_seed else None]
         model, settings = self.bind(need.model), self._settings_json(need)
@@ -112,16 +125,20 @@ class Study:
             for stream, seed in product(self._streams(need, grid), seeds)
         ]
 
-    def runs_of(self, items: Iterable[Item], method: str | None = None) -> list[Run]:
+    def runs_of(
+        self, items: Iterable[Item], method: str | None = None, every_setting: bool = False
+    ) -> list[Run]:
         """The union of the items' runs, or one method's share of it."""
-        needs = (need for need in self.needs(items) if method in (None, need.method))
+        needs = [need for need in self.needs(items) if method in (None, need.method)]
+        if every_setting:
+            needs = [each for need in needs for each in candidates(need)]
         return list(dict.fromkeys(run for need in needs for run in self.runs(need)))
 
     def images_of(self, runs: Iterable[Run]) -> int:
         """A user's set counts as empty here, as only its files can tell its size."""
         streams = [run.stream for run in runs]
         counts = {data: self.data.count(data) or 0 for data in {s.data for s in streams}}
-        return sum((s.images or counts[s.data]) * max(len(s.corruptions), 1) for s in streams)
+        return sum((s.images or counts[s.data]) * len(s.domains) for s in streams)
 
     def methods_of(self, items: Iterable[Item]) -> set[str]:
         return {need.method for need in self.needs(items)}
@@ -138,6 +155,12 @@ class Study:
         """The models whose source statistics some run may read."""
         needs = self.needs(items)
         return sorted({self.bind(need.model) for need in needs if self._reads_stats(need.method)})
+
+    def layers_of(self, model: str) -> tuple[str, ...]:
+        """The inner layers whose source statistics the model's runs read."""
+        names = {need.method for need in self.needs(self.items) if self.bind(need.model) == model}
+        readers = [method for method in map(self.method, names) if method.needs_stats]
+        return tuple(sorted({layer for method in readers for layer in method.inner_layers}))
 
     def datasets_of(self, items: list[Item]) -> list[str]:
         """Every data set that the items touch, each after those that it derives from."""
@@ -162,18 +185,17 @@ class Study:
     def _offered(self, role: str) -> tuple[str, ...]:
         """The corruptions that a target comes in."""
         name = self.bind(role)
-        if name not in self.data.names or not self.data.spec(name).corrupted:
-            return ()
-        return tuple(self.data.spec(name).corruptions)
+        return tuple(self.data.spec(name).corruptions) if name in self.data.names else ()
 
     def _streams(self, need: Need, grid: Thinning) -> list[Stream]:
         data = self.target(need)
         groups: list[tuple[str, ...]] = [()]
         severities: list[int | None] = [None]
         if self.data.spec(data).corrupted:
-            names = [c for c in need.corruptions or self._offered(data) if c in grid.corruptions]
+            offered = need.corruptions or self.data.spec(data).corruptions
+            names = [c for c in offered if c in (*grid.corruptions, *HELD_OUT)]
             severities = [level for level in need.severities if level in grid.severities]
-            joined = need.order != "shuffled" and names
+            joined = joins(need.order) and names
             groups = [tuple(names)] if joined else [(name,) for name in names]
         images = None if grid.images == self.data.count(data) else grid.images
         concentration = need.concentration if need.order == "dirichlet" else None

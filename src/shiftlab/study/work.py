@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, cached_property
+from fnmatch import fnmatchcase
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,7 +17,7 @@ from shiftlab.models.spec import ModelSpec
 from shiftlab.models.weights import card, references
 from shiftlab.progress import progress
 from shiftlab.runs.code import Input
-from shiftlab.runs.parts import Dataset, Part
+from shiftlab.runs.parts import Dataset, Numbering, Part
 from shiftlab.runs.pixels import PixelCache
 from shiftlab.runs.spec import Run
 from shiftlab.runs.store import Key
@@ -24,6 +25,7 @@ from shiftlab.runs.tasks import Failure, Job, Measuring, Scoring, Training, bund
 from shiftlab.runs.workers import Workers
 from shiftlab.study import manifests
 from shiftlab.study.codes import Codes
+from shiftlab.study.numbering import numbering
 from shiftlab.study.study import Study
 
 UNKNOWN = "unknown"  # in a key, for what has yet to be made or read
@@ -52,6 +54,7 @@ class Work:
         self.parts: dict[Part, dict[str, Any]] = {}  # those that some key so far has needed
         self.dataset = cache(self._dataset)
         self.weights, self.moments = cache(self._weights), cache(self._moments)
+        self.numbering = cache(self._numbering)
 
     @cached_property
     def workers(self) -> Workers:
@@ -124,35 +127,78 @@ class Work:
         for spec, part in zip(specs, parts, strict=True):
             weights, code = self.weights(spec.name), self.codes.measuring(spec.name)
             made_of = {"weights": weights.digest, "images": self.parts[part]["digest"]}
-            key = Key(
-                "moments", spec.name, made_of | {"spec": str(spec.fisher_images)} | code.parts
+            layers = self.study.layers_of(spec.name)
+            made_of["spec"] = " ".join([str(spec.fisher_images), *layers])
+            key = Key("moments", spec.name, made_of | code.parts)
+            tasks.append(
+                Measuring(key, self.store, code, weights, part, spec.fisher_images, layers)
             )
-            tasks.append(Measuring(key, self.store, code, weights, part, spec.fisher_images))
         return tasks
 
-    def jobs(self, method: str | None = None) -> list[Job]:
-        """The study's runs, or one method's."""
+    def jobs(self, method: str | None = None, every_setting: bool = False) -> list[Job]:
+        """The study's runs, or one method's. With `every_setting`, all that a sweep may choose."""
+        return self.jobs_of(self.study.runs_of(self.study.items, method, every_setting))
+
+    def jobs_of(self, wanted: Iterable[Run]) -> list[Job]:
         study, code_of = self.study, cache(self.codes.running)
-        runs = {run: self._domains(run) for run in study.runs_of(study.items, method)}
+        runs = {run: self._domains(run) for run in wanted}
         self._look_at(part for parts in runs.values() for part in parts)
         jobs = []
         for run, parts in runs.items():
             weights, code = self.weights(run.model), code_of(run.method, run.model)
-            moments = self.moments(run.model) if study.method(run.method).needs_stats else None
+            method, classes = study.method(run.method), self.numbering(run.model, parts[0])
+            moments = self.moments(run.model, method.inner_layers) if method.needs_stats else None
+            images = [self.parts[part]["digest"] for part in parts]
+            images += [classes.numbers, classes.among] * bool(classes.numbers or classes.among)
             # Models, sets and methods count by what they are, so a new name computes nothing.
             arrival = [run.stream.order, run.stream.concentration, run.stream.batch_size]
             made_of = {
                 "spec": value_digest([arrival, run.settings, run.seed]),
                 "weights": weights.digest,
                 "moments": moments.digest if moments else "",
-                "images": value_digest([self.parts[part]["digest"] for part in parts]),
+                "images": value_digest(images),
             }
             key = Key("run", run.id, made_of | code.parts)
-            jobs.append(Job(key, code, run, study.own_file(run.method), weights, moments, parts))
+            own = study.own_file(run.method)
+            jobs.append(Job(key, code, run, own, weights, moments, parts, classes))
         return jobs
 
+    def trials(self, method: str | None = None) -> list[Job]:
+        """The held-out runs of the study's sweeps. None may have the pixels of a reported run."""
+        study = self.study
+        needs = [need for need in study.needs(study.items) if method in (None, need.method)]
+        jobs = self.jobs_of(study.sweeps.trial_runs(needs))
+        swept = self.jobs_of(run for need in needs if need.sweep for run in study.runs(need))
+        reported = {self.parts[p]["digest"]: job for job in swept for p in job.parts}
+        tried = {self.parts[p]["digest"]: job for job in jobs for p in job.parts}
+        for digest, job in tried.items():
+            if digest != UNKNOWN and digest in reported:
+                raise ShiftlabError(
+                    f"A sweep is chosen on '{job.run.stream.data}', which has the very images of "
+                    f"the reported '{reported[digest].run.stream.data}'. Give `choose_on` others."
+                )
+        return jobs
+
+    def decide(self, trials: Iterable[Job]) -> None:
+        """Settle each sweep whose trials are all in the store."""
+        done = (job for job in trials if self.store.holds(job.key))
+        errors = {job.run.id: self.store.get(job.key)[1]["error"] for job in done}
+        self.study.sweeps.decide(self.study.needs(self.study.items), errors)
+
     def labels(self, job: Job) -> np.ndarray:
-        return np.concatenate([self.parts[part]["labels"] for part in job.parts])
+        return np.concatenate([job.numbering.labels(self.parts[p]["labels"]) for p in job.parts])
+
+    def class_names(self, model: str) -> list[str]:
+        """Those of the set that it learnt from. None are known while that set is unread."""
+        self._look_at([part := self._taught_by(self.study.models.spec(model))])
+        return list(self.parts[part].get("names", ()))
+
+    def _numbering(self, model: str, target: Part) -> Numbering:
+        known, seen = self.class_names(model), self.parts[target]
+        if not known or "names" not in seen:
+            return Numbering(())
+        name = target.dataset.name
+        return numbering(self.study, model, known, name, seen["names"], seen["labels"])
 
     def _taught_by(self, spec: ModelSpec) -> Part:
         if spec.recipe:
@@ -162,8 +208,7 @@ class Work:
 
     def _domains(self, run: Run) -> tuple[Part, ...]:
         stream, dataset = run.stream, self.dataset(run.stream.data)
-        corruptions = stream.corruptions or [None]
-        return tuple(Part(dataset, "test", c, stream.severity, stream.images) for c in corruptions)
+        return tuple(Part(dataset, "test", *domain, stream.images) for domain in stream.domains)
 
     def _look_at(self, parts: Iterable[Part]) -> None:
         """Know the pixels of these parts, by reading those that the store has no digest of."""
@@ -220,11 +265,11 @@ class Work:
             path = self.store.path(self.trainings([model])[0].key)
         return self._input(path, card.digest, self.from_store)
 
-    def _moments(self, model: str) -> Input:
+    def _moments(self, model: str, layers: tuple[str, ...]) -> Input:
         path = self.study.layout.stats(model)
         if self.from_store:
             path = self.store.path(self.measurings([model])[0].key)
-        return self._input(path, moments_digest, self.from_store)
+        return self._input(path, partial(moments_digest, layers=layers), self.from_store)
 
     @staticmethod
     def _input(path: Path, digest: Callable[[Path], str], optional: bool) -> Input:
@@ -236,9 +281,18 @@ class Work:
         raise ShiftlabError(f"There is no file {path}. Run `dvc repro`, which makes it.")
 
 
-def moments_digest(path: Path) -> str:
-    arrays, _ = tensorfile.read(path, stats.KIND, stats.VERSION, stats.CURE)
-    return tensorfile.arrays_digest(arrays)
+def moments_digest(path: Path, layers: Sequence[str] = ()) -> str:
+    return digest_for(tensorfile.read(path, stats.KIND, stats.VERSION, stats.CURE)[0], layers)
+
+
+def digest_for(moments: tensorfile.Arrays, layers: Sequence[str]) -> str:
+    """Of what a method with these inner layers can read: another method's layers do not count."""
+
+    def read(name: str) -> bool:
+        inner = name.startswith(stats.LAYER)
+        return not inner or any(fnmatchcase(name, stats.LAYER + layer) for layer in layers)
+
+    return tensorfile.arrays_digest({name: array for name, array in moments.items() if read(name)})
 
 
 def announce(what: str, total: int, new: int) -> None:

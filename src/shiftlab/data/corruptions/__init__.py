@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from shiftlab.data.corruptions.constants import (
+    ALL,
     CORRUPTIONS,
     FAMILIES,
+    HELD_OUT,
     noise_sigma,
     parameters,
     severities,
@@ -14,7 +16,16 @@ from shiftlab.data.corruptions.constants import (
 from shiftlab.data.images import Indices, Pixels
 from shiftlab.errors import ShiftlabError
 
-__all__ = ["CORRUPTIONS", "FAMILIES", "corrupt", "noise_sigma", "parameters", "severities"]
+__all__ = [
+    "ALL",
+    "CORRUPTIONS",
+    "FAMILIES",
+    "HELD_OUT",
+    "corrupt",
+    "noise_sigma",
+    "parameters",
+    "severities",
+]
 
 MIN_SIDE, MAX_SIDE = 8, 512
 _PIXELS_AT_ONCE = 1 << 16  # keeps the working arrays in cache, whatever the size of the batch
@@ -45,7 +56,7 @@ def corrupt(
     result = np.empty(pixels.shape, np.uint8)
     for start in range(0, len(pixels), step):
         rows = slice(start, start + step)
-        rngs = [np.random.default_rng([s, CORRUPTIONS.index(name), severity]) for s in seeds[rows]]
+        rngs = [np.random.default_rng([s, ALL.index(name), severity]) for s in seeds[rows]]
         chunk = truncate(OPERATIONS[name](pixels[rows], rngs, *values))
         result[rows] = chunk if jpeg is None else jpeg_compression(chunk, rngs, jpeg)
     return result

@@ -65,3 +65,7 @@ def motion_blur(x: Pixels, rngs: Rngs, radius: int, sigma: float) -> Floats:
 def zoom_blur(x: Pixels, rngs: Rngs, step: float, count: int) -> Floats:
     factors = np.arange(1, 1 + step * (count - 0.5), step)
     return mean_zoom(x, (1.0, *factors))  # the original counts too, beside its zoom by 1
+
+
+def gaussian_blur(x: Pixels, rngs: Rngs, sigma: float) -> Floats:
+    return smooth(x.transpose(3, 0, 1, 2), sigma, "nearest", cut=4).transpose(1, 2, 3, 0)

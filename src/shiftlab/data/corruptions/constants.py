@@ -15,6 +15,9 @@ FAMILIES = {
     "digital": ("contrast", "elastic_transform", "pixelate", "jpeg_compression"),
 }
 CORRUPTIONS = tuple(name for family in FAMILIES.values() for name in family)
+# The benchmark sets these aside for choosing settings. shiftlab generates all but spatter.
+HELD_OUT = ("speckle_noise", "gaussian_blur", "saturate", "spatter")
+ALL = (*CORRUPTIONS, *HELD_OUT)
 
 Table = dict[str, list[Any]]
 
@@ -48,6 +51,9 @@ _SMALL: Table = {
     ]),
     "pixelate": [0.95, 0.9, 0.85, 0.75, 0.65],
     "jpeg_compression": [80, 65, 58, 50, 40],
+    "speckle_noise": [0.06, 0.1, 0.12, 0.16, 0.2],
+    "gaussian_blur": [0.4, 0.6, 0.7, 0.8, 1],
+    "saturate": [(0.3, 0), (0.1, 0), (1.5, 0), (2, 0.1), (2.5, 0.2)],
 }
 
 _LARGE: Table = {
@@ -76,11 +82,21 @@ _LARGE: Table = {
     ]),
     "pixelate": [0.6, 0.5, 0.4, 0.3, 0.25],
     "jpeg_compression": [25, 18, 15, 10, 7],
+    "speckle_noise": [0.15, 0.2, 0.35, 0.45, 0.6],
+    "gaussian_blur": [1, 2, 3, 4, 6],
+    "saturate": [(0.3, 0), (0.1, 0), (2, 0), (5, 0.1), (20, 0.2)],
 }
 # fmt: on
 
 # For small images under shifts as strong as ImageNet-C's: its intensities, and CIFAR-C's lengths.
-_INTENSITIES = (*FAMILIES["noise"], "fog", "brightness", "contrast", "jpeg_compression")
+_INTENSITIES: tuple[str, ...] = (
+    *FAMILIES["noise"],
+    "fog",
+    "brightness",
+    "contrast",
+    "jpeg_compression",
+)
+_INTENSITIES += ("speckle_noise", "saturate")
 _HYBRID: Table = {
     **_SMALL,
     **{name: _LARGE[name] for name in _INTENSITIES},

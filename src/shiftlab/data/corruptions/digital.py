@@ -49,3 +49,11 @@ def jpeg_compression(x: Pixels, rngs: Rngs, quality: int) -> Pixels:
         return np.asarray(Image.open(file, formats=["JPEG"]))
 
     return np.stack([round_trip(image) for image in x])
+
+
+def saturate(x: Pixels, rngs: Rngs, factor: float, offset: float) -> Floats:
+    """In HSV, a channel is V (1 − S k), with k set by the hue. Grey counts as having red's hue."""
+    value = x.max(axis=3, keepdims=True).astype(np.float32)
+    span = value - x.min(axis=3, keepdims=True)
+    k = np.where(span > 0, (value - x) / np.maximum(span, 1), np.array([0, 1, 1], np.float32))
+    return value * (1 - k * np.clip(factor * span / np.maximum(value, 1) + offset, 0, 1))

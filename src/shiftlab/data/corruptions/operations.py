@@ -26,4 +26,7 @@ OPERATIONS: dict[str, Callable[..., NDArray]] = {
     "elastic_transform": digital.elastic_transform,
     "pixelate": digital.pixelate,
     "jpeg_compression": digital.jpeg_compression,
+    "speckle_noise": noise.speckle_noise,
+    "gaussian_blur": blur.gaussian_blur,
+    "saturate": digital.saturate,
 }

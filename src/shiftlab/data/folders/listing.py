@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from shiftlab.data.folders.labels import clean, read_labels
-from shiftlab.data.folders.photos import SUFFIXES
+from shiftlab.data.folders.labels import Columns, clean, read_labels
+from shiftlab.data.folders.photos import SUFFIXES, is_image
 from shiftlab.data.images import Indices
 from shiftlab.errors import ShiftlabError, suggest
 
@@ -28,6 +28,7 @@ def scan(
     classes: Sequence[str] | None = None,
     *,
     labelled: bool = True,
+    columns: Columns | None = None,
 ) -> Listing:
     """List a folder's images. Labels come from the CSV, or else from the top-level subfolders.
 
@@ -38,15 +39,22 @@ def scan(
     if not folder.is_dir():
         raise ShiftlabError(f"{folder} is not a folder. Name the folder that holds the images.")
     files = sorted(_walk(folder, "", frozenset()), key=lambda path: (clean(path), path))
-    paths = [path for path in files if path.lower().endswith(SUFFIXES)]
-    skipped = [path for path in files if not path.lower().endswith(SUFFIXES)]
+    paths: list[str] = []
+    skipped: list[str] = []
+    for path in files:
+        (paths if path.lower().endswith(SUFFIXES) or is_image(folder / path) else skipped).append(
+            path
+        )
     if not paths:
-        found = f" (only other files, such as {skipped[0]})" if skipped else ""
-        raise ShiftlabError(f"{folder} holds no images{found}. Add JPEG, PNG, WebP or TIFF files.")
+        others = f" (only other files, such as {skipped[0]})" if skipped else ""
+        raise ShiftlabError(f"{folder} holds no images{others}. Add JPEG, PNG, WebP or TIFF files.")
 
     labels = None
-    if labelled:
-        labels = read_labels(Path(labels_csv), paths) if labels_csv else _subfolders(folder, paths)
+    if labelled and labels_csv:
+        found = read_labels(Path(labels_csv), paths, columns or Columns())
+        paths, labels = list(found), list(found.values())
+    elif labelled:
+        labels = _subfolders(folder, paths)
     if labels is not None and classes is not None:
         numbers = class_numbers(labels, classes)
         if (numbers < 0).any():
@@ -65,13 +73,16 @@ def number(
     """Each label's class number, and the classes.
 
     Without `classes`, WordNet ids get their true number among ImageNet's thousand, however few
-    are present. Other labels are numbered in sorted order, as torchvision's `ImageFolder` does.
+    are present. Numbers are put in numerical order, and other labels in sorted order, as
+    torchvision's `ImageFolder` has them.
     """
     if classes is None:
         from shiftlab.data.readers.imagenet_classes import WNIDS
 
         imagenet = (class_numbers(labels, WNIDS) >= 0).any()
         classes = WNIDS if imagenet else sorted({clean(label) for label in labels})
+        if all(_loosely(name).isdecimal() for name in classes):
+            classes = sorted(classes, key=lambda name: int(_loosely(name)))
     numbers = class_numbers(labels, classes)
     if (numbers < 0).any():
         label = labels[int(numbers.argmin())]

@@ -8,28 +8,70 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from shiftlab.errors import ShiftlabError
 
-SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp")
 MAX_PIXELS = 80_000_000
+DARK = 2**14  # a 16-bit image with no higher value probably holds fewer bits
 
-_FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "BMP"]
+# Pillow only names the first four, runs another program for the next two, and the rest are icons.
+_LEFT_OUT = {"BUFR", "GRIB", "HDF5", "MPEG", "EPS", "WMF", "CUR", "ICO", "ICNS"}
+SUFFIXES = tuple(
+    suffix
+    for suffix, kind in Image.registered_extensions().items()
+    if kind in Image.OPEN.keys() - _LEFT_OUT or kind == "MPO"
+)
+_FORMATS = [kind for kind in Image.ID if kind not in _LEFT_OUT]
+_CAMERA_RAW = (".arw", ".cr2", ".dng", ".nef", ".pef", ".srw")  # TIFFs that show only a thumbnail
+_TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, struct.error, ImageCms.PyCMSError)
 
 
+def is_image(path: Path) -> bool:
+    """By its suffix, or else by how it begins."""
+    if path.name.lower().endswith(SUFFIXES):
+        return True
+    if not path.is_file():
+        return False
+    marked = [kind for kind in _FORMATS if Image.OPEN[kind][1]]
+    try:
+        with Image.open(path, formats=marked) as file:
+            return file.format != "TIFF" or path.suffix.lower() not in _CAMERA_RAW
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        return True  # reading it will name the limit
+    except _DAMAGE:
+        return False
+
+
+def is_dark(path: Path) -> bool:
+    """Whether it has 16 bits a value, and uses few of them."""
+    with _opened(path) as file:
+        return file.mode.startswith("I") and int(np.asarray(file).max()) < DARK
+
+
 def read_photo(
-    path: Path | str, resize: int | None, crop: int, upright: bool = True
+    path: Path | str, resize: int | None, crop: int, upright: bool = True, as_is: bool = False
 ) -> NDArray[np.uint8]:
     """Take the short side to `resize` (None leaves it), and return the central `crop` square.
 
     The pixels are those of torchvision's `Resize` and `CenterCrop`, as H x W x 3. `upright`
     shows the photograph as a viewer would: turned as its EXIF says, through its ink profile, and
     on white. Without it, the file is converted as torchvision's loader does for the papers.
+    With `as_is`, an image that has the crop's size keeps every pixel: resizing one that is already
+    cropped would magnify it and smooth its noise.
     """
     with _opened(path) as file:
-        image = _rgb(ImageOps.exif_transpose(file)) if upright else file.convert("RGB")
+        image = _upright(file) if upright else file.convert("RGB")
+    resize = None if as_is and image.size == (crop, crop) else resize
     width, height = _resized(image.size, path, resize, crop)
     left, top = round((width - crop) / 2), round((height - crop) / 2)
     image = image.resize((width, height), Image.Resampling.BILINEAR)
@@ -54,7 +96,7 @@ def _opened(path: Path | str) -> Iterator[Image.Image]:
         with Path(path).open("rb") as stream, Image.open(stream, formats=_FORMATS) as file:
             if file.width * file.height > MAX_PIXELS:
                 raise too_large
-            if file.mode in ("I", "F"):
+            if file.mode == "F" or (file.mode == "I" and file.format != "PPM"):
                 raise ShiftlabError(
                     f"{path} holds signed, 32-bit or floating-point values, whose range is "
                     "unknown. Save it with 8 or 16 bits a channel."
@@ -66,8 +108,7 @@ def _opened(path: Path | str) -> Iterator[Image.Image]:
         raise too_large from None
     except UnidentifiedImageError:
         raise ShiftlabError(
-            f"{path} is damaged, or is not a JPEG, PNG, WebP, TIFF or BMP image. "
-            "Replace or remove it."
+            f"{path} is damaged, or is not an image that Pillow reads. Replace or remove it."
         ) from None
     except _DAMAGE as error:
         if reason := getattr(error, "strerror", None):
@@ -75,8 +116,15 @@ def _opened(path: Path | str) -> Iterator[Image.Image]:
         raise ShiftlabError(f"{path} is damaged ({error}). Replace or remove it.") from None
 
 
+def _upright(file: Image.Image) -> Image.Image:
+    """Pillow's own function writes the EXIF data back, which fails on a tag of an odd type."""
+    file.load()  # this turns a TIFF, and drops its tag
+    turn = _TURNS.get(file.getexif().get(ExifTags.Base.Orientation, 1))
+    return _rgb(file) if turn is None else _rgb(file).transpose(turn)
+
+
 def _rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I;16"):  # Pillow's own conversion would clip at 255, not scale
+    if image.mode.startswith("I"):  # Pillow's own conversion would clip at 255, not scale
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         inks, screen = io.BytesIO(profile), ImageCms.createProfile("sRGB")

@@ -47,7 +47,7 @@ class ArrayProvider(LocalProvider[Arrays]):
                 f"The two files of '{self.name}' list different classes. Save one list in both."
             )
         top = max(int(numbers.max()) for numbers, _ in tables.values())
-        classes = named.pop() if named else tuple(map(str, range(top + 1)))
+        classes = self.spec.classes or (named.pop() if named else tuple(map(str, range(top + 1))))
         if top >= len(classes):
             raise ShiftlabError(
                 f"'{self.name}' has label {top} but {len(classes)} classes. Number them from 0."

@@ -1,11 +1,13 @@
-"""ImageNet-C, RobustBench's subset of it, and ImageNet-Sketch."""
+"""ImageNet-C, RobustBench's subset of it, and the natural shifts of ImageNet's classes."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from shiftlab.data.classes import Classes, UnknownClass
+from shiftlab.data.corruptions import HELD_OUT
 from shiftlab.data.folders.listing import Listing, scan
-from shiftlab.data.folders.photo_sets import photo_set
+from shiftlab.data.folders.photo_sets import photo_set, scan_labelled
 from shiftlab.data.folders.trees import size_digest
 from shiftlab.data.images import ImageSet
 from shiftlab.data.provider import DerivedProvider
@@ -20,6 +22,7 @@ _ARCHIVES = {
     "blur": ("defocus_blur", "glass_blur", "motion_blur", "zoom_blur"),
     "weather": ("snow", "frost", "fog", "brightness"),
     "digital": ("contrast", "elastic_transform", "pixelate", "jpeg_compression"),
+    "extra": HELD_OUT,
 }
 
 
@@ -42,6 +45,7 @@ class ImageNetC(FetchedProvider):
                 if corruption in self.spec.corruptions
             ]
             for family, corruptions in _ARCHIVES.items()
+            if f"{family}.tar" in self.files
         }
 
     def contents(self) -> dict[str, str]:
@@ -90,6 +94,48 @@ class Sketch(FetchedProvider):
 
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         return _by_wnid(self.get("sketch"), resize=224)
+
+
+class NaturalShift(FetchedProvider):
+    """ImageNet-R, -A or -V2: the user's folder, with a subfolder for each WordNet id or number."""
+
+    FOLDERS = ("imagenet-r", "imagenet-a", "imagenetv2-matched-frequency-format-val")
+
+    @property
+    def usual_folders(self) -> tuple[str, ...]:
+        start = self.name.replace("_v", "v").replace("_", "-")
+        return tuple(folder for folder in self.FOLDERS if folder.startswith(start))
+
+    def needs(self) -> dict[str, list[str]]:
+        return {"images": ["."]}
+
+    def find(self, path: str) -> Path | None:
+        """The archive's own folder comes before the one that it was unpacked in."""
+        places = [*(self.home / name for name in self.usual_folders), *self.folders()]
+        return next((place for place in places if place.is_dir() and any(place.iterdir())), None)
+
+    def problems(self) -> list[str]:
+        if self.find("."):
+            return []
+        return [
+            f"'{self.name}' is not downloaded. Unpack {self.spec.label} in {self.home}, or name "
+            f"its folder under datasets.{self.name}.path."
+        ]
+
+    def contents(self) -> dict[str, str]:
+        return {".": _digest(self.get("."))}
+
+    def open(self, split: str, corruption: str, severity: int) -> ImageSet:
+        listing = scan_labelled(folder := self.get("."))
+        try:
+            numbers = Classes(tuple(WNIDS)).match(listing.labels or [])[1]
+        except UnknownClass as unknown:
+            raise ShiftlabError(
+                f"{folder / unknown.label} is no class of ImageNet. Name the folder that holds the "
+                f"class folders under datasets.{self.name}.path."
+            ) from None
+        listing = Listing(listing.paths, [WNIDS[number] for number in numbers])
+        return photo_set(folder, listing, WNIDS, resize=256, crop=224)
 
 
 def _digest(folder: Path) -> str:

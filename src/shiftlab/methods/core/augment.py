@@ -89,8 +89,11 @@ _COLOUR_CHANGES = (
 )
 
 
-def jittered(pixels: Tensor, *, flip: bool, generator: Generator) -> Tensor:
-    """A batch with its colours changed, then turned, shifted and scaled: one draw for all of it."""
+def jittered(pixels: Tensor, *, flip: bool, generator: Generator, strong: bool = False) -> Tensor:
+    """A batch with its colours changed, then turned, shifted and scaled: one draw for all of it.
+
+    A `strong` view is also blurred, and has a little noise on every value.
+    """
     channels, height, width = pixels.shape[1:]
     if channels not in (1, 3):
         raise ShiftlabError(f"Colour jitter needs grey or RGB images, not {channels} channels.")
@@ -102,7 +105,9 @@ def jittered(pixels: Tensor, *, flip: bool, generator: Generator) -> Tensor:
     for index in torch.randperm(len(_COLOUR_CHANGES), generator=generator).tolist():
         change, low, high = _COLOUR_CHANGES[index]
         pixels = change(pixels, uniform(low, high))
-    padded = vision.pad(pixels, [width // 2, height // 2], padding_mode="reflect")
+    padded = vision.pad(
+        pixels, [width // 2, height // 2], padding_mode="edge" if strong else "reflect"
+    )
     moved = vision.affine(
         padded,
         angle=uniform(-15, 15),
@@ -111,5 +116,14 @@ def jittered(pixels: Tensor, *, flip: bool, generator: Generator) -> Tensor:
         shear=[0.0, 0.0],
         interpolation=InterpolationMode.BILINEAR,
     )
-    pixels = vision.center_crop(moved, [height, width]).clamp(0, 1)
-    return pixels.flip(3) if flip and uniform(0, 1) < 0.5 else pixels
+    if strong:  # of just the pixels that reach the final crop
+        near = [
+            min(side + 4, whole)
+            for side, whole in zip(pixels.shape[2:], moved.shape[2:], strict=True)
+        ]
+        moved = vision.gaussian_blur(vision.center_crop(moved, near), [5, 5], [uniform(0.001, 0.5)])
+    pixels = vision.center_crop(moved, [height, width])
+    pixels = pixels.flip(3) if flip and uniform(0, 1) < 0.5 else pixels
+    if strong:
+        pixels = pixels + 0.005 * torch.randn(pixels.shape, generator=generator).to(pixels.device)
+    return pixels.clamp(0, 1)

@@ -1,5 +1,8 @@
 """Faster layers with the same answers, and the same parameters under the same names."""
 
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -10,6 +13,8 @@ from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.modules.batchnorm import _BatchNorm
+
+from shiftlab.methods.core import hooks
 
 # Below this many multiplications, oneDNN's cost per call outweighs its faster float32 kernels.
 # Without AVX-512 they are not faster at any size, and can be a third slower.
@@ -29,12 +34,28 @@ def accelerate(model: nn.Module, head: nn.Module, precision: str, device: torch.
                 vars(module)["fused_attn"] = False
             # Given bf16, its LayerNorm sums the gradient of scale and shift in bf16 as well,
             # which loses most of it. On a GPU, autocast makes this cast by itself.
-            if isinstance(module, nn.LayerNorm):
+            if isinstance(module, nn.LayerNorm) and _in_float32 not in hooks.on(module).values():
                 module.register_forward_pre_hook(_in_float32)
-    # Only if the ViT is the whole model: a module around it may read every token.
-    if tokens := _tokens_read(model):
-        last: Any = list(model.get_submodule("blocks").children())[-1]
-        last.__class__, last.tokens = ClassTokenBlock, tokens
+
+
+def observed(model: nn.Module) -> bool:
+    """Whether someone's hook could tell a slice or a shortcut from the plain pass."""
+    return any(hook is not _in_float32 for hook in hooks.on(model).values())
+
+
+@contextmanager
+def class_token_only(model: Any) -> Iterator[None]:
+    """Inside, a ViT's last block computes only what its classifier reads."""
+    if not (tokens := _tokens_read(model)):
+        yield
+        return
+    last = model.blocks[-1]
+    model.blocks[-1] = shortcut = copy.copy(last)
+    shortcut.__class__, shortcut.tokens = ClassTokenBlock, tokens
+    try:
+        yield
+    finally:
+        model.blocks[-1] = last
 
 
 def slice_size(model: Any, device: torch.device) -> int:

@@ -2,13 +2,15 @@
 
 A method overrides only what is new in it:
 
+    replace_layers()        change the model, once, before its weights are noted as the source's
     start()                 create its state; runs when it is made and at every reset
     step(images, labels)    adapt to one batch and return the logits to score
     loss(batch)             what a gradient method minimises; None skips the step
     parameter_groups()      what a gradient method moves
 """
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any, ClassVar, Self
 
@@ -16,10 +18,16 @@ import torch
 from torch import Tensor, nn
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.methods.core.network import Batch, Head, Network, own_modes
+from shiftlab.methods.core import hooks, layers, saving
+from shiftlab.methods.core.batchnorm import batch_norms
+from shiftlab.methods.core.network import Batch, Network, copied, own_modes
+from shiftlab.methods.core.pace import Pace
 from shiftlab.methods.core.parameters import Parameters, select
+from shiftlab.methods.core.randomness import all_seeded
+from shiftlab.methods.core.readout import Head
 from shiftlab.methods.core.settings import GradientSettings, MethodSettings
 from shiftlab.methods.core.stats import SourceStats
+from shiftlab.methods.core.teacher import Teacher
 
 __all__ = ["Batch", "GradientMethod", "Method"]
 
@@ -33,6 +41,7 @@ class Method(nn.Module):
     title: ClassVar[str] = "Method"
     needs_stats: ClassVar[bool] = False
     needs_labels: ClassVar[bool] = False
+    inner_layers: ClassVar[tuple[str, ...]] = ()  # for `batch.layers` and `stats.layers`
 
     settings: Any  # an instance of the subclass's own Settings
     stats: SourceStats  # only if `needs_stats`
@@ -42,37 +51,53 @@ class Method(nn.Module):
         cls.title = vars(cls).get("title", cls.__name__)
 
     def __init__(
-        self, model: nn.Module, *, stats: SourceStats | None = None, seed: int = 0, **settings: Any
+        self,
+        model: nn.Module,
+        *,
+        stats: SourceStats | None = None,
+        seed: int = 0,
+        among: Iterable[int] | None = None,
+        **settings: Any,
     ) -> None:
         super().__init__()
         self.training = False
         self.settings = self.Settings.parse(settings, self.title)
         if not hasattr(seed, "__index__") or not 0 <= seed < 2**63:
             raise ShiftlabError(f"The seed is {seed!r}. Give a whole number from 0 to 2**63 - 1.")
-        self.seed = int(seed)
+        self.seed, chosen = int(seed), _classes(among)
         with own_modes():
-            self.network = Network(model, self.settings.precision)
+            self.model = copied(model)
+            self.device = next(self.model.parameters()).device
+            with all_seeded(self.seed, 0, self.device):
+                self.replace_layers()
+            self.network = Network(self.model.to(self.device), self.settings.precision, chosen)
+            self._inner = layers.find(self.model, self.inner_layers)
             if self.needs_stats:
                 if not isinstance(stats, SourceStats):
                     raise ShiftlabError(
                         f"{self.title} needs source statistics. Pass "
                         "stats=shiftlab.source_stats(model, batches) or SourceStats.load(path)."
                     )
-                stats.check(model)
-                self.stats = stats
-            self.model = self.network.model
-            self.device = self.network.device
-            tensors = chain(self.model.named_parameters(), self.model.named_buffers())
-            self.source = {name: value.detach().clone() for name, value in tensors}  # θ₀, by name
+                stats.check(model, layers.find(model, self.inner_layers))
+                self.stats = stats.among(chosen) if chosen else stats
+            self.source = {name: value.detach().clone() for name, value in self._tensors()}  # θ₀
+            self._own_hooks: set[int] = set()
             self._begin()
 
     # What a method overrides
+
+    def replace_layers(self) -> None:
+        """Change `self.model`, a private copy. A reset returns to what this leaves."""
 
     def start(self) -> None:
         """Create the method's state. The weights are the source's when this runs."""
 
     def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
         """Adapt to one batch, and return the logits to score."""
+        return self.predict(images).logits
+
+    def predict_only(self, images: Tensor) -> Tensor:
+        """The logits of images that arrive between two steps, as within a `window`."""
         return self.predict(images).logits
 
     # What a method can use
@@ -84,7 +109,11 @@ class Method(nn.Module):
 
     def predict(self, images: Tensor, labels: Tensor | None = None) -> Batch:
         """One forward pass with the current weights."""
-        return self.network(images, labels)
+        return self.network(images, labels, self._inner)
+
+    def make_teacher(self) -> Teacher:
+        """A frozen copy of the model as it is now. Call it for a `Batch`."""
+        return Teacher(self.network, self._inner)
 
     def constant(self, value: Any) -> Tensor:
         """`value` as a new float32 tensor on the model's device."""
@@ -93,9 +122,10 @@ class Method(nn.Module):
     @torch.no_grad()
     def restore(self) -> None:
         """Put the source's weights and buffers back, and touch no other state."""
-        for name, value in chain(self.model.named_parameters(), self.model.named_buffers()):
+        for name, value in self._tensors():
             if name in self.source:
                 value.copy_(self.source[name])
+        self.network.refresh()
 
     def tally(self, name: str, values: Tensor) -> None:
         """Report the stream's mean of `values`: for a filter's mask, the share that passed."""
@@ -115,14 +145,15 @@ class Method(nn.Module):
     def forward(self, images: Tensor, labels: Tensor | None = None) -> Tensor:
         with own_modes(), self.network.arithmetic():
             images = self.network.admit(images)
-            if not self.network.probed and self.network.probe(images):
-                self._begin()
+            self._meet(images)
             labels = self._admit_labels(labels, len(images))
             self._stepped = False
-            logits = self.step(images, labels)
+            with all_seeded(self.seed, 1 + self._sizes["stepped"], self.device):
+                look = torch.no_grad()(self.predict_only)
+                logits = self._pace.run(images, labels, self.step, look, self._start_over)
             self.count("stepped", self._stepped)
             self._sizes["stepped"] += 1
-            return logits.detach()
+            return self.network.readout.output(logits.detach())
 
     def reset(self) -> None:
         """Become exactly as new: weights, buffers, optimiser, state and random numbers."""
@@ -148,14 +179,50 @@ class Method(nn.Module):
             )
         return self
 
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        destination[prefix + saving.KEY] = saving.save(self)
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any) -> None:
+        with own_modes(), self.network.arithmetic():
+            saving.load(self, state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *others)
+
+    def _tensors(self) -> Iterator[tuple[str, Tensor]]:
+        return chain(self.model.named_parameters(), self.model.named_buffers())
+
+    def _meet(self, images: Tensor) -> None:
+        """Start again if the first images show that the model is not what it seemed."""
+        if (not self.network.probed and self.network.probe(images)) or not self._begun:
+            self._begin()
+
     def _begin(self) -> None:
+        self._begun = False
         # On the CPU, so that a seed gives the same numbers on every device.
         self.generator = torch.Generator().manual_seed(self.seed)
         self._totals: dict[str, Tensor | float] = {"stepped": 0}
         self._sizes = {"stepped": 0}
+        in_context = self.settings.batch_stats and bool(batch_norms(self.model))
+        self._pace = Pace.of(self.settings, in_context)
+        if self._pace.reset_every:
+            self.count("resets", 0)
+        self._start()
+        self._begun = True
+
+    def _start(self) -> None:
+        hooks.remove(self.model, self._own_hooks)
+        others = hooks.on(self.model).keys()
         self.network.set_modes(self.settings.batch_stats)
-        self._prepare()
-        self.start()
+        with all_seeded(self.seed, self._sizes["stepped"], self.device):
+            self._prepare()
+            self.start()
+        self._own_hooks = hooks.on(self.model).keys() - others
+
+    def _start_over(self) -> None:
+        """A periodic reset. The random numbers and the diagnostics go on."""
+        self.restore()
+        self._start()
+        self.count("resets")
 
     def _prepare(self) -> None:
         """What a base class sets up before `start`, so that `start` needs no `super()`."""
@@ -169,7 +236,16 @@ class Method(nn.Module):
             )
         if labels is None:
             return None
-        return self.network.admit_labels(labels, images)
+        return self.network.places(self.network.admit_labels(labels, images))
+
+
+def _classes(among: Iterable[int] | None) -> list[int] | None:
+    if among is None:
+        return None
+    chosen = list(among)
+    if not all(hasattr(each, "__index__") and each >= 0 for each in chosen) or len(set(chosen)) < 2:
+        raise ShiftlabError("`among` takes the numbers of two or more classes, counted from 0.")
+    return sorted(set(map(int, chosen)))
 
 
 class GradientMethod(Method):
@@ -178,7 +254,17 @@ class GradientMethod(Method):
     class Settings(GradientSettings, Method.Settings):
         pass
 
-    trained: Parameters  # what the optimiser moves, by name; all else is frozen
+    updates_first: ClassVar[bool] = False  # whether it scores a batch after learning from it
+    trained: Parameters  # what the optimiser moves of the model, by name; the rest is frozen
+
+    def __init__(self, model: nn.Module, **arguments: Any) -> None:
+        super().__init__(model, **arguments)
+        if (self._pace.reset_every, self._pace.steps) == (1, 1) and not self.updates_first:
+            warnings.warn(
+                f"{self.title} scores a batch before it learns from it, so reset_every=1 throws "
+                "every update away. Raise `steps` or `reset_every`.",
+                stacklevel=3,
+            )
 
     # What a method overrides
 
@@ -201,9 +287,15 @@ class GradientMethod(Method):
         """The parameters that the `modulate` setting names."""
         return select(self.model, self.settings.modulate, self.head)
 
+    def add_parameter(self, value: Any, **options: Any) -> nn.Parameter:
+        """In `start`: one more for the optimiser, outside the model, perhaps with its own `lr`."""
+        parameter = nn.Parameter(self.constant(value))
+        self.optimizer.add_param_group({"params": [parameter], **options})
+        return parameter
+
     def update(self, loss: Tensor | None) -> None:
         """One optimiser step on `loss`; nothing for None."""
-        if loss is not None and self.trained:
+        if loss is not None and self._moving():
             self.backward(loss)
             self.descend()
 
@@ -214,6 +306,7 @@ class GradientMethod(Method):
                 f"{self.title}'s loss must be one number that depends on the adapted parameters. "
                 "Compute it from batch.logits or batch.features, and end with .mean()."
             )
+        self.optimizer.zero_grad()
         for parameter in self.trained.values():
             parameter.grad = None
         loss.backward()
@@ -221,9 +314,13 @@ class GradientMethod(Method):
     def descend(self) -> None:
         """Clip the current gradients, and let the optimiser apply them."""
         if self.settings.clip is not None:
-            nn.utils.clip_grad_norm_(self.trained.values(), self.settings.clip, foreach=True)
+            nn.utils.clip_grad_norm_(self._moving(), self.settings.clip, foreach=True)
         self.optimizer.step()
         self.mark_stepped()
+
+    def _moving(self) -> list[Tensor]:
+        groups = (value for group in self.optimizer.param_groups for value in group["params"])
+        return list(dict.fromkeys([*self.trained.values(), *groups]))
 
     def _prepare(self) -> None:
         groups = [{**group, "params": list(group["params"])} for group in self.parameter_groups()]

@@ -1,34 +1,36 @@
 """A private copy of a classifier that gives both its logits and its features."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.utils.weight_norm import WeightNorm
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.methods.core import fast
+from shiftlab.methods.core import fast, hooks
 from shiftlab.methods.core.precision import arithmetic, resolve
-
-Head = nn.Linear | nn.Conv2d
+from shiftlab.methods.core.readout import Readout, guess_head
 
 
 class TooFewImages(ShiftlabError):
-    """BatchNorm was asked for the statistics of a single value."""
+    """A statistic of the batch was asked of a single value."""
 
 
 @dataclass(frozen=True)
 class Batch:
-    """One forward pass. Logits and features are float32 at every precision."""
+    """One forward pass. All but the images are float32 at every precision."""
 
     images: Tensor  # as the model takes them: normalised
     logits: Tensor  # z, B × C
     features: Tensor  # f, B × D: the input of the classifier
     labels: Tensor | None = None  # only for a method that declares `needs_labels`
+    layers: Mapping[str, Tensor] = field(default_factory=dict)  # the outputs of `inner_layers`
 
 
 @contextmanager
@@ -44,21 +46,65 @@ def own_modes() -> Iterator[None]:
         yield
 
 
-class Network:
-    """Owns the copy, frozen and in evaluation mode, and runs it at one precision."""
+def copied(model: nn.Module) -> nn.Module:
+    """A frozen float32 copy, in evaluation mode."""
+    if not isinstance(model, nn.Module):
+        raise ShiftlabError(f"The model is a {type(model).__name__}. Give a torch.nn.Module.")
+    guess_head(model)
+    # A weight that a layer derives, as under `weight_norm`, is no leaf and cannot copy itself.
+    held = (value for module in model.modules() for value in vars(module).values())
+    derived = {id(v): v.detach().clone() for v in held if isinstance(v, Tensor) and not v.is_leaf}
+    return copy.deepcopy(model, derived).float().eval().requires_grad_(False)
 
-    def __init__(self, model: nn.Module, precision: str) -> None:
-        if not isinstance(model, nn.Module):
-            raise ShiftlabError(f"The model is a {type(model).__name__}. Give a torch.nn.Module.")
-        guess_head(model)
-        self.model = copy.deepcopy(model).float().eval().requires_grad_(False)
-        self.head = guess_head(self.model)
+
+class Network:
+    """Runs a model at one precision. It changes the model, so give it one that was `copied`."""
+
+    def __init__(
+        self, model: nn.Module, precision: str, among: Sequence[int] | None = None
+    ) -> None:
+        self.model, self.head = model.eval().requires_grad_(False), guess_head(model)
+        self.refresh()
         self.device = self.head.weight.device
         self.precision = resolve(precision, self.device)
-        self.probed = False
+        self.readout, self.among = Readout.plain(len(self.head.weight)), tuple(among or ())
+        self.sample: Tensor | None = None  # the images that it was probed with
         self._convolves = any(isinstance(m, nn.Conv2d) for m in self.model.modules())
         self._layout = torch.contiguous_format
-        self._slice = fast.slice_size(self.model, self.device)
+        fast.accelerate(self.model, self.head, self.precision, self.device)
+        self._native = set(hooks.on(self.model))
+
+    @property
+    def probed(self) -> bool:
+        return self.sample is not None
+
+    @property
+    def classes(self) -> int:
+        return self.readout.classes
+
+    def copy_model(self) -> nn.Module:
+        """The model as it is now, without the hooks that a method has put on it."""
+        with hooks.only(self.model, self._native):
+            twin = copied(self.model)
+        for ours, theirs in zip(self.model.modules(), twin.modules(), strict=True):
+            theirs.training = ours.training
+        return twin
+
+    def running(self, twin: nn.Module) -> Self:
+        """This network, with a model from `copy_model` in place of its own."""
+        other = copy.copy(self)
+        other.model = twin
+        other.head = twin.get_submodule(  # type: ignore[assignment]
+            next(name for name, module in self.model.named_modules() if module is self.head)
+        )
+        return other
+
+    def refresh(self) -> None:
+        """Derive the weights that `weight_norm` would derive only in the next pass."""
+        for module in self.model.modules():
+            for hook in module._forward_pre_hooks.values():
+                if isinstance(hook, WeightNorm):
+                    hook(module, None)
 
     def set_modes(self, batch_stats: bool) -> None:
         """Dropout off. BatchNorm uses its stored statistics, or else the batch's alone."""
@@ -98,7 +144,7 @@ class Network:
 
     def admit_labels(self, labels: Any, images: int) -> Tensor:
         labels = torch.as_tensor(labels)
-        classes = len(self.head.weight)
+        classes = max(self.readout.width, 2)
         if labels.shape != (images,) or labels.is_floating_point():
             raise ShiftlabError(
                 f"The labels are {labels.dtype} of shape {tuple(labels.shape)}, for {images} "
@@ -112,59 +158,100 @@ class Network:
             )
         return labels.to(self.device, copy=True)
 
+    def places(self, labels: Tensor) -> Tensor:
+        """Labels as columns of the logits, which hold only the classes `among` those wanted."""
+        if not self.among:
+            return labels
+        return (labels[:, None] == labels.new_tensor(self.among)).int().argmax(1)
+
     def probe(self, images: Tensor) -> bool:
-        """Learn from two images what structure cannot tell. True if the head was misjudged.
+        """Learn from two images what structure cannot tell. True if anything was misjudged.
 
         The head is the linear layer that runs last, which need not be the one declared last.
         Convolutions are faster channels-last, but a model that flattens by `view` cannot be.
         """
-        called: list[nn.Linear] = []
-        linears = [m for m in self.model.modules() if isinstance(m, nn.Linear)]
-        hooks = [m.register_forward_pre_hook(lambda m, _: called.append(m)) for m in linears]
-        try:
-            with torch.no_grad():
-                if self._convolves and images.ndim == 4:
-                    self._layout = torch.channels_last
-                try:
-                    self._logits(images[:2])
-                except RuntimeError:
-                    self._layout = torch.contiguous_format
-                    self._logits(images[:2])
-        finally:
-            for hook in hooks:
-                hook.remove()
-        guess = self.head
-        if called and not (hasattr(self.model, "get_classifier") and guess in called):
-            self.head = called[-1] if isinstance(guess, nn.Linear) else guess
-        fast.accelerate(self.model, self.head, self.precision, self.device)
-        self.probed = True
-        return self.head is not guess
+        called: dict[nn.Module, Tensor] = {}
 
-    def __call__(self, images: Tensor, labels: Tensor | None = None) -> Batch:
-        if not 0 < self._slice < len(images):
-            return Batch(images, *self._pass(images), labels)
-        logits, features = zip(*map(self._pass, images.split(self._slice)), strict=True)
+        def note(layer: nn.Module, _: object, output: Tensor) -> None:
+            called.pop(layer, None)
+            called[layer] = output.clone()  # the model may mask it in place
+
+        guess, expected, sample = self.head, self.readout, images[:2].clone()
+        with hooks.only(self.model, self._native), torch.no_grad(), ExitStack() as stack:
+            for layer in self.model.modules():
+                if isinstance(layer, nn.Linear) or layer is guess:
+                    stack.enter_context(layer.register_forward_hook(note))
+            if self._convolves and images.ndim == 4:
+                self._layout = torch.channels_last
+            try:
+                output = self._output(sample)
+            except RuntimeError:
+                self._layout = torch.contiguous_format
+                output = self._output(sample)
+        named = hasattr(self.model, "get_classifier") and guess in called
+        if called and not named and isinstance(guess, nn.Linear):
+            self.head = list(called)[-1]  # type: ignore[assignment]
+            fast.accelerate(self.model, self.head, self.precision, self.device)
+        readout = Readout.of(output, called.get(self.head), named)
+        if self.among and max(self.among) >= readout.classes:
+            raise ShiftlabError(
+                f"`among` names class {max(self.among)}, but the model has {readout.classes} "
+                "classes. Number them from 0."
+            )
+        self.readout, self.sample = replace(readout, among=self.among or None), sample
+        return self.head is not guess or self.readout != expected
+
+    def __call__(
+        self, images: Tensor, labels: Tensor | None = None, layers: Sequence[str] = ()
+    ) -> Batch:
+        """A hook, like one of `layers`, sees all that it would on the plain model."""
+        if layers or fast.observed(self.model):
+            return self._pass(images, labels, layers)
+        size = fast.slice_size(self.model, self.device)
+        with fast.class_token_only(self.model):
+            if not 0 < size < len(images):
+                return self._pass(images, labels)
+            parts = [self._pass(part) for part in images.split(size)]
+        logits, features = zip(*((part.logits, part.features) for part in parts), strict=True)
         return Batch(images, torch.cat(logits), torch.cat(features), labels)
 
-    def _pass(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def _pass(
+        self, images: Tensor, labels: Tensor | None = None, layers: Sequence[str] = ()
+    ) -> Batch:
         seen: list[Tensor] = []
-        with self.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
-            logits = self._logits(images)
+        outputs: dict[str, Tensor] = {}
+
+        def keep(name: str, _: nn.Module, __: object, output: Tensor | tuple[Tensor]) -> None:
+            first = output[0] if isinstance(output, tuple) else output
+            outputs[name] = first.to(torch.float32, copy=True)  # the next layer may overwrite it
+
+        with ExitStack() as stack:
+            stack.enter_context(self.head.register_forward_pre_hook(lambda _, x: seen.append(x[0])))
+            for name in layers:
+                layer = self.model.get_submodule(name)
+                stack.enter_context(layer.register_forward_hook(partial(keep, name)))
+            output = self._output(images)
         if not seen:
             raise ShiftlabError(
                 f"{type(self.model).__name__} never calls its classifier, so its features cannot "
                 "be read. End its forward pass in a torch.nn.Linear."
             )
+        if silent := [name for name in layers if name not in outputs]:
+            raise ShiftlabError(
+                f"{type(self.model).__name__} never calls its layer '{silent[0]}'. Name one that "
+                "it calls, such as a layer inside that one."
+            )
         features = seen[-1].float()
         if features.ndim > 2:  # a classifier that is applied at every position
             features = features.movedim(1, -1) if isinstance(self.head, nn.Conv2d) else features
             features = features.flatten(1, -2).mean(1)
-        return logits.float(), features
+        logits = self.readout.logits(output.float())
+        return Batch(images, logits, features, labels, {name: outputs[name] for name in layers})
 
-    def _logits(self, images: Tensor) -> Tensor:
+    def _output(self, images: Tensor) -> Tensor:
         try:
             with self.autocast():
-                logits: Any = self.model(images.contiguous(memory_format=self._layout))
+                output: Any = self.model(images.contiguous(memory_format=self._layout))
         except ValueError as error:
             if "more than 1 value per channel" not in str(error):
                 raise
@@ -172,25 +259,11 @@ class Network:
                 "BatchNorm cannot take statistics from this single image: one layer sees a single "
                 "value per channel. Use batches of two or more, or set batch_stats to false."
             ) from None
-        if not isinstance(logits, Tensor) or logits.ndim != 2:
-            found = f"shape {tuple(logits.shape)}" if isinstance(logits, Tensor) else type(logits)
+        output = getattr(output, "logits", output)  # as the transformers library wraps them
+        if not isinstance(output, Tensor) or output.ndim != 2:
+            found = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output)
             raise ShiftlabError(
                 f"{type(self.model).__name__} returns {found}. Wrap it in a module that returns "
                 "one tensor of logits, images × classes."
             )
-        return logits
-
-
-def guess_head(model: nn.Module) -> Head:
-    """timm names its classifier; otherwise take the last linear layer until `probe` knows."""
-    within = model
-    if callable(named := getattr(model, "get_classifier", None)):
-        within = named()
-        within = within[0] if isinstance(within, tuple) else within  # distilled: the class head
-    for kind in (nn.Linear, nn.Conv2d):
-        layers: list[Any] = [module for module in within.modules() if isinstance(module, kind)]
-        if layers and all(size == 1 for size in layers[-1].weight.shape[2:]):
-            return layers[-1]
-    raise ShiftlabError(
-        f"{type(model).__name__} has no classifier. Give a model that ends in a torch.nn.Linear."
-    )
+        return output

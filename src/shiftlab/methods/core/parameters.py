@@ -139,7 +139,6 @@ def _blocks(model: nn.Module) -> list[nn.Module]:
     for parent in model.modules():
         if isinstance(parent, nn.Sequential | nn.ModuleList) and len(parent) > 1:
             blocks = list(parent.children())
-            # By `isinstance`: from the first batch on, a ViT's last block is a faster subclass.
             alike = all(isinstance(block, type(blocks[0])) for block in blocks)
             if alike and any(map(is_norm, blocks[0].modules())):
                 return blocks

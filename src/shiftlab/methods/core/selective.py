@@ -1,4 +1,4 @@
-"""What EATA, SAR, DeYO and ROID share: their optimiser, and a loss on some images of a batch."""
+"""What EATA and its successors share: their optimiser, and a loss on some images of a batch."""
 
 from math import log
 
@@ -20,7 +20,7 @@ class SelectiveMethod(GradientMethod):
 
     @property
     def classes(self) -> int:
-        return len(self.head.weight)
+        return self.network.classes
 
     def nats(self, margin: float) -> float:
         """An entropy given as a share of the largest possible one, ln C."""

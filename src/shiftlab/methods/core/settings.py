@@ -3,10 +3,10 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from shiftlab.errors import suggest
-from shiftlab.schema import Folded, Precision, Strict, fold
+from shiftlab.schema import Folded, Precision, Strict, fold, unrecorded
 
 STAGES = ("stage1", "stage2", "stage3")
 PARAMETER_SETS = ("norms", "main_norms", "cls", "feature", "all", *STAGES, "none")
@@ -44,11 +44,21 @@ Optimizer = Annotated[Literal["sgd", "adam"], Folded]
 Rate = Annotated[float, Field(ge=0, le=1e30)]
 Weight = Annotated[float, Field(ge=0)]
 Clip = Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(_off)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Views = Annotated[Literal["random", "fixed"], Folded]
+
+# The loop obeys the settings with this mark. A method's own setting of the same name is its own.
+PACE = "read by the loop"
+Period = Annotated[Annotated[int, Field(ge=1)] | None, BeforeValidator(_off), PACE]
+Window = Annotated[Annotated[int, Field(ge=2)] | None, BeforeValidator(_off), PACE]
 
 
 class MethodSettings(Strict):
     batch_stats: bool = False
     precision: Precision = "fp32"
+    steps: Annotated[PositiveInt, PACE] = unrecorded(1)
+    reset_every: Period = unrecorded(None)
+    window: Window = unrecorded(None)
 
 
 class GradientSettings(MethodSettings):

@@ -1,11 +1,11 @@
 """Statistics of a model's features on its source data, and the moment file that holds them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from math import comb
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -13,13 +13,22 @@ from torch.nn import functional as F
 
 from shiftlab import tensorfile
 from shiftlab.errors import ShiftlabError
+from shiftlab.methods.core.layers import find, pooled
 from shiftlab.methods.core.maths import bounded
-from shiftlab.methods.core.network import Network, TooFewImages, own_modes
+from shiftlab.methods.core.network import Network, TooFewImages, copied, own_modes
 from shiftlab.methods.core.parameters import norm_parameters
 
-KIND, VERSION = "moments", 1
+KIND, VERSION = "moments", 2
 ORDERS = 5
 CURE = "Compute it again with shiftlab.source_stats, or run `dvc repro`."
+LAYER = "layer."  # begins the names of the inner layers' arrays
+
+
+class LayerStats(NamedTuple):
+    """Of an inner layer's pooled output. The deviation has the divisor n − 1."""
+
+    mean: Tensor
+    std: Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +45,15 @@ class SourceStats:
     digest: str  # of the model's weights and buffers
     checkpoint: str = ""  # the model's name, for messages
     precision: str = "fp32"
+    layers: dict[str, LayerStats] = field(default_factory=dict, repr=False)  # by name
+    data: str = ""  # the images' name, for reports
+    marks: Tensor | None = field(default=None, repr=False)  # checksums of some of their files
 
     @property
     def images(self) -> int:
         return int(self.counts.sum())
 
-    def check(self, model: nn.Module) -> None:
+    def check(self, model: nn.Module, layers: Iterable[str] = ()) -> None:
         """Refuse any model but the one that these statistics describe."""
         if (digest := weights_digest(model)) != self.digest:
             raise ShiftlabError(
@@ -49,6 +61,25 @@ class SourceStats:
                 f"(weights {self.digest[:12]}), not to this model (weights {digest[:12]}). "
                 "Compute them for this model with shiftlab.source_stats."
             )
+        if missing := [name for name in layers if name not in self.layers]:
+            raise ShiftlabError(
+                f"These source statistics lack the layer '{missing[0]}'. Compute them with "
+                "shiftlab.source_stats(model, batches, layers=Method.inner_layers), or with "
+                "`shiftlab stats --method`."
+            )
+
+    def among(self, classes: Sequence[int]) -> Self:
+        """With the means and counts of these classes alone. The moments stay those of all."""
+        if max(classes) >= len(self.counts):
+            raise ShiftlabError(
+                f"`among` names class {max(classes)}, but the source has {len(self.counts)} "
+                "classes. Number them from 0."
+            )
+        names = ("class_means", "raw_class_means", "counts")
+        return replace(self, **{name: getattr(self, name)[list(classes)] for name in names})
+
+    def fingerprint(self) -> str:
+        return tensorfile.arrays_digest({"moments": self.moments.numpy()})[:12]
 
     def save(self, path: str | Path) -> None:
         tensorfile.write(Path(path), KIND, VERSION, *self.contents())
@@ -57,6 +88,7 @@ class SourceStats:
         """What its file holds."""
         values = {entry.name: getattr(self, entry.name) for entry in fields(self)}
         values |= {f"fisher.{name}": value for name, value in values.pop("fisher").items()}
+        values |= {LAYER + name: torch.stack(pair) for name, pair in values.pop("layers").items()}
         arrays = {name: v.numpy() for name, v in values.items() if isinstance(v, Tensor)}
         return arrays, {name: value for name, value in values.items() if name not in arrays}
 
@@ -66,7 +98,9 @@ class SourceStats:
         tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
         names = [name for name in tensors if name.startswith("fisher.")]
         fisher = {name.removeprefix("fisher."): tensors.pop(name) for name in names}
-        values: dict[str, Any] = {**tensors, **info, "fisher": fisher}
+        names = [name for name in tensors if name.startswith(LAYER)]
+        layers = {name.removeprefix(LAYER): LayerStats(*tensors.pop(name)) for name in names}
+        values: dict[str, Any] = {**tensors, **info, "fisher": fisher, "layers": layers}
         try:
             return cls(**values)
         except TypeError as error:
@@ -90,17 +124,21 @@ def source_stats(
     fisher_images: int = 2000,
     precision: str = "fp32",
     checkpoint: str = "",
+    data: str = "",
+    layers: Iterable[str] = (),
 ) -> SourceStats:
     """Pass once over `batches` of (images, labels), in memory that does not grow with them.
 
     EATA's Fisher information comes from the first `fisher_images` images, which cost a backward
-    pass each and should be shuffled. `checkpoint` names the model in the file and in messages.
+    pass each and should be shuffled. `checkpoint` and `data` name the model and the images in the
+    file. `layers` names inner layers to describe too, at the cost of a second pass.
     """
     if not isinstance(fisher_images, int) or fisher_images < 0:
         raise ShiftlabError(f"fisher_images is {fisher_images!r}. Give a whole number, 0 or more.")
-    with own_modes(), (network := Network(model, precision)).arithmetic():
+    with own_modes(), (network := Network(copied(model), precision)).arithmetic():
         fisher = _Fisher(network, fisher_images)
         raw, squashed = _Sums(covariance=True), _Sums(covariance=False)
+        inner = {name: _Sums(covariance=False) for name in find(model, layers)}
         for pair in batches:
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise ShiftlabError("Each source batch must be a pair. Give (images, labels).")
@@ -109,8 +147,11 @@ def source_stats(
                 network.probe(images)
             labels = network.admit_labels(pair[1], len(images))
             features = network(images).features.double()
-            raw.add(features, labels, len(network.head.weight))
-            squashed.add(bounded(features), labels, len(network.head.weight))
+            raw.add(features, labels, network.classes)
+            squashed.add(bounded(features), labels, network.classes)
+            # In a pass of their own, so that asking for them changes no other statistic's rounding.
+            for name, output in network(images, layers=list(inner)).layers.items() if inner else ():
+                inner[name].add(pooled(model, output).double(), labels, network.classes)
             fisher.add(images)
         if not raw.n:
             raise ShiftlabError(
@@ -129,6 +170,8 @@ def source_stats(
             digest=weights_digest(model),
             checkpoint=checkpoint,
             precision=network.precision,
+            layers={name: sums.spread() for name, sums in inner.items()},
+            data=data,
         )
 
 
@@ -162,6 +205,10 @@ class _Sums:
             for k in range(2, ORDERS + 1)
         ]
         return torch.stack([self.origin + about[1], *(terms.sum(0) for terms in central)]).cpu()
+
+    def spread(self) -> LayerStats:
+        mean, variance = self.moments()[:2]
+        return LayerStats(mean, (variance.clamp(min=0) * self.n / max(self.n - 1, 1)).sqrt())
 
     def class_means(self) -> Tensor:
         return (self.by_class / self.counts.clamp(min=1)[:, None]).cpu()

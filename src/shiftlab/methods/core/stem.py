@@ -20,6 +20,8 @@ class StemMethod(GradientMethod):
         lr: Rate = 5e-4
         clip: Clip = None
 
+    updates_first = True
+
     @property
     def stem(self) -> nn.Conv2d:
         """A CNN's first convolution. A patch embedding with no convolution after it is none."""

@@ -1,4 +1,4 @@
-"""Our logits against those of the CFA and Tent authors' own programs. README.md credits them."""
+"""Our logits against those of the authors' own programs. README.md credits them."""
 
 import json
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from timm.models import Beit, MlpMixer, ResNet, VisionTransformer, deit, resnet
 from torch import Tensor, nn
 
-from shiftlab.methods import adapt
+from shiftlab.methods import adapt, lookup
 from shiftlab.methods.core.stats import SourceStats, source_stats
 
 TOLERANCE = 1e-3
@@ -33,7 +33,7 @@ MODELS: dict[str, Callable[[], nn.Module]] = {
 
 @cache
 def traces() -> dict[str, Tensor]:
-    return load_file(_FOLDER / "traces.safetensors")
+    return load_file(_FOLDER / "traces.safetensors") | load_file(_FOLDER / "later.safetensors")
 
 
 def traced(name: str, device: str = "cpu") -> tuple[nn.Module, SourceStats]:
@@ -42,18 +42,28 @@ def traced(name: str, device: str = "cpu") -> tuple[nn.Module, SourceStats]:
     model.load_state_dict(
         {k[len(prefix) :]: v for k, v in traces().items() if k.startswith(prefix)}
     )
+    vars(model)["pretrained_cfg"] = {"mean": (0.5,) * 3, "std": (0.5,) * 3}
+    layers = lookup("foa").inner_layers if name == "vit" else ()
     images, labels = traces()["source.images"] / 127.5 - 1, traces()["source.labels"]
     batches = zip(images.split(64), labels.split(64), strict=True)
-    return model, source_stats(model.to(device), batches, fisher_images=0)
+    return model, source_stats(model.to(device), batches, layers=layers)
+
+
+def cases(name: str) -> dict[str, dict[str, Any]]:
+    """The arguments of `adapt` for each of a model's traces, and how its images are fed."""
+    first, later = (json.loads((_FOLDER / f"{f}.json").read_bytes()) for f in ("cases", "later"))
+    return first["every_model"] | first.get(name, {}) | later.get(name, {})
 
 
 def gaps(name: str, device: str = "cpu") -> dict[str, float]:
     """For each case of a model, the largest difference in any logit."""
-    model, stats = traced(name, device)
-    listed, found = json.loads((_FOLDER / "cases.json").read_bytes()), {}
-    batches = (traces()["target.images"] / 127.5 - 1).split(32)
-    for case, arguments in (listed["every_model"] | listed.get(name, {})).items():
+    (model, stats), found = traced(name, device), {}
+    for case, arguments in cases(name).items():
+        feed = {"images": None, "batch": 32, "enlarge": 1} | arguments.pop("feed", {})
+        images = traces()["target.images"][: feed["images"]] / 127.5 - 1
+        for axis in (2, 3):
+            images = images.repeat_interleave(feed["enlarge"], axis)
         adapted = adapt(model, stats=stats, **arguments)
-        logits = torch.cat([adapted(images) for images in batches]).cpu()
+        logits = torch.cat([adapted(batch) for batch in images.split(feed["batch"])]).cpu()
         found[case] = float((logits - traces()[f"{name}.logits.{case}"]).abs().max())
     return found

@@ -1,33 +1,19 @@
 """Networks by name: our own first, then any of timm's."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import timm
-import torch
 from timm.models import MlpMixer
 from torch import nn
 
 from shiftlab.errors import ShiftlabError, suggest
+from shiftlab.methods.core.randomness import seeded
 from shiftlab.models.nets.catalog import NETS, constructor
 
 
 def mixer(classes: int, **options: Any) -> nn.Module:
     """timm's named Mixers refuse options that change their shape."""
     return MlpMixer(num_classes=classes, **options)
-
-
-@contextmanager
-def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    """Seed torch's global generator, which initialisers and dropout use, for one block only."""
-    gpus = [device] if device is not None and device.type == "cuda" else []
-    with torch.random.fork_rng(devices=gpus):
-        torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            with torch.cuda.device(gpu):
-                torch.cuda.manual_seed(seed)
-        yield
 
 
 def build(architecture: str, classes: int, *, seed: int = 0, **options: Any) -> nn.Module:

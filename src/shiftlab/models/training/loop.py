@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from shiftlab.data.images import ImageSet, Indices
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.precision import arithmetic
+from shiftlab.methods.core.randomness import seeded
 from shiftlab.models.feeding import read_ahead
-from shiftlab.models.nets.architectures import seeded
 from shiftlab.models.spec import Recipe
 from shiftlab.models.training import objective
 from shiftlab.models.training.resume import Snapshot

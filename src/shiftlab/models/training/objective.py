@@ -7,8 +7,8 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional as F
 
+from shiftlab.methods.core import augmix
 from shiftlab.models.spec import Recipe
-from shiftlab.models.training import augment
 from shiftlab.models.weights.checkpoint import Classifier
 
 AUGMIX_WEIGHT = 12
@@ -32,14 +32,14 @@ def turned(images: Tensor, every_turn: bool) -> tuple[Tensor, Tensor]:
 def augmented(pixels: Tensor, recipe: Recipe, rng: Generator) -> Tensor:
     """Views × images × H × W × 3: the plain view, and two more under AugMix."""
     if recipe.resized_crop:
-        pixels = augment.resized_crop(pixels, rng)
+        pixels = augmix.resized_crop(pixels, rng)
     if recipe.crop:
-        pixels = augment.crop(pixels, recipe.crop, rng)
+        pixels = augmix.crop(pixels, recipe.crop, rng)
     if recipe.flip:
-        pixels = augment.flip(pixels, rng)
+        pixels = augmix.flip(pixels, rng)
     if not recipe.augmix:
         return pixels[None]
-    mixed = augment.augmix(pixels.repeat(2, 1, 1, 1), rng)
+    mixed = augmix.augmix(pixels.repeat(2, 1, 1, 1), rng)
     return torch.cat([pixels, mixed]).unflatten(0, (3, -1))
 
 

@@ -20,18 +20,20 @@ class Classifier:
 
     def __post_init__(self) -> None:
         size = self.card["size"]
+        self.grey = self.card["options"].get("in_chans") == 1
+        channels = 1 if self.grey else 3
         config = getattr(self.module, "pretrained_cfg", {}) | {
-            "mean": tuple(self.card["mean"]),
-            "std": tuple(self.card["std"]),
-            "input_size": (3, size, size),
+            "mean": tuple(self.card["mean"][:channels]),
+            "std": tuple(self.card["std"][:channels]),
+            "input_size": (channels, size, size),
         }
         vars(self.module).update(pretrained_cfg=config, default_cfg=config)
         self.module.eval()
-        mean, std = (torch.tensor(self.card[key]).view(3, 1, 1) for key in ("mean", "std"))
+        mean, std = (torch.tensor(config[key]).view(-1, 1, 1) for key in ("mean", "std"))
         self._affine = {torch.device("cpu"): (255 * mean, 255 * std)}
 
     def preprocess(self, pixels: Tensor) -> Tensor:
-        """N×H×W×3 bytes, on any device, as the N×3×size×size floats that the network takes."""
+        """N×H×W×3 bytes, on any device, as the N×C×size×size floats that the network takes."""
         if pixels.dtype != torch.uint8 or pixels.ndim != 4 or pixels.shape[3] != 3:
             raise ShiftlabError(
                 f"Images must be uint8 of shape N×H×W×3, not {pixels.dtype} of shape "
@@ -39,6 +41,8 @@ class Classifier:
             )
         size, device = self.card["size"], pixels.device
         x = pixels.permute(0, 3, 1, 2).contiguous().float()
+        if self.grey:  # Pillow's weights
+            x = 0.299 * x[:, :1] + 0.587 * x[:, 1:2] + 0.114 * x[:, 2:]
         if x.shape[2:] != (size, size):
             # Antialiasing changes nothing when enlarging, and is slower.
             x = F.interpolate(x, (size, size), mode="bilinear", antialias=max(x.shape[2:]) > size)

@@ -6,21 +6,21 @@ from collections import defaultdict
 from shiftlab.errors import ShiftlabError
 from shiftlab.pipeline.stages import schedule
 from shiftlab.runs import rows, table
-from shiftlab.runs.tasks import Failure
+from shiftlab.runs.tasks import Failure, Job
 from shiftlab.study.study import Study
 from shiftlab.study.work import Work, announce
 
 
 def run(study: Study, name: str, work: Work | None = None) -> None:
     work, layout = work or Work(study), study.layout
-    jobs = sorted(work.jobs(name), key=lambda job: job.run.id)
     if layout.schedule(name).exists():  # DVC files the results under this list, so keep it true
-        schedule.write(study, name, jobs)
-    distinct = {job.key.digest: job for job in jobs}.values()
-    new = [job for job in distinct if study.store.lacks(job.key)]
-    announce(f"{name} runs", len(distinct), len(new))
-    if failures := work.perform(new, name):
-        raise ShiftlabError(_account(failures, len(jobs)))
+        schedule.write(study, name, work.jobs(name, every_setting=True))
+    if trials := work.trials(name):
+        _compute(work, trials, name, f"{name} runs on held-out data")
+        work.decide(trials)
+    jobs = sorted(work.jobs(name), key=lambda job: job.run.id)
+    fresh = {job.key.digest for job in trials}
+    _compute(work, [job for job in jobs if job.key.digest not in fresh], name, f"{name} runs")
 
     records = [rows.row(job.run, job.key, study.store, work.labels(job)) for job in jobs]
     table.write(layout.results(name), records, table.RESULTS)
@@ -32,6 +32,14 @@ def run(study: Study, name: str, work: Work | None = None) -> None:
                 f"the means. {cure}",
                 file=sys.stderr,
             )
+
+
+def _compute(work: Work, jobs: list[Job], name: str, what: str) -> None:
+    distinct = {job.key.digest: job for job in jobs}.values()
+    new = [job for job in distinct if work.store.lacks(job.key)]
+    announce(what, len(distinct), len(new))
+    if failures := work.perform(new, name):
+        raise ShiftlabError(_account(failures, len(jobs)))
 
 
 def _account(failures: list[Failure], total: int) -> str:

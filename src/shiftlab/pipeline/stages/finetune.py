@@ -19,7 +19,8 @@ def run(study: Study) -> dict[str, Card]:
     cards = {}
     for name, training, scoring in zip(models, trainings, scorings, strict=True):
         clean_error = study.store.get(scoring.key)[1]["clean_error"]
-        news = captioned({"name": name, "clean_error": clean_error}, study.models.spec(name))
+        facts = {"name": name, "clean_error": clean_error, "class_names": work.class_names(name)}
+        news = captioned(facts, study.models.spec(name))
         study.store.export(training.key, study.layout.weights(name), **news)
         cards[name] = read_card(study.layout.weights(name))
         if message := warning(cards[name]):

@@ -16,11 +16,12 @@ def run(study: Study) -> None:
     from shiftlab.study.work import Work  # with torch, which a stage with nothing to do is spared
 
     work, shares = Work(study), defaultdict(list)
-    for job in work.jobs():
+    for job in work.jobs(every_setting=True):
         shares[job.run.method].append(job)
     for method in [*METHODS, *study.params.own_methods]:
         write(study, method, shares[method])
 
+    work.trials()  # which refuses held-out data that is not
     scores = [task.key for task in work.scorings(study.models_of(study.items))]
     work.measurings(study.stats_of(study.items))
     keys = filter(study.store.holds, [*scores, *(part.key for part in work.parts)])

@@ -50,6 +50,7 @@ def refresh(study: Study) -> None:
     libraries = {name for code in own for name in code.libraries}
     for data in study.datasets_of(study.items):
         libraries |= set(codes.reading(data).libraries)
+        files |= set(filter(None, [study.data.among_file(data)]))
     names = [os.path.relpath(file, layout.root) for file in files]
     write_json(layout.survey("sources"), _sources(study, names, libraries))
 
@@ -91,15 +92,17 @@ def _topics(study: Study, codes: Codes) -> list[dict[str, Any]]:
             specs[name].model_dump(include=_STATISTICS),
             reading[specs[name].source],
             codes.measuring(name).parts,
+            study.layers_of(name),
         ]
         for name in study.stats_of(study.items)
     }
-    runs = study.runs_of(study.items)
+    runs = study.runs_of(study.items, every_setting=True)
     pairs = {(run.method, run.model) for run in runs}
     schedule = {
         "runs": sorted(run.id for run in runs),
         "code": {" ".join(pair): codes.running(*pair).parts for pair in pairs},
         "reading": reading,
+        "among": {name: study.data.among(name) for name in data},
         "own_methods": sorted(study.params.own_methods),
     }
     # Addresses may hold passwords, and these files travel.

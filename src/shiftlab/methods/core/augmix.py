@@ -1,4 +1,5 @@
-"""Training augmentations. Each takes N×H×W×3 bytes and draws afresh for every image."""
+"""Crops, mirrors and AugMix, for training and MEMO. Each takes N×H×W×3 bytes, and draws afresh for
+every image."""
 
 import numpy as np
 import torch
@@ -75,14 +76,14 @@ def operate(pixels: Tensor, operation: str, strength: NDArray[np.float64]) -> Te
     return _warp(pixels, maps, "zeros")
 
 
-def augmix(pixels: Tensor, rng: Generator) -> Tensor:
-    """Each image blended with a mix of three chains of one to three operations, at severity 3."""
+def augmix(pixels: Tensor, rng: Generator, severity: int = 3) -> Tensor:
+    """Each image blended with a mix of three chains of one to three operations."""
     count = len(pixels)
     chains = pixels.repeat(3, 1, 1, 1)
     depths = rng.integers(1, 4, len(chains))
     for depth in range(3):
         drawn = rng.integers(len(AUGMIX_OPERATIONS), size=len(chains))
-        strength = rng.uniform(0.01, 0.3, len(chains)) * rng.choice([-1, 1], len(chains))
+        strength = rng.uniform(0.01, severity / 10, len(chains)) * rng.choice([-1, 1], len(chains))
         for number, operation in enumerate(AUGMIX_OPERATIONS):
             if len(rows := np.flatnonzero((drawn == number) & (depths > depth))):
                 chosen = _beside(pixels, rows)

@@ -1,0 +1,59 @@
+"""Which of a sweep's settings is reported: the one with the lowest error on held-out data."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from statistics import fmean
+
+from shiftlab.papers.declare import Need
+from shiftlab.runs.spec import Run
+
+
+def candidates(need: Need) -> list[Need]:
+    """The need under each of its sweep's settings."""
+    if not need.sweep:
+        return [need]
+    return [replace(need, settings={**need.settings, **s}, sweep=None) for s in need.sweep.settings]
+
+
+def trials(need: Need) -> list[list[Need]]:
+    """For each of a sweep's settings, the held-out runs that it is judged by."""
+    if not need.sweep:
+        return []
+    on = need.sweep.on
+    return [[replace(c, target=data, corruptions=None) for data in on] for c in candidates(need)]
+
+
+class Sweeps:
+    """The choices so far. Until its trials have run, a sweep counts as its first setting."""
+
+    def __init__(self, runs: Callable[[Need], list[Run]]) -> None:
+        self._runs = runs
+        self._errors: dict[str, list[float]] = {}
+
+    def trial_runs(self, needs: Iterable[Need]) -> list[Run]:
+        every = (trial for need in needs for each in trials(need) for trial in each)
+        return list(dict.fromkeys(run for trial in every for run in self._runs(trial)))
+
+    def decide(self, needs: Iterable[Need], errors: Mapping[str, float]) -> None:
+        """`errors` is by run id. No run is looked up but the trials."""
+        for need in needs:
+            ids = [[run.id for trial in each for run in self._runs(trial)] for each in trials(need)]
+            if ids and all(each and all(run in errors for run in each) for each in ids):
+                self._errors[_name(need)] = [fmean(errors[run] for run in each) for each in ids]
+
+    def errors(self, need: Need) -> list[float]:
+        """The held-out error of each setting, once all are known."""
+        return self._errors.get(_name(need), [])
+
+    def choice(self, need: Need) -> int:
+        """The first of the lowest."""
+        errors = self.errors(need)
+        return errors.index(min(errors)) if errors else 0
+
+    def settled(self, need: Need) -> Need:
+        return candidates(need)[self.choice(need)] if need.sweep else need
+
+
+def _name(need: Need) -> str:
+    """One choice serves all the targets and corruptions of a row."""
+    return repr(replace(need, target="", corruptions=None))
