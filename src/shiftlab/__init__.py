@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from shiftlab.methods import adapt
     from shiftlab.methods.core.method import Batch, GradientMethod, Method
     from shiftlab.methods.core.stats import SourceStats, source_stats
+    from shiftlab.report.frame import load_runs
 
 __version__ = "0.2.0"
 __all__ = [
@@ -24,12 +25,14 @@ __all__ = [
     "ShiftlabError",
     "SourceStats",
     "adapt",
+    "load_runs",
     "source_stats",
 ]
 
 # Imported on first use, so that the command line starts without torch.
 _HOMES = {
     "adapt": "methods",
+    "load_runs": "report.frame",
     "Batch": "methods.core.method",
     "Method": "methods.core.method",
     "GradientMethod": "methods.core.method",

@@ -14,9 +14,9 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import shiftlab
-from shiftlab.cli.folder.classes import Classes
 from shiftlab.cli.folder.commands import split_settings
 from shiftlab.cli.main import app
+from shiftlab.data.classes import Classes
 from shiftlab.errors import ShiftlabError
 from shiftlab.models.nets.architectures import build
 from shiftlab.models.weights.checkpoint import Classifier, load
@@ -226,7 +226,7 @@ def test_settings_in_any_place_and_spelling():
 
 
 def test_imagenet_names_are_distinct():
-    classes = Classes.of(1000, None)
+    classes = Classes.numbered(1000)
     assert (classes.names[0], classes.names[701]) == ("tench", "parachute")
     assert len({name.casefold() for name in classes.names}) == 1000
 

@@ -45,10 +45,15 @@ def init(folder: Path, upgrade: bool = False) -> list[str]:
     with writing(folder):
         (folder / "methods").mkdir(exist_ok=True)
         _mend_link(folder)
-    if not (folder / ".git").exists():
+    inside = subprocess.run(["git", "rev-parse"], cwd=folder, capture_output=True, check=False)
+    ignored = subprocess.run(
+        ["git", "check-ignore", "-q", "."], cwd=folder, capture_output=True, check=False
+    )
+    if not (folder / ".git").exists() and (inside.returncode or not ignored.returncode):
         _run(["git", "init", "--quiet"], folder)
     if not (folder / ".dvc").exists():
-        _run([sys.executable, "-m", "dvc", "init", "--quiet"], folder)
+        within = [] if (folder / ".git").exists() else ["--subdir"]  # of the user's repository
+        _run([sys.executable, "-m", "dvc", "init", "--quiet", *within], folder)
         _run([sys.executable, "-m", "dvc", "config", "core.analytics", "false"], folder)
     return kept
 

@@ -38,3 +38,5 @@ def main() -> None:
         app()
     except ShiftlabError as error:
         sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

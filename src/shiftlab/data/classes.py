@@ -55,6 +55,9 @@ class Classes:
         else:
             yield from ((NAMES, self.given), (NUMBERS, numbers))[not self.named :]
 
+    def spelt(self, kind: str) -> Sequence[str]:
+        return next(names for each, names in self.spellings() if each == kind)
+
     def match(self, labels: Sequence[str]) -> tuple[str, Indices]:
         """The spelling that all the labels use, and their class numbers."""
         tried = []

@@ -46,6 +46,8 @@ def run_stage(kind: str, method: str | None = None, scale: str | None = None) ->
         _check_link()
 
     study = Study(params, Path())
+    if kind in ("survey", "download"):
+        _check_stages(study)
     # A stage that is run alone must still be filed under what it really used.
     if kind not in ("survey", "adapt") and study.layout.survey("sources").exists():
         survey.refresh(study)
@@ -115,6 +117,18 @@ def _inputs(stage: str, scale: str, method: str | None) -> list[Path]:
             path = path.replace(f"${{{name}}}", value)
         paths.append(Path(path))
     return paths
+
+
+def _check_stages(study: Study) -> None:
+    """An earlier release's dvc.yaml has no stages for the methods that came after it."""
+    stages = read_yaml(Path("dvc.yaml"))["stages"]
+    named = {need.method for item in study.items for need in item.needs() if not study.skips(need)}
+    for method in sorted(named & METHODS.keys()):
+        if f"adapt_{method}" not in stages:
+            raise ShiftlabError(
+                f"dvc.yaml has no stage adapt_{method}, which a selected table needs. Run "
+                "`shiftlab init --upgrade`, or copy that line from a new study's dvc.yaml."
+            )
 
 
 def _check_link() -> None:

@@ -1,15 +1,17 @@
 """What some runs really were, and how they differ from a paper's, for tables and figures alike."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 from shiftlab.data.corruptions import CORRUPTIONS
+from shiftlab.data.streams import Order, joins
 from shiftlab.papers import PAPERS
 from shiftlab.papers.declare import Need, Times
 from shiftlab.papers.table import ABBREVIATIONS, in_words
 from shiftlab.report.published.match import Matcher
-from shiftlab.report.results import Results
+from shiftlab.report.results import Results, set_size
 from shiftlab.report.words import counted, listing, spell
+from shiftlab.study.sweeps import trials
 
 _FIELDS = {"size": "number of images", "seeds": "number of seeds"}
 
@@ -45,26 +47,26 @@ class Account:
         if names:
             which = f"{len(names)} corruptions" if names[1:] else in_words(names[0])
             facts.append(f"{which} at {self._severities()}")
-        sizes = sorted({run["images"] // len(run["corruption"].split("+")) for run in self.runs})
+        sizes = sorted(set(map(set_size, self.runs)))
         size = f"{sizes[0]:,} to " * (len(sizes) > 1) + counted(sizes[-1], "image")
         facts.append(size + " each" * (len(names) > 1 or len({n.target for n in self.needs}) > 1))
         if counts := sorted(set(map(len, self.seeds))):
             facts.append(f"{counts[0]} to " * (len(counts) > 1) + counted(counts[-1], "seed"))
-        if len(orders := {need.order for need in self.needs}) == 1 and orders != {"shuffled"}:
-            facts.append(f"{orders.pop().replace('dirichlet', 'Dirichlet')} stream")
+        if order := self._order():
+            facts.append(f"{_spoken(order)} stream")
         return ", ".join(facts)
 
     def briefly(self) -> str:
         """A figure's caption, which ends with what differs from the paper."""
         line = "{} on {}: {}.".format(*self.subject(), self.streams())
-        return " ".join([line, *self.departures()])
+        return " ".join([line, *self.choices(), *self.departures()])
 
     def in_full(self, measures: str, headings: Collection[object] = ()) -> str:
         """A table's caption. An abbreviation among its `headings` is explained."""
         if not self.ran:
             return ""
         opening = [self._seeding(measures), *self._pairings(), *self._conditions(headings)]
-        return " ".join([*opening, *self._settings()])
+        return " ".join([*opening, *self._thinned(), *self._settings(), *self.choices()])
 
     def departures(self) -> Iterator[str]:
         """How the runs of a paper's experiment differ from the published ones."""
@@ -78,6 +80,43 @@ class Account:
                 fields += ["seeds"] if few and not need.one_seed else []
         if fields:
             yield f"Unlike the published experiment in: {named(fields)}."
+
+    def choices(self) -> Iterator[str]:
+        """What each sweep chose, and how."""
+        study, said = self.study, {}
+        for need in self.needs:
+            if sweep := need.sweep:
+                chosen = sweep.settings[study.sweeps.choice(need)]
+                values = listing(f"{name} = {spell(value)}" for name, value in chosen.items())
+                data = (study.data.spec(study.target(trial)) for trial in trials(need)[0])
+                where = listing(spec.label for spec in data)
+                level = f" at severity {need.severities[0]}" * (
+                    len(set(self.values("severity")) - {0}) > 1
+                )
+                text = (
+                    f"{study.method(need.method).title}{level} has {values}, which of "
+                    f"{counted(len(sweep.settings), 'setting')} had the lowest error on {where}."
+                )
+                said[text] = None
+        return iter(said)
+
+    def _order(self) -> Order | None:
+        """The one order of the runs, unless it is the usual one. To Source, all are the same."""
+        adapting = [need for need in self.needs if need.method != "source"] or self.needs
+        orders = {need.order for need in adapting}
+        return orders.pop() if len(orders) == 1 and orders != {"shuffled"} else None
+
+    def _thinned(self) -> Iterator[str]:
+        """The methods that ran on fewer images of a set than the others did."""
+        sizes: dict[str, dict[str, int]] = defaultdict(dict)
+        for run in self.runs:
+            sizes[run["data"]][run["method"]] = set_size(run)
+        for by_method in sizes.values():
+            usual = Counter(by_method.values()).most_common(1)[0][0]
+            for method, size in by_method.items():
+                if size < usual:
+                    title = self.study.method(method).title
+                    yield f"{title} is thinned to {size:,} images a corruption, from {usual:,}."
 
     def _severities(self) -> str:
         levels = sorted(set(self.values("severity")) - {0})
@@ -125,11 +164,12 @@ class Account:
             ]
             which = f"all {len(names)}" if len(names) == len(CORRUPTIONS) else listing(words)
             yield f"Corruption{'s' * (len(names) > 1)}: {which}, at {self._severities()}."
-        orders = {need.order for need in self.needs}
-        if orders == {"dirichlet"}:
+        if (order := self._order()) == "dirichlet":
             yield f"Stream: Dirichlet, with concentration {spell(self.needs[0].concentration)}."
-        elif len(orders) == 1 and orders != {"shuffled"}:
-            yield f"Stream: {orders.pop()}, with no reset."
+        elif order:
+            reset = "no reset" if joins(order) else "a reset for each corruption"
+            steps = "Each corruption climbs to that severity from 1, and falls back. "
+            yield f"{steps * ('gradual' in order)}Stream: {_spoken(order)}, with {reset}."
         batches = " or ".join(dict.fromkeys(str(need.batch_size) for need in self.needs))
         yield f"Batches of {batches}, in {' or '.join(sorted(self.values('precision')))}."
 
@@ -147,12 +187,19 @@ class Account:
             given = (study.params.methods | study.params.own_methods).get(need.method, {})
             for name, value in (given | study.scale.grid.methods.get(need.method, {})).items():
                 if spell(value) != spell(method.Settings.model_fields[name].default):
-                    used = study.settings(need)[name]
-                    if name not in need.settings or isinstance(need.settings[name], Times):
+                    own = study.sweeps.settled(need).settings
+                    if name not in own or isinstance(own[name], Times):
+                        used = study.settings(need).get(name, value)
                         changes[method.title][f"{name} = {spell(used)}"] = None
         if changes:
             listed = "; ".join(f"{title} has {listing(each)}" for title, each in changes.items())
             yield f"Unlike the defaults, {listed}."
+
+
+def _spoken(order: str) -> str:
+    return (
+        order.replace("dirichlet", "Dirichlet").replace("sorted", "class-sorted").replace("+", ", ")
+    )
 
 
 def named(fields: Iterable[str]) -> str:

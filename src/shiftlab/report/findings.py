@@ -75,9 +75,9 @@ def _verdict(verdict: str) -> str:
 
 def _numbers(gain: Gain) -> list[str]:
     assert gain.mean is not None
-    interval = "\u00a0to\u00a0".join(map(_signed, gain.interval)) if gain.interval else "none"
-    return [_signed(gain.mean), interval, f"{gain.won}\u00a0of\u00a0{gain.streams}"]
+    interval = "\u00a0to\u00a0".join(map(signed, gain.interval)) if gain.interval else "none"
+    return [signed(gain.mean), interval, f"{gain.won}\u00a0of\u00a0{gain.streams}"]
 
 
-def _signed(points: float) -> str:
+def signed(points: float) -> str:
     return f"{points:+z.2f}".replace("-", "−") if points else "0.00"

@@ -32,6 +32,7 @@ class Contest:
 def contests(results: Results) -> list[Contest]:
     """The user's comparisons and the papers' main ones, or else the widest that there is."""
     tables = [item for item in results.study.items if isinstance(item, Table)]
+    tables = [table for table in tables if not table.parent]
     found = [each for table in tables if table.group == "own" for each in _split(results, table)]
     by_name = {table.name: table for table in tables}
     for paper in PAPERS.values():
@@ -52,12 +53,14 @@ def _split(results: Results, table: Table) -> list[Contest]:
     """The table's errors, grouped so that only the method and its settings vary in a group."""
     study = results.study
     groups: dict[tuple[object, ...], dict[str, tuple[Row, Need]]] = defaultdict(dict)
+    orders = {need.order for need in table.needs() if need.method != "source"}
     for row in table.rows:
         for column in table.columns:
             need = table.need(row, column)
             if column.measure == "error" and not column.part and len(runs := results.of(need)):
                 model = need.model.removesuffix("_ttt")  # TTT needs a twin of the others' model
-                kind = (model, need.target, tuple(runs["severity"].unique()), need.order)
+                order = min(orders) if len(orders) == 1 else need.order  # Source joins the others
+                kind = (model, need.target, tuple(runs["severity"].unique()), order)
                 groups[*kind, need.batch_size].setdefault(runs.index[0], (row, need))
     found = []
     for group in groups.values():
@@ -79,7 +82,7 @@ def _entry(study: Study, table: Table, row: Row, need: Need, rivals: list[Need])
     apart = ", ".join(
         f"{name} {spell(value)}"
         for name, value in study.settings(need).items()
-        if name in need.settings and any(other[name] != value for other in kin)
+        if name in need.settings and any(other.get(name) != value for other in kin)
     )
     suffix = f" ({apart})" if apart else ""
     last, label = row.labels[-1], study.method(need.method).title + suffix

@@ -4,13 +4,22 @@ from collections.abc import Iterable, Sequence
 
 from tabulate import tabulate
 
+from shiftlab.papers.table import Formula
+
 _ESCAPES = str.maketrans(
     {**{sign: f"\\{sign}" for sign in "\\`*_[]|~$#"}, "&": "&amp;", "<": "&lt;", ">": "&gt;"}
+)
+_SIGNS = str.maketrans(
+    {"|": r"\vert ", "<": r"\lt ", ">": r"\gt ", "[": r"\lbrack ", "]": r"\rbrack "}
 )
 
 
 def escape(text: object) -> str:
     """On one line, with nothing that Markdown or the HTML made from it would act on."""
+    if isinstance(text, Formula):
+        return Formula(
+            (t.translate(_SIGNS) if maths else t, maths) for t, maths in text.parts
+        ).render(escape)
     return " ".join(str(text).split()).translate(_ESCAPES)
 
 

@@ -9,12 +9,16 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from shiftlab.data.streams import levels
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import read_json
 from shiftlab.models.weights.card import Card, captioned, read_card
 from shiftlab.papers.declare import Need
+from shiftlab.papers.table import PEAK
+from shiftlab.report.calibration import expected_calibration_error
 from shiftlab.runs import table
 from shiftlab.runs.spec import Run
 from shiftlab.study.study import Study
@@ -39,6 +43,7 @@ class Results:
         self.study, self.frame = study, frame
         self.layout = replace(study.layout, kept=kept)
         self._by_run: dict[Run, Summary | None] = {}
+        self._measured: dict[str, dict[str, float]] = {}
         self._cards: dict[str, Card] = read_json(self.layout.kept_cards) if kept else {}
 
     @classmethod
@@ -58,6 +63,8 @@ class Results:
         ]
         empty = pd.DataFrame(columns=table.SUMMARY + table.COSTS.names[1:])
         frame = (pd.concat(parts) if parts else empty).set_index("id")
+        study.sweeps.decide(study.needs(study.items), frame["error"].to_dict())
+        runs = study.runs_of(study.items, method)
         if stale := sorted({run.method for run in runs if run.id not in frame.index}):
             raise ShiftlabError(
                 f"The results of {', '.join(stale)} do not match params.yaml. Run `dvc repro`."
@@ -85,6 +92,7 @@ class Results:
         return pd.Series(self._by_seed(need, column), dtype=float)
 
     def estimate(self, need: Need, column: str = "error") -> Estimate:
+        """`column` may also be `ece`, a corruption within a joined stream, or its PEAK."""
         means = list(self._by_seed(need, column).values())
         mean, deviation = fmean(means) if means else math.nan, math.nan
         if len(means) > 1:
@@ -115,11 +123,43 @@ class Results:
     def _by_seed(self, need: Need, column: str) -> dict[int, float]:
         values = defaultdict(list)
         for summary in self.summaries(need):
-            values[summary["seed"]].append(_value(summary, column))
+            plain = column in summary or column in ("stepped", "pace")
+            value = _value(summary, column) if plain else self._measures(need, summary).get(column)
+            values[summary["seed"]].append(math.nan if value is None else value)
         return {seed: fmean(each) for seed, each in sorted(values.items())}
+
+    def _measures(self, need: Need, summary: Summary) -> dict[str, float]:
+        if summary["id"] not in self._measured:
+            runs = self.arrays(need, ["predictions", "confidences", "labels"]).to_dict("index")
+            self._measured |= {str(name): _from_images(run) for name, run in runs.items()}
+        return self._measured[summary["id"]]
+
+
+def passes(run: Mapping[Any, Any]) -> tuple[list[str], list[int | None]]:
+    """The corruptions of a run, and the severities that each passes through."""
+    return run["corruption"].split("+"), levels(run["order"], run["severity"])
+
+
+def set_size(run: Summary) -> int:
+    """The images of one pass."""
+    return run["images"] // math.prod(map(len, passes(run)))
+
+
+def _from_images(run: Mapping[Any, Any]) -> dict[str, float]:
+    if run["labels"] is None:  # in format 1
+        return {}
+    (names, severities), wrong = passes(run), run["predictions"] != run["labels"]
+    errors = 100 * wrong.reshape(len(names), len(severities), -1).mean(2)
+    found = dict(zip(names, errors.mean(1), strict=True))
+    found[PEAK] = errors[:, len(severities) // 2].mean()
+    if run["confidences"] is not None:
+        found["ece"] = expected_calibration_error(np.asarray(run["confidences"], float), ~wrong)
+    return found
 
 
 def _value(summary: Summary, column: str) -> float:
+    if column == "pace":
+        return 1000 * _value(summary, "seconds") / summary["images"]
     if column == "stepped":
         return 100 * float(json.loads(summary["diagnostics"]).get("stepped", math.nan))
     return math.nan if summary[column] is None else float(summary[column])

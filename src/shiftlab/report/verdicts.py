@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from shiftlab.data.streams import levels
 from shiftlab.errors import ShiftlabError
 from shiftlab.papers.declare import Check, Claim, Need
 from shiftlab.report.intervals import interval
@@ -101,7 +102,8 @@ def paired(better: Misses, worse: Misses) -> Gain:
 
 
 def misses(results: "Results", need: Need) -> Misses:
-    """A run that joins several corruptions counts as a stream for each."""
+    """A run that joins several corruptions counts as a stream for each, and an image's passes
+    through the severities of a gradual stream count as one."""
     found = defaultdict(list)
     for run in results.arrays(need, ["predictions", "labels"]).sort_values("seed").itertuples():
         if run.labels is None:
@@ -110,7 +112,8 @@ def misses(results: "Results", need: Need) -> Misses:
                 "by. Run `shiftlab adopt`, then `dvc repro`."
             )
         names = run.corruption.split("+")
-        parts = np.split(100.0 * (run.predictions != run.labels), len(names))
+        shape = len(names), len(levels(run.order, run.severity)), -1
+        parts = (100.0 * (run.predictions != run.labels)).reshape(shape).mean(1)
         for name, part in zip(names, parts, strict=True):
             found[run.data, len(part), name, run.severity].append(part)
     return {stream: np.array(rows) for stream, rows in found.items()}

@@ -6,6 +6,7 @@ again skips what is already filed, so a task whose worker died is simply submitt
 
 import multiprocessing
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -94,6 +95,7 @@ class Workers:
 
 def _start(workers: Workers, counter: Any) -> None:
     global _device
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a worker without a traceback
     with counter.get_lock():
         number, counter.value = counter.value, counter.value + 1
     _device = workers.prepare(number)

@@ -22,6 +22,7 @@ _ON_A_CPU = 2e10  # operations in a timed batch
 # Roughly, each method's (forward passes, gradient steps) over a batch. Any other that has a loss
 # takes one step.
 _PASSES = {"nhl": (1, 1.3), "oracle": (1, 1.3), "sar": (0, 2), "deyo": (0.5, 1), "roid": (0, 1.5)}
+_PASSES |= {"cmf": (0, 1.5), "cotta": (2, 1), "rotta": (2, 1), "spa": (1, 2), "foa": (28, 0)}
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,8 @@ def hours(study: Study, runs: Iterable[Run], speed: dict[str, Speed]) -> float:
     for run in runs:
         learns = issubclass(study.method(run.method), GradientMethod)
         forwards, steps = _PASSES.get(run.method, (0, 1) if learns else (1, 0))
-        if run.method == "ttt":  # for each image alone
-            forwards, steps = 1, run.settings["steps"] * run.settings["copies"]
+        if run.method in ("ttt", "memo"):  # for each image alone
+            forwards, steps = 1, (run.settings["steps"] or 10) * run.settings["copies"]
         each = forwards * speed[run.model].forward + steps * speed[run.model].step
         total += each * study.images_of([run])
     return total / 3600

@@ -1,1 +1,1 @@
-"""`shiftlab adapt` and `shiftlab stats`: one method, one model, and a user's folder."""
+"""`shiftlab adapt` and `shiftlab stats`: one model, some methods, and a user's folder."""

@@ -1,16 +1,19 @@
 """A folder of photographs, checked once and then read a batch at a time."""
 
 import sys
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from shiftlab.cli.folder.classes import Classes
+from shiftlab.cli.folder.classes import match
+from shiftlab.data.classes import Classes
 from shiftlab.data.folders.listing import Listing
-from shiftlab.data.folders.photo_sets import each
+from shiftlab.data.folders.photo_sets import darkness, each
 from shiftlab.data.folders.photos import check_photo, read_photo
 from shiftlab.data.images import ImageSet, Pixels
 from shiftlab.errors import ShiftlabError
+from shiftlab.files import file_digest
 from shiftlab.models.weights.checkpoint import Classifier
 from shiftlab.progress import progress
 
@@ -30,8 +33,8 @@ class Album:
     ) -> None:
         self.folder, self.paths, self.skipped = folder, listing.paths, listing.skipped
         self.classifier, self.crop = classifier, classifier.card["size"]
-        self.names = tuple(classes.names)
-        self.spelling, self.labels = classes.match(folder, listing)
+        self.classes = classes
+        self.spelling, self.labels = match(classes, folder, listing)
         self.resize = resize or (256 if self.crop == 224 else self.crop)
         if self.resize < self.crop:
             raise ShiftlabError(
@@ -39,6 +42,7 @@ class Album:
             )
         # Resizing an image that is already cropped would magnify it and smooth its noise.
         self.as_is = self._check() & (resize is None)
+        self.dark = darkness(folder, self.paths)
         if self.skipped:
             print(f"{folder}: {self.left_out()}", file=sys.stderr)
 
@@ -50,6 +54,12 @@ class Album:
         files = "1 file" if count == 1 else f"{count:,} files"
         return f"left out {files} of other formats, such as {self.skipped[0]}"
 
+    @cached_property
+    def marks(self) -> np.ndarray:
+        """A checksum of each file, in ascending order."""
+        digests = each(file_digest, [self.folder / path for path in self.paths])
+        return np.sort([int(digest[:15], 16) for digest in digests])
+
     @property
     def images(self) -> ImageSet:
         """Without labels, every image has the label -1."""
@@ -59,7 +69,7 @@ class Album:
             return read_photo(self.folder / self.paths[row], resize, self.crop)
 
         labels = np.full(len(self), -1) if self.labels is None else self.labels
-        return ImageSet(labels, self.names, lambda rows: np.stack(each(photo, rows)))
+        return ImageSet(labels, self.classes.given, lambda rows: np.stack(each(photo, rows)))
 
     def _check(self) -> np.ndarray:
         """Decode every image. True for each that has the model's size."""

@@ -1,32 +1,44 @@
 """The files of `shiftlab adapt`. They appear together, once all are written."""
 
 import csv
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from shiftlab.cli.folder import report
-from shiftlab.cli.folder.classes import Classes
-from shiftlab.cli.folder.outcome import Outcome
-from shiftlab.cli.folder.request import OUTPUTS, PLOT, PREDICTIONS, REPORT, WEIGHTS, Request
+from shiftlab.cli.folder.entrants import Entrant
+from shiftlab.cli.folder.outcome import Outcome, adapted_classifiers
+from shiftlab.cli.folder.request import PLOT, PREDICTIONS, REPORT, STATE, WEIGHTS, Request
 from shiftlab.files import atomic
-from shiftlab.models.weights.checkpoint import Classifier
 
 COLUMNS = ("path", "label", "prediction", "confidence", "class_name", "source_prediction")
 
 
-def write(request: Request, outcome: Outcome, classes: Classes, weights: Classifier) -> None:
+def write(request: Request, entrants: Sequence[Entrant], outcomes: Sequence[Outcome]) -> None:
+    finished = zip(entrants, outcomes, adapted_classifiers(outcomes), strict=True)
     request.check_out()  # again, since the run may have taken hours
     with ExitStack() as stack:
-        scratch = {name: stack.enter_context(atomic(request.out / name)) for name in OUTPUTS}
-        write_predictions(scratch[PREDICTIONS], outcome, classes)
-        weights.save(scratch[WEIGHTS])
-        report.plot(scratch[PLOT], outcome)
-        text = report.markdown(request, outcome, classes, weights)
-        scratch[REPORT].write_text(text, encoding="utf-8", errors="backslashreplace")
+
+        def scratch(path: Path) -> Path:
+            return stack.enter_context(atomic(path))
+
+        def page(folder: Path, text: str, shown: Sequence[Outcome]) -> None:
+            scratch(folder / REPORT).write_text(text, encoding="utf-8", errors="backslashreplace")
+            report.plot(scratch(folder / PLOT), shown)
+
+        for entrant, outcome, weights in finished:
+            folder = request.folder_of(entrant.name)
+            write_predictions(scratch(folder / PREDICTIONS), outcome)
+            weights.save(scratch(folder / WEIGHTS))
+            entrant.save(scratch(folder / STATE), outcome.adapted, outcome.album.classifier.module)
+            page(folder, report.markdown(request, outcome, weights), [outcome])
+        if outcomes[1:]:
+            page(request.out, report.comparison(request, outcomes), outcomes)
 
 
-def write_predictions(path: Path, outcome: Outcome, classes: Classes) -> None:
-    album, identifiers = outcome.album, classes.spellings[outcome.album.spelling]
+def write_predictions(path: Path, outcome: Outcome) -> None:
+    album, classes = outcome.album, outcome.album.classes
+    identifiers = classes.spelt(album.spelling)
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         table = csv.writer(file)
         table.writerow(COLUMNS)

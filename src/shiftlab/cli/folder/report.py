@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import cycle
 from pathlib import Path
+from urllib.parse import quote
 
 import matplotlib as mpl
 import numpy as np
@@ -10,14 +12,15 @@ from matplotlib.figure import Figure
 from scipy.stats import binomtest
 
 from shiftlab import __version__
-from shiftlab.cli.folder.classes import Classes
 from shiftlab.cli.folder.outcome import Outcome
-from shiftlab.cli.folder.request import PLOT, PREDICTIONS, WEIGHTS, Request
+from shiftlab.cli.folder.request import PLOT, PREDICTIONS, REPORT, WEIGHTS, Request, short_name
+from shiftlab.cli.folder.signs import warnings
+from shiftlab.data.classes import Classes
 from shiftlab.models.weights.checkpoint import Classifier
 from shiftlab.models.weights.references import shown
 from shiftlab.report import style
 from shiftlab.report.markup import escape, table
-from shiftlab.runs import flags
+from shiftlab.runs.passes import Answers
 
 ROWS = 10  # of the table of classes or of changes
 
@@ -27,34 +30,69 @@ def headline(outcome: Outcome) -> str:
     title, labels = outcome.adapted.title, outcome.album.labels
     if labels is None:
         changed = before != after
-        text = f"{title} changed {changed.sum():,} of {len(after):,} predictions."
-    else:
-        text = (
-            f"Error on {len(after):,} images: {_percent(before != labels)} before, "
-            f"{_percent(after != labels)} with {title}."
-        )
-    last = flags.tail(outcome.order)
-    if flags.collapsed(after[last], before[last], None if labels is None else labels[last]):
-        text += " The last predictions fall into few classes: the run may have collapsed."
-    if labels is not None and (after != labels).sum() > (before != labels).sum():
-        present, classes = len(set(labels)), outcome.album.classifier.card["classes"]
-        if outcome.uses_batch_stats and 2 * present <= classes:
-            text += (
-                f" Your images cover {present:,} of the model's {classes:,} classes, which skews "
-                "BatchNorm's batch statistics. Try --batch-stats false, or --method t3a."
-            )
-    return text
+        return f"{title} changed {changed.sum():,} of {len(after):,} predictions."
+    return (
+        f"Error on {len(after):,} images: {_percent(before != labels)} before, "
+        f"{_percent(after != labels)} with {title}."
+    )
 
 
-def markdown(request: Request, outcome: Outcome, classes: Classes, weights: Classifier) -> str:
+def summary(outcomes: Sequence[Outcome]) -> list[str]:
+    """The lines that the command prints."""
+    notes = dict.fromkeys(note for outcome in outcomes for note in warnings(outcome))
+    return [*map(headline, outcomes), *(f"Warning: {note}" for note in notes)]
+
+
+def markdown(request: Request, outcome: Outcome, weights: Classifier) -> str:
     labelled = outcome.album.labels is not None
     parts = [
         f"# {escape(outcome.adapted.title)} on {escape(request.target.path.resolve().name)}",
-        escape(headline(outcome)),
+        *map(escape, summary([outcome])),
         f"![The stream, and the model's confidence]({PLOT})",
-        *(_errors if labelled else _changes)(outcome, classes),
+        *(_errors if labelled else _changes)(outcome, outcome.album.classes),
         "## The run",
         _table(["What", "Value"], _facts(request, outcome, weights)),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def comparison(request: Request, outcomes: Sequence[Outcome]) -> str:
+    """Several methods on the same images, in the same order."""
+    labels, before = outcomes[0].album.labels, outcomes[0].before
+
+    def line(name: str, answers: Answers, notes: int) -> list[str]:
+        scored = [] if labels is None else [_percent(answers.predictions != labels)]
+        changed = _percent(answers.predictions != before.predictions)
+        return [
+            name,
+            *scored,
+            changed,
+            f"{answers.confidences.mean():.2f}",
+            f"{answers.seconds:.1f}",
+            str(notes),
+        ]
+
+    rows = [line("Unadapted", before, 0)]
+    for name, outcome in zip(request.methods, outcomes, strict=True):
+        link = f"[{escape(outcome.adapted.title)}]({quote(short_name(name))}/{REPORT})"
+        rows.append(line(link, outcome.after, len(warnings(outcome))))
+    headings = [
+        "Method",
+        *["Error"] * (labels is not None),
+        "Changed",
+        "Confidence",
+        "Seconds",
+        "Warnings",
+    ]
+    parts = [
+        f"# {len(outcomes)} methods on {escape(request.target.path.resolve().name)}",
+        table(headings, "l" + "r" * len(headings[1:]), rows),
+        "Without labels, neither confidence nor agreement tells which method is best."
+        if labels is None
+        else "This is one order of the stream. The lowest error looks better than it is, since it "
+        "was picked on these labels.",
+        *map(escape, summary(outcomes)[len(outcomes) :]),
+        f"![The stream, and the models' confidence]({PLOT})",
     ]
     return "\n\n".join(parts) + "\n"
 
@@ -111,26 +149,33 @@ def _facts(request: Request, outcome: Outcome, weights: Classifier) -> list[tupl
         counts = adapted.stats.counts
         facts["Source statistics"] = (
             f"{adapted.stats.images:,} images of {int((counts > 0).sum()):,} of the model's "
-            f"{len(counts):,} classes"
+            f"{len(counts):,} classes" + f", from {adapted.stats.data}" * bool(adapted.stats.data)
         )
+    if album.classifier.grey:
+        facts["Input"] = "grey; --mean and --std set its normalisation"
+    if request.among:
+        facts["Classes"] = f"only the {adapted.network.classes:,} in {request.among.name}"
+    if request.resume:
+        facts["Resumed"] = f"from {request.resume.resolve().name}"
     if album.skipped:
         facts["Other files"] = album.left_out()
     return list(facts.items())
 
 
-def plot(path: Path, outcome: Outcome) -> None:
+def plot(path: Path, outcomes: Sequence[Outcome]) -> None:
+    outcome = outcomes[0]
     order, labels = outcome.order, outcome.album.labels
     seen, bins = np.arange(1, len(order) + 1), np.linspace(0, 1, 21).tolist()
     first = min(outcome.batch_size, len(order) // 4)  # a mean of very few images only jumps about
-    sides = [
-        ("Before", outcome.before, style.GREY),
-        (f"With {style.literal(outcome.adapted.title)}", outcome.after, style.BLUE),
+    sides = [("Before", outcome.before, style.GREY)] + [
+        (f"With {style.literal(each.adapted.title)}", each.after, colour)
+        for each, colour in zip(outcomes, cycle(style.PALETTE[:-1]))
     ]
     with mpl.rc_context(style.RC):
         figure = Figure()
         running, spread = figure.subplots(1, 2)
         for name, answers, colour in sides:
-            if labels is not None or answers is outcome.after:
+            if labels is not None or answers is not outcome.before:
                 reference = outcome.before.predictions if labels is None else labels
                 share = 100 * (answers.predictions != reference)[order].cumsum() / seen
                 running.plot(seen[first:], share[first:], color=colour)
@@ -141,7 +186,7 @@ def plot(path: Path, outcome: Outcome) -> None:
         running.locator_params("x", integer=True)
         spread.locator_params("y", integer=True)
         spread.set(xlabel="Confidence", ylabel="Images")
-        figure.legend(loc="outside upper center", ncols=2)
+        figure.legend(loc="outside upper center", ncols=min(len(sides), 5))
         figure.savefig(path, format="png")
 
 

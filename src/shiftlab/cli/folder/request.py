@@ -1,17 +1,20 @@
 """What the user asked for, and the checks on it that need no model."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from shiftlab.data.folders.labels import Columns
 from shiftlab.data.folders.listing import Listing, scan
 from shiftlab.errors import ShiftlabError
+from shiftlab.schema import fold
 
 PREDICTIONS, WEIGHTS = "predictions.csv", "adapted.safetensors"
 REPORT, PLOT = "report.md", "report.png"
-OUTPUTS = (PREDICTIONS, WEIGHTS, REPORT, PLOT)
+STATE = "state.safetensors"
+OUTPUTS = (PREDICTIONS, WEIGHTS, STATE, REPORT, PLOT)
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Subject:
     architecture: str | None = None
     classes: Path | None = None
     resize: int | None = None
+    mean: str | None = None
+    std: str | None = None
 
 
 @dataclass(frozen=True)
@@ -29,9 +34,10 @@ class Folder:
     path: Path
     labels: Path | None = None
     labelled: bool = True
+    columns: Columns | None = None
 
     def scan(self) -> Listing:
-        return scan(self.path, self.labels, labelled=self.labelled)
+        return scan(self.path, self.labels, labelled=self.labelled, columns=self.columns)
 
     def scan_source(self) -> Listing:
         if (listing := self.scan()).labels is None:
@@ -46,22 +52,34 @@ class Folder:
 class Request:
     subject: Subject
     target: Folder
-    method: str
+    methods: Sequence[str]
     settings: dict[str, Any]
     source: Folder | None
     stats: Path | None
     batch_size: int
     seed: int
     out: Path
+    among: Path | None = None
+    resume: Path | None = None
+
+    def folder_of(self, method: str) -> Path:
+        """Several methods each get a folder within --out."""
+        return self.out / short_name(method) if self.methods[1:] else self.out
 
     def check_out(self) -> None:
-        check_new(self.out / name for name in OUTPUTS)
+        folders = {self.out, *map(self.folder_of, self.methods)}
+        check_new(folder / name for folder in sorted(folders) for name in OUTPUTS)
         for folder in filter(None, [self.target, self.source]):
             if self.out.resolve().is_relative_to(folder.path.resolve()):
                 raise ShiftlabError(
                     f"{self.out} lies within {folder.path}, where its plot would pass for one of "
                     "your images. Choose an --out elsewhere."
                 )
+
+
+def short_name(method: str) -> str:
+    """A method's name, or the stem of its file."""
+    return fold(Path(method).stem)
 
 
 def check_new(paths: Iterable[Path]) -> None:

@@ -15,6 +15,7 @@ NETS = {
     "cifar_resnet20": "convnets:CifarResNet",
     "svhn_cnn": "convnets:SvhnCnn",
     "mixer": "architectures:mixer",
+    "transformers": "hugging:classifier",
 }
 
 

@@ -9,13 +9,17 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.files import downloads
 from shiftlab.models.catalog import ModelCatalog, ModelSpec
 from shiftlab.models.nets.architectures import build
+from shiftlab.models.nets.catalog import NETS
 from shiftlab.models.originals import IMAGENET, PUBLISHED
-from shiftlab.models.weights import checkpoint, references
+from shiftlab.models.weights import checkpoint, hub, references
 from shiftlab.models.weights.card import Card
 from shiftlab.models.weights.checkpoint import Classifier
 from shiftlab.models.weights.fetching import locate
-from shiftlab.models.weights.statedict import State, load_state, read_state
+from shiftlab.models.weights.layouts import State, rearranged
+from shiftlab.models.weights.statedict import count_classes, load_state, read_state
 from shiftlab.schema import fold
+
+MARK = 1009  # a number of classes that no other size in a network equals
 
 
 def new_card(spec: ModelSpec, classes: int) -> Card:
@@ -42,7 +46,8 @@ def assemble(catalog: ModelCatalog, name: str, classes: int | None) -> Classifie
                     f"{path} records the {key} {np.round(record[key], 4).tolist()}, "
                     f"not {list(given)}. Give the model the {key} that it was trained with."
                 )
-    card: Card = new_card(spec, classes or _classes(spec.architecture, state)) | {"sha256": digest}
+    card: Card = new_card(spec, classes or 0) | {"sha256": digest}
+    card = card if classes else _from_weights(card, state)
     seed = spec.recipe.seed if spec.recipe else 0
     module = build(spec.architecture, card["classes"], seed=seed, **card["options"])
     if spec.weights is not None:
@@ -50,18 +55,30 @@ def assemble(catalog: ModelCatalog, name: str, classes: int | None) -> Classifie
     return Classifier(module, card)
 
 
-def _classes(architecture: str, state: State) -> int:
-    heads = ("head", "head.fc", "fc", "linear", "classifier", "classifier.4", "last_linear")
-    for key in (f"{head}.weight" for head in heads):
-        if key in state:
-            return len(state[key])
-    raise ShiftlabError(f"These {architecture} weights have no classifier. Choose trained ones.")
+def _from_weights(card: Card, state: State) -> Card:
+    """What only the weights can tell: the number of classes, and whether the input is grey."""
+    probe, options = build(card["architecture"], MARK, **card["options"]), card["options"]
+    stem = next((k for k, v in probe.state_dict().items() if v.ndim == 4 and v.shape[1] == 3), "")
+    theirs = rearranged(state, probe, card["weights"]).get(stem)
+    if theirs is not None and theirs.shape[1:2] == (1,) and card["architecture"] not in NETS:
+        options = options | {"in_chans": 1}
+        card = card | {key: [round(float(np.mean(card[key])), 4)] * 3 for key in ("mean", "std")}
+    return card | {
+        "classes": count_classes(probe, MARK, state, card["weights"]),
+        "options": options,
+    }
 
 
 def open_model(reference: str, architecture: str | None = None) -> Classifier:
-    """A full timm tag, a published model's name, one of our weights files, or any state dict
-    together with its `architecture`: a timm tag, whose input size and normalisation it shares."""
+    """A full timm tag, a published model's name, a Hugging Face classifier, one of our weights
+    files, or any state dict with its `architecture`: a timm tag, whose input it shares."""
     path, own = Path(reference).expanduser(), {}
+    if (
+        not architecture
+        and not path.is_file()
+        and (path.is_dir() or references.kind(reference) == "hub")
+    ):
+        return hub.load(str(path) if path.is_dir() else reference)
     if path.is_file() or (references.kind(reference) == "file" and not architecture):
         if not path.is_file():
             raise ShiftlabError(f"There is no checkpoint at {path}. Check the path.")

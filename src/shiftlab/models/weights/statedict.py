@@ -11,41 +11,30 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors import safe_open
-from torch import Tensor, nn
+from torch import nn
 
 from shiftlab import tensorfile
 from shiftlab.errors import ShiftlabError
 from shiftlab.models.weights.card import CURE, KIND, VERSION
-
-State = dict[str, Tensor]
+from shiftlab.models.weights.layouts import State, from_transformers, rearranged
 
 # Training scripts often store their arguments, and scores as NumPy numbers, beside the weights.
 _NUMPY_NUMBER = np.float64().__reduce__()[0]
+_NUMPY_ARRAY = np.empty(0).__reduce__()[0]
 _PLAIN_VALUES: list[Any] = [
     Namespace,
     np.dtype,
     *{type(np.dtype(code)) for code in "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]},
     *((_NUMPY_NUMBER, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")),
+    np.ndarray,  # without the dtype `object`, an array holds numbers alone
+    *((_NUMPY_ARRAY, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")),
 ]
-_WRAPPERS = ("state_dict", "model_state_dict", "model", "net")
+_MISFIT = "The weights in {} do not fit the model's architecture"
+_WRAPPERS = ("state_dict", "model_state_dict", "model", "net", "network", "model_state")
 _PREFIX = re.compile(r"^(module\.|model\.|_orig_mod\.)+")
 _CONSTANTS = {
     "mean": ("mu", "normalize.mean", "normalizer.new_mean"),
     "std": ("sigma", "normalize.std", "normalizer.new_std"),
-}
-_FROM_TRANSFORMERS = {
-    "vit.embeddings.cls_token": "cls_token",
-    "vit.embeddings.position_embeddings": "pos_embed",
-    "vit.embeddings.patch_embeddings.projection": "patch_embed.proj",
-    "vit.encoder.layer": "blocks",
-    "layernorm_before": "norm1",
-    "layernorm_after": "norm2",
-    "attention.attention": "attn",
-    "attention.output.dense": "attn.proj",
-    "intermediate.dense": "mlp.fc1",
-    "output.dense": "mlp.fc2",
-    "vit.layernorm": "norm",
-    "classifier": "head",
 }
 
 
@@ -78,7 +67,7 @@ def read_state(path: Path) -> tuple[State, dict[str, Any]]:
         for key in keys
         if key in state and state[key].numel() == 3
     }
-    return _from_transformers(state) if "vit.layernorm.weight" in state else state, record
+    return from_transformers(state) if "vit.layernorm.weight" in state else state, record
 
 
 def _read(path: Path) -> tuple[Any, bool]:
@@ -100,19 +89,6 @@ def _read(path: Path) -> tuple[Any, bool]:
         return torch.load(file, map_location="cpu", weights_only=True), False
 
 
-def _from_transformers(state: State) -> State:
-    """A ViT in the layout of the transformers library, in timm's."""
-    renamed = {}
-    for key, value in state.items():
-        for theirs, ours in _FROM_TRANSFORMERS.items():
-            key = key.replace(theirs, ours)
-        renamed[key] = value
-    for key in [key for key in renamed if ".query." in key]:
-        parts = [renamed.pop(key.replace("query", part)) for part in ("query", "key", "value")]
-        renamed[key.replace("query", "qkv")] = torch.cat(parts)
-    return renamed
-
-
 def _zero_head(module: Any) -> State:
     found = module.get_classifier()
     heads = found if isinstance(found, tuple) else (found,)  # a distilled DeiT has two
@@ -124,15 +100,37 @@ def _zero_head(module: Any) -> State:
     }
 
 
-def load_state(module: nn.Module, state: State, origin: str, new_head: bool = False) -> None:
-    """Fill every tensor of `module` from `state`, or refuse. `new_head` zeroes the classifier."""
-    misfit = f"The weights in {origin} do not fit the model's architecture"
+def count_classes(probe: nn.Module, marked: int, state: State, origin: str) -> int:
+    """The classes of `state`, read where a `probe` built with `marked` classes has that size."""
+    state = _fitted(probe, state, origin)
+    for key, value in probe.state_dict().items():
+        if marked in value.shape and key in state and state[key].ndim == value.ndim:
+            return state[key].shape[value.shape.index(marked)]
+    if extra := [key for key in state if key not in probe.state_dict()]:
+        raise ShiftlabError(
+            f"The weights in {origin} lack this architecture's classifier, and have layers that it "
+            f"lacks, such as {extra[-1]}. Check the architecture. If its head was replaced by "
+            "several layers, build the model in Python and give it to shiftlab.adapt."
+        )
+    raise ShiftlabError(f"The weights in {origin} have no classifier. Choose trained ones.")
+
+
+def _fitted(module: nn.Module, state: State, origin: str) -> State:
+    state = rearranged(state, module, origin)
     # timm's own step for old checkpoints, which also resamples position embeddings to a new size.
     if update := getattr(inspect.getmodule(module), "checkpoint_filter_fn", None):
         try:
             state = update(state, module)
-        except (RuntimeError, ValueError, AssertionError, AttributeError) as error:
-            raise ShiftlabError(f"{misfit}: {error}. Check `architecture`.") from error
+        except (RuntimeError, ValueError, AssertionError, AttributeError, KeyError) as error:
+            raise ShiftlabError(
+                f"{_MISFIT.format(origin)}: {error}. Check `architecture`."
+            ) from error
+    return state
+
+
+def load_state(module: nn.Module, state: State, origin: str, new_head: bool = False) -> None:
+    """Fill every tensor of `module` from `state`, or refuse. `new_head` zeroes the classifier."""
+    state, misfit = _fitted(module, state, origin), _MISFIT.format(origin)
     if new_head:
         state = state | _zero_head(module)
     wanted = module.state_dict()

@@ -8,11 +8,11 @@ import matplotlib as mpl
 
 from shiftlab.papers.declare import Figure
 from shiftlab.report import style
-from shiftlab.report.figures import cfa, examples, later, nhl
+from shiftlab.report.figures import cfa, examples, later, nhl, own
 from shiftlab.report.figures.canvas import Drawing, not_run, save
 from shiftlab.report.figures.headline import headline
 from shiftlab.report.results import Results
-from shiftlab.report.tables.labels import number
+from shiftlab.report.tables.labels import heading
 
 DRAWINGS: dict[str, Callable[[Results, Figure], Drawing]] = {
     "cfa_fig1": cfa.sensitivity,
@@ -23,9 +23,12 @@ DRAWINGS: dict[str, Callable[[Results, Figure], Drawing]] = {
     "cfa_fig6": cfa.backbones,
     "nhl_figs1": nhl.predictions,
     "nhl_figs2": nhl.feature_maps,
-    **dict.fromkeys(["later_fig1", "later_fig2"], later.streams),
+    **dict.fromkeys(["later_fig1", "later_fig2", "benchmark_fig1"], later.streams),
     **dict.fromkeys(["later_fig3", "later_fig4"], later.costs),
     **dict.fromkeys(["later_fig5", "later_fig6"], later.continual),
+    "own_stream": own.stream,
+    "own_costs": own.costs,
+    "own_sweep": own.sweep,
 }
 
 
@@ -41,7 +44,7 @@ def write_figures(results: Results, folder: Path) -> list[DrawnFigure]:
     """The headline, then every selected figure."""
 
     def keep(name: str, title: str, drawing: Drawing) -> DrawnFigure:
-        stem = name.replace("_fig", "_")
+        stem = name if name.startswith("own_") else name.replace("_fig", "_")
         save(drawing.canvas, folder / stem)
         return DrawnFigure(name, stem, title, drawing.caption)
 
@@ -50,6 +53,6 @@ def write_figures(results: Results, folder: Path) -> list[DrawnFigure]:
         for item in results.study.items:
             if isinstance(item, Figure):
                 ran = not item.series or any(len(results.of(need)) for need in item.needs())
-                drawing = DRAWINGS[item.name](results, item) if ran else not_run()
-                drawn.append(keep(item.name, f"{number(item)}: {item.title}", drawing))
+                drawing = DRAWINGS[item.drawing or item.name](results, item) if ran else not_run()
+                drawn.append(keep(item.name, heading(item), drawing))
     return drawn

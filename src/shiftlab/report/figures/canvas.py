@@ -12,6 +12,7 @@ from matplotlib.figure import Figure as Canvas
 
 from shiftlab.files import atomic
 from shiftlab.papers.declare import Need
+from shiftlab.papers.table import Formula
 from shiftlab.report import style
 from shiftlab.report.results import Results
 
@@ -44,6 +45,8 @@ def whiskers(results: Results, needs: Iterable[Need]) -> str:
 
 
 def wrap(text: str, width: int) -> str:
+    if isinstance(text, Formula):
+        return text.render(style.literal)
     return style.literal(textwrap.fill(text, width))
 
 

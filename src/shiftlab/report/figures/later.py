@@ -1,5 +1,6 @@
 """The papers' methods beside later ones: by stream, by cost, and along a continual stream."""
 
+from itertools import pairwise
 from math import ceil
 
 import numpy as np
@@ -11,11 +12,11 @@ from shiftlab.papers.table import in_words
 from shiftlab.report import style
 from shiftlab.report.captions import Account
 from shiftlab.report.figures.canvas import Canvas, Drawing, bars, hide, whiskers
-from shiftlab.report.results import Results
+from shiftlab.report.results import Results, set_size
 from shiftlab.report.words import listing
 
 POINTS = 120  # of a curve, at most
-_COSTS = {
+COSTS = {
     "error": "Mean error (%)",
     "seconds": "Seconds for one stream",
     "memory_mb": "Peak working memory (MB)",
@@ -24,12 +25,16 @@ _COSTS = {
 
 def streams(results: Results, figure: Figure) -> Drawing:
     methods = list(dict.fromkeys(method for _, method in figure.series))
+    names = list(dict.fromkeys(stream for stream, _ in figure.series))
+    if figure.group != "later":  # a leaderboard
+        methods.sort(key=lambda method: results.estimate(figure.series[names[0], method]).mean)
     titles = [results.study.method(method).title for method in methods]
-    canvas = Canvas(figsize=(style.PAGE, 1.0 + 0.27 * len(methods)))
-    panels = canvas.subplots(2, ceil(len(STREAMS) / 2), sharex=True, sharey=True).ravel()
-    for axes, (stream, (label, _)) in zip(panels, STREAMS.items(), strict=False):
+    down = ceil(len(names) / 3)
+    canvas = Canvas(figsize=(style.PAGE, down * (0.5 + 0.135 * len(methods))))
+    panels = canvas.subplots(down, 3, sharex=True, sharey=True).ravel()
+    for axes, stream in zip(panels, names, strict=False):
         bars(axes, results, [figure.series[stream, method] for method in methods], titles)
-        axes.set_title(label)
+        axes.set_title(STREAMS[stream][0] if stream in STREAMS else stream)
     panels[0].set(xlim=(0, 115), xticks=range(0, 101, 20))
     canvas.supxlabel("Error (%)")
     return Drawing(
@@ -45,7 +50,7 @@ def costs(results: Results, figure: Figure) -> Drawing:
     titles = [results.study.method(need.method).title for need in needs]
     canvas = Canvas(figsize=(style.PAGE, 0.5 + 0.14 * len(needs)))
     for axes, (column, label) in zip(
-        canvas.subplots(1, 3, sharey=True), _COSTS.items(), strict=True
+        canvas.subplots(1, 3, sharey=True), COSTS.items(), strict=True
     ):
         bars(axes, results, needs, titles, column)
         axes.set_xlabel(label)
@@ -88,12 +93,18 @@ def continual(results: Results, figure: Figure) -> Drawing:
     return Drawing(canvas, f"{caption} The dotted line is Source; titles give the mean error.")
 
 
-def curve(results: Results, need: Need) -> tuple[np.ndarray, np.ndarray]:
+def curve(results: Results, need: Need, points: int = POINTS) -> tuple[np.ndarray, np.ndarray]:
     """Images seen and error, averaged over seeds and over neighbouring batches."""
     runs = results.arrays(need, ["curve"])
     errors = np.mean(list(runs["curve"]), axis=0)
-    bounds = np.minimum(np.arange(len(errors) + 1) * need.batch_size, runs["images"].iloc[0])
+    images = runs["images"].iloc[0]
+    whole = len(errors) == ceil(images / need.batch_size)  # or else each pass ends its last batch
+    stretches = np.linspace(
+        0, images, 2 if whole else images // set_size(runs.iloc[0].to_dict()) + 1
+    )
+    starts = (np.arange(a, b, need.batch_size) for a, b in pairwise(stretches))
+    bounds = np.concatenate([*starts, [images]])
     middles, sizes = (bounds[1:] + bounds[:-1]) / 2, np.diff(bounds)
-    groups = np.array_split(np.arange(len(errors)), min(POINTS, len(errors)))
+    groups = np.array_split(np.arange(len(errors)), min(points, len(errors)))
     x, y = ([np.average(v[g], weights=sizes[g]) for g in groups] for v in (middles, errors))
     return np.array(x), np.array(y)

@@ -9,7 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from shiftlab.papers import PAPERS, cfa, generated, later, nhl
+from shiftlab.papers import PAPERS, benchmark, cfa, generated, later, nhl
 from shiftlab.papers.declare import CLEAN, Need, PerWidth
 from shiftlab.study.params import Params
 from shiftlab.study.study import Study
@@ -47,7 +47,7 @@ def reference() -> Study:
 
 @cache
 def cells() -> tuple[Published, ...]:
-    return (*_cfa(), *_nhl(), *_nhl_times(), *_generated(), *_later())
+    return (*_cfa(), *_nhl(), *_nhl_times(), *_generated(), *_later(), *_benchmark())
 
 
 def lookup(table: str, need: Need) -> Published | None:
@@ -129,3 +129,9 @@ def _generated() -> Iterator[Published]:
 def _later() -> Iterator[Published]:
     for row in _rows("later.csv"):
         yield Published("later_01", later.need(row["method"]), float(row["error_mean"]))
+
+
+def _benchmark() -> Iterator[Published]:
+    for row in _rows("benchmark.csv"):
+        need = benchmark.sorted_row(row["method"])
+        yield Published("benchmark_01", need, float(row["error_mean"]))

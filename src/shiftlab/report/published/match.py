@@ -79,7 +79,11 @@ class Matcher:
 def _setup(need: Need) -> tuple[object, ...]:
     paper = need.experiment.partition("_")[0]
     # Both papers' experiments are all published, though we lack some of the numbers.
-    return (paper, need.model, need.order, need.batch_size) if paper == "later" else (paper,)
+    return (
+        (paper, need.model, need.order, need.batch_size)
+        if paper in ("later", "benchmark")
+        else (paper,)
+    )
 
 
 @cache

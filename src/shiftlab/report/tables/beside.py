@@ -64,6 +64,7 @@ def sheet(results: Results, grid: Filled, found: list[Pair]) -> Sheet:
             lines.append(Line([*theirs, "difference"], [part[2] for part in parts], str(i)))
     names = [(column_label(study, table, c), column_label(paper, table, c)) for c in columns]
     return Sheet(
+        f"{table.name}_published",
         f"{number(table)}, beside the published numbers: {table.title}",
         " ".join(_caption(results, grid, found)),
         [*table.headings, "From"],

@@ -5,14 +5,17 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 from statistics import fmean
 from typing import Any
 
-from shiftlab.papers.declare import Need
-from shiftlab.papers.table import Column, Row, Table
+from shiftlab.papers.declare import Check, Need
+from shiftlab.papers.table import PEAK, Column, Row, Table
 from shiftlab.report.results import Results, Summary
+from shiftlab.report.verdicts import gain
 
 OFF_GRID, NOT_RUN, NOT_MEASURED = "off grid", "not run", "not measured"
+_CONTESTED = ("error", "ece", "seconds")
 
 
 @dataclass
@@ -51,6 +54,12 @@ def fill(results: Results, table: Table) -> Filled:
     rows = [(row, [_cell(results, table, row, c) for c in table.columns]) for row in table.rows]
     if not table.columns:
         return Filled(table, [], rows)
+    for _, block in groupby(rows, lambda pair: pair[0].block):
+        lines = [cells for _, cells in block]
+        if table.against is not None:
+            _add_gains(results, lines, lines[table.against])
+        if table.parent:
+            _add_choice(results, table, lines)
     rows = [(row, cells) for row, cells in rows if _on_grid(cells)]
     kept = [i for i in range(len(table.columns)) if _on_grid(cells[i] for _, cells in rows)]
     rows = [(row, [cells[i] for i in kept]) for row, cells in rows]
@@ -66,12 +75,46 @@ def _cell(results: Results, table: Table, row: Row, column: Column) -> Cell:
         return Cell(row, column, need, [], NOT_RUN if offered and study.runs(need) else OFF_GRID)
     if column.measure == "filters":
         return Cell(row, column, need, runs, text=_filters(runs))
-    found = results.estimate(need, column.measure)
+    if column.measure in ("gain", "interval", "held_out", "role"):  # from the cells around it
+        return Cell(row, column, need, runs)
+    if column.within not in (None, PEAK, *runs[0]["corruption"].split("+")):
+        return Cell(row, column, need, [], OFF_GRID)
+    found = results.estimate(need, column.within or column.measure)
     if math.isnan(found.mean):
         return Cell(row, column, need, runs, NOT_MEASURED)
     exact = (need.method, column.measure) == ("source", "error")  # it errs alike in any order
     std = found.deviation if found.seeds > 1 else 0.0 if exact else None
     return Cell(row, column, need, runs, mean=found.mean, std=std)
+
+
+def _wholes(cells: list[Cell]) -> list[Cell]:
+    return [cell for cell in cells if cell.runs and not cell.column.part]
+
+
+def _add_gains(results: Results, lines: list[list[Cell]], rival: list[Cell]) -> None:
+    """Over all the streams of a row, paired image by image."""
+    for cells in lines:
+        ours, theirs = (tuple(cell.need for cell in _wholes(side)) for side in (cells, rival))
+        found = None if cells is rival else gain(Check(ours, theirs), results)
+        for cell in cells:
+            if found and cell.column.measure == "gain":
+                cell.mean = found.mean
+            if found and found.interval and cell.column.measure == "interval":
+                cell.text = "[{:z.2f}, {:z.2f}]".format(*found.interval).replace("-", "−")
+
+
+def _add_choice(results: Results, table: Table, lines: list[list[Cell]]) -> None:
+    """For the settings of one sweep: their held-out errors, the one chosen, and the oracle."""
+    main = results.study.catalogue[table.parent]
+    assert isinstance(main, Table)
+    swept = main.need(main.rows[int(lines[0][0].row.block)], lines[0][0].column)
+    if not (errors := results.study.sweeps.errors(swept)) or not _wholes(lines[0]):
+        return
+    reported = [fmean(cell.mean or 0 for cell in _wholes(cells)) for cells in lines]
+    roles = {"choice": results.study.sweeps.choice(swept), "oracle": reported.index(min(reported))}
+    for number, cells in enumerate(lines):
+        cells[0].mean = errors[number]
+        cells[-1].text = " and ".join(role for role, place in roles.items() if place == number)
 
 
 def _on_grid(cells: Iterable[Cell]) -> bool:
@@ -99,7 +142,7 @@ def _mark_best(grid: Filled) -> None:
     contests: dict[Any, list[tuple[float, Cell]]] = defaultdict(list)
     for i, (row, cells) in enumerate(grid.rows):
         for j, cell in enumerate(cells):
-            if grid.table.best and cell.mean is not None:
+            if grid.table.best and cell.mean is not None and cell.column.measure in _CONTESTED:
                 contest = i if grid.table.best == "row" else (row.block, j)
                 contests[contest].append((round(cell.mean, grid.table.decimals), cell))
     for rivals in contests.values():

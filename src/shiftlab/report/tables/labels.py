@@ -10,10 +10,13 @@ from shiftlab.study.study import Study
 def number(item: Item) -> str:
     """How a reader would cite it: `CFA Table 2`, `NHL Figure S1`."""
     rest = item.name.partition("_")[2]
-    if item.group not in PAPERS:
-        return f"Comparison {rest}"
     kind = "Table" if isinstance(item, Table) else "Figure"
     return f"{PAPERS[item.group].short} {kind} {rest.removeprefix('fig').lstrip('0').upper()}"
+
+
+def heading(item: Item) -> str:
+    """A user's own table or figure has no number: their paper will give it one."""
+    return f"{number(item)}: {item.title}" if item.group in PAPERS else item.title
 
 
 def row_labels(study: Study, table: Table, row: Row) -> list[str]:
@@ -45,6 +48,8 @@ def _about(study: Study, need: Need, topic: str) -> str:
             return f"{study.data.noise_sigma(study.target(need), need.severities[0]):.2f}"
         case "architecture":
             return model.architecture + (", altered" if model.options else "")
+        case "batch_size":
+            return str(need.batch_size)
         case "weights":
             return model.origin
         case "mean" | "std":

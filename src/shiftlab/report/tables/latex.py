@@ -13,6 +13,7 @@ from pylatexenc.latexencode import (
     get_builtin_uni2latex_dict,
 )
 
+from shiftlab.papers.table import Formula
 from shiftlab.report.tables.sheet import Entry, Line, Sheet
 
 _OPENING = r"""% Compile this alone, or \input it in a document that loads booktabs and graphicx.
@@ -22,7 +23,7 @@ _OPENING = r"""% Compile this alone, or \input it in a document that loads bookt
   \documentclass[a4paper]{article}
   \usepackage[T1]{fontenc}
   \usepackage[margin=15mm,ORIENTATION]{geometry}
-  \usepackage{booktabs,graphicx,lmodern}
+  \usepackage{amsmath,amssymb,booktabs,graphicx,lmodern}
   \pagestyle{empty}
   \expandafter\def\csname @makecaption\endcsname#1#2{{\small\noindent#2\par}}
   \def\shiftlabend{\end{document}}
@@ -48,8 +49,12 @@ _ENCODER = UnicodeToLatexEncoder(
 _HEADING_WIDTH = 18  # characters
 
 
-@cache
 def escape(text: str) -> str:
+    return text.render(_escape) if isinstance(text, Formula) else _escape(text)
+
+
+@cache
+def _escape(text: str) -> str:
     """Text that stays text. A character that TeX's standard fonts lack becomes its code point."""
     words = " ".join(text.replace("\x7f", " ").split())  # the library takes DEL for a letter
     return _ENCODER.unicode_to_latex(words).replace("--", "-{}-")
@@ -57,8 +62,10 @@ def escape(text: str) -> str:
 
 def render(sheet: Sheet) -> str:
     title = rf"\textbf{{{escape(sheet.title)}}}"
+    short = rf"\caption[{{{escape(sheet.title)}}}]"
+    first = rf"{short}{{{title}. {escape(sheet.caption)}}}\label{{tab:{sheet.name}}}"
     floats = [
-        _float(sheet, page, f"{title} (continued)" if i else rf"{title}. {escape(sheet.caption)}")
+        _float(sheet, page, f"{short}{{{title} (continued)}}" if i else first)
         for i, page in enumerate(_pages(sheet))
     ]
     opening = _OPENING.replace("ORIENTATION", "landscape" if _is_wide(sheet) else "portrait")
@@ -85,7 +92,7 @@ def _pages(sheet: Sheet) -> Iterator[list[list[Line]]]:
 
 
 def _float(sheet: Sheet, blocks: list[list[Line]], caption: str) -> str:
-    body = [rf"\caption[{{{escape(sheet.title)}}}]{{{caption}}}"]
+    body = [caption]
     if blocks:
         gap = 3 if _is_wide(sheet) else 6
         body += [

@@ -1,8 +1,11 @@
 """A table's caption: the account of its runs, and how to read its marks."""
 
+from collections.abc import Iterator
+
 from shiftlab.report.captions import Account
 from shiftlab.report.results import Results
 from shiftlab.report.tables.cells import NOT_MEASURED, NOT_RUN, OFF_GRID, Cell, Filled
+from shiftlab.report.tables.labels import row_labels
 from shiftlab.report.words import counted, listing
 
 MARKS = {"collapsed": "†", "diverged": "‡", "inert": "§"}
@@ -10,7 +13,9 @@ _FAULTS = {"inert": "was inert: its updates changed no prediction"}
 _MEASURES = {
     "error": "top-1 error in percent",
     "seconds": "seconds for one run",
-    "memory_mb": "its peak memory",
+    "pace": "seconds of adapting and predicting",
+    "ece": "the expected calibration error (ECE) in percent, over 15 bins",
+    "memory_mb": "the peak memory of a step",
     "stepped": "the share of its batches that led to an update",
     "filters": "the share of its images that passed each filter",
 }
@@ -23,7 +28,13 @@ _EMPTY = {
 
 def caption(results: Results, grid: Filled) -> str:
     departures = Account(results, (cell.need for cell in grid.cells if cell.runs)).departures()
-    parts = [what_ran(results, grid.cells), *departures, legend(grid), grid.table.note]
+    parts = [
+        what_ran(results, grid.cells),
+        *departures,
+        *_comparing(results, grid),
+        legend(grid),
+        grid.table.note,
+    ]
     return " ".join(filter(None, parts))
 
 
@@ -31,11 +42,24 @@ def what_ran(results: Results, cells: list[Cell]) -> str:
     if not (cells := [cell for cell in cells if cell.runs]):
         return ""
     account = Account(results, (cell.need for cell in cells))
-    measures = listing(_MEASURES[cell.column.measure] for cell in cells)
+    measures = listing(filter(None, (_MEASURES.get(cell.column.measure) for cell in cells)))
     text = account.in_full(measures[0].upper() + measures[1:], {c.column.label for c in cells})
-    if any(cell.column.measure == "seconds" for cell in cells):
+    if any(cell.column.measure in ("seconds", "pace") for cell in cells):
         text += f" Hardware: {listing(account.values('hardware'))}."
     return text
+
+
+def _comparing(results: Results, grid: Filled) -> Iterator[str]:
+    table = grid.table
+    if table.against is not None:
+        rival = row_labels(results.study, table, table.rows[table.against])[-1]
+        yield (
+            f"Gain is in points over {rival}, on all of a row's streams. Its interval is paired "
+            "over images, and includes the variation between seeds where there are several."
+        )
+    rows = [(row.block, row.choices.get("method")) for row, _ in grid.rows]
+    if table.group == "own" and table.best and len(set(rows)) < len(rows):
+        yield "Picking among one method's rows by these errors would tune it on test labels."
 
 
 def legend(grid: Filled) -> str:

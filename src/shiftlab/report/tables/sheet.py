@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from shiftlab.report.findings import signed
 from shiftlab.report.results import Results
 from shiftlab.report.tables.cells import Cell, Filled
-from shiftlab.report.tables.labels import column_label, number, row_labels
+from shiftlab.report.tables.labels import column_label, heading, row_labels
 from shiftlab.report.tables.legend import MARKS, caption
 
 
@@ -26,6 +27,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Sheet:
+    name: str  # the stem of its files
     title: str
     caption: str
     headings: list[str]  # of the labels
@@ -47,7 +49,8 @@ class Sheet:
 def sheet(results: Results, grid: Filled) -> Sheet:
     study, table, spreads = results.study, grid.table, has_spreads(grid)
     return Sheet(
-        f"{number(table)}: {table.title}",
+        table.name,
+        heading(table),
         caption(results, grid),
         list(table.headings),
         [column_label(study, table, column) for column in grid.columns],
@@ -72,4 +75,6 @@ def entry(cell: Cell, decimals: int, spreads: bool) -> Entry:
         return Entry(cell.empty or cell.text)
     spread = f"{cell.std:.{decimals}f}" if spreads and cell.std is not None else ""
     marks = "".join(MARKS[fault] for fault in cell.faults)
+    if cell.column.measure == "gain":
+        return Entry(signed(cell.mean))
     return Entry(f"{cell.mean:.{decimals}f}", spread, marks, cell.best)

@@ -1,0 +1,33 @@
+"""A study's runs as a data frame, for a user's own notebook."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+
+from shiftlab.report.results import Results
+from shiftlab.runs import table
+from shiftlab.study.study import Study
+
+
+def load_runs(
+    folder: str | Path = ".", scale: str | None = None, arrays: bool = False
+) -> pd.DataFrame:
+    """One row for each run of the study in `folder`, indexed by its id.
+
+    Each setting has a column `setting.<name>`, and `held_out` marks the runs that only chose a
+    sweep's setting. `arrays` adds each run's curve, predictions, confidences and labels. Where a
+    scale has not run on this machine, its report's own copy of the results is read.
+    """
+    study = Study.load(Path(folder).expanduser(), scale)
+    kept = study.scale.keep_results and not study.layout.results("any").parent.is_dir()
+    results = Results.load(study, kept=kept)
+    frame = results.frame
+    trials = {run.id for run in study.sweeps.trial_runs(study.needs(study.items))}
+    settings = pd.DataFrame(map(json.loads, frame["settings"]), frame.index).add_prefix("setting.")
+    frame = frame.assign(held_out=frame.index.isin(trials)).join(settings)
+    if arrays and len(frame):
+        files = map(results.layout.results, frame["method"].unique())
+        bulk = pd.concat(table.read(path, ["id", *table.BULKY]) for path in files)
+        frame = frame.join(bulk.set_index("id"))
+    return frame
