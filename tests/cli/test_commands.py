@@ -14,12 +14,16 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import shiftlab
+from shiftlab.cli.folder import album
 from shiftlab.cli.folder.commands import split_settings
+from shiftlab.cli.folder.signs import signs
 from shiftlab.cli.main import app
 from shiftlab.data.classes import Classes
+from shiftlab.data.folders.photos import read_photo
 from shiftlab.errors import ShiftlabError
 from shiftlab.models.nets.architectures import build
 from shiftlab.models.weights.checkpoint import Classifier, load
+from shiftlab.runs.passes import Answers
 
 NAMES = ["cat", "=1+1", "<b>é|l, *x*"]
 PIXELS = np.random.default_rng(0).integers(0, 256, (18, 16, 16, 3), np.uint8)
@@ -111,7 +115,7 @@ def test_harm_from_batch_statistics_on_few_classes_is_explained(net):
     for row in np.flatnonzero(said == label):
         Image.fromarray(PIXELS[row] // 8).save(Path("few", NAMES[label], f"{row}.png"))
     command = ADAPT.replace("photos", "few") + " --method tent --lr 0"
-    assert "cover 1 of the model's 3 classes" in run(f"{command} --out a")
+    assert "about 1 of the model's 3 classes" in run(f"{command} --unlabelled --out a")
     cured = run(f"{command} --batch-stats false --out b")
     assert "0.0 % before, 0.0 % with Tent.\n" in cured
 
@@ -241,3 +245,67 @@ def test_cheap_mistakes_are_reported_without_importing_torch():
     done = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
     assert (done.returncode, done.stdout.strip()) == (1, "False")
     assert done.stderr.startswith("error: empty holds no images")
+
+
+def test_several_methods_decode_once_and_each_gives_its_own_answers(monkeypatch):
+    reads = []
+    monkeypatch.setattr(album, "read_photo", lambda *a: reads.append(a) or read_photo(*a))
+    said = run(
+        f"{ADAPT} --method tent,t3a --method pl --lr 9 --pl.lr 3 --batch-stats false --out all"
+    )
+    assert len(reads) == 18 and said.count("Error on 18 images") == 3
+    page = Path("all/report.md").read_text(encoding="utf-8")
+    for name, settings in {"tent": "--lr 9", "t3a": "", "pl": "--lr 3"}.items():
+        run(f"{ADAPT} --method {name} {settings} --batch-stats false --out {name}")
+        assert table(f"all/{name}") == table(name) and f"({name}/report.md)" in page
+
+
+def test_the_command_resumes_from_its_own_output(net):
+    run(f"{ADAPT} --method roid --lr 0.5 --out first")
+    run(f"{ADAPT} --resume first --out second")
+    order = np.random.default_rng(0).permutation(18)
+    images = net.preprocess(torch.from_numpy(PIXELS[ROWS[order]] // 2))
+    adapted = shiftlab.adapt(net.module, "roid", lr=0.5)
+    logits = torch.cat([adapted(batch) for batch in images.split(8) * 2])[18:]
+    expected = logits.softmax(1).amax(1)[np.argsort(order)].tolist()
+    assert [float(row["confidence"]) for row in table("second")] == pytest.approx(
+        expected, abs=1e-4
+    )
+    with pytest.raises(ShiftlabError, match=r"saved with lr = 0\.5"):
+        run(f"{ADAPT} --resume first --lr 1 --out third")
+
+
+def test_the_saved_weights_know_their_class_names():
+    run(f"{ADAPT} --method source --out a")
+    run("adapt photos --model a/adapted.safetensors --method source --batch-size 8 --out b")
+    assert table("a") == table("b")
+
+
+def test_among_keeps_to_the_listed_classes():
+    Path("some.txt").write_text("\n".join(NAMES[1:]), encoding="utf-8")
+    run(f"{ADAPT} --unlabelled --method tent --among some.txt --out a")
+    assert {row["class_name"].lstrip("'") for row in table("a")} <= set(NAMES[1:])
+    with pytest.raises(ShiftlabError, match="lacks 'cat'"):
+        run(f"{ADAPT} --method tent --among some.txt --out b")
+
+
+def test_source_images_that_are_the_test_images_are_warned_about():
+    for folder, warned in (("photos", True), ("train", False)):
+        run(f"stats {folder} --model net.safetensors --classes classes.txt --out {folder}.moments")
+        said = run(f"{ADAPT} --stats {folder}.moments --out {folder}.out")
+        assert ("18 of these images are among the source images" in said) == warned
+        assert f"from {folder}" in Path(f"{folder}.out/report.md").read_text(encoding="utf-8")
+
+
+def test_each_sign_shows_alone_on_answers_made_for_it(net):
+    tent, spread, ones = shiftlab.adapt(net.module, "tent"), np.arange(120) % 3, np.ones(120)
+    batches, good = np.split(np.arange(120), 10), Answers(spread, ones, 0)
+    narrow = Answers(0 * spread, ones, 0)
+    assert not signs(tent, True, batches, good, good)
+    assert list(signs(tent, True, batches, narrow, good)) == ["few classes"]
+    assert not signs(tent, False, batches, narrow, good)
+    assert list(signs(tent, True, batches, good, Answers(spread, 0.9 * ones, 0))) == [
+        "falling confidence"
+    ]
+    assert list(signs(tent, True, batches, good, narrow)) == ["collapse"]
+    assert list(signs(tent, True, batches[:9], good, good)) == ["short stream"]

@@ -2,6 +2,7 @@ import unicodedata
 
 import pytest
 
+from shiftlab.data.folders.labels import Columns
 from shiftlab.data.folders.listing import number, scan
 from shiftlab.errors import ShiftlabError
 
@@ -69,9 +70,9 @@ def test_numbering():
 def labels_from(tmp_path):
     folder = make(tmp_path / "photos", f"{CAFE}, 1.png", "x/b.JPG", "y/c.png")
 
-    def read(text, encoding="utf-8"):
+    def read(text, encoding="utf-8", **columns):
         (tmp_path / "labels.csv").write_bytes(text.encode(encoding))
-        return scan(folder, tmp_path / "labels.csv").labels
+        return scan(folder, tmp_path / "labels.csv", columns=Columns(**columns)).labels
 
     return read
 
@@ -87,6 +88,10 @@ GOOD = 'path,label\n"café, 1.png",cat\nx/b.JPG,dog\ny/c.png,eel\n'
         GOOD.replace("\n", "\r"),
         GOOD.removeprefix("path,label\n"),
         GOOD + GOOD,
+        "Picture,breed,\n" + GOOD.partition("\n")[2],
+        "café, 1.png cat\nx/b.JPG dog\r\ny/c.png  eel\n",
+        "path label\ncafé, 1.png cat\nx/b.JPG dog\ny/c.png eel",
+        'cat,"café, 1"\ndog,b\neel,c\n',
         "My photos,\n,\n" + GOOD + ",\n\n",
         "sep=;\nFile Name ; Class;\ny/c.png ; eel;\n;;\nx\\b.JPG;dog\u00a0;\ncafé, 1.png;cat;\n",
         f"id\tLABEL\tfile\n1\tcat\t{CAFE}, 1.png\n2\tdog\tb.jpg\n3\teel\tc\n",
@@ -101,7 +106,8 @@ def test_labels_as_spreadsheets_save_them(labels_from, text):
     ("text", "message"),
     [
         ("", "no columns headed 'path' and 'label'"),
-        (GOOD.replace("label", "colour"), "no columns headed"),
+        ("file,size,kind\nx/b.JPG,1,dog\n", "--label-column.*file, size, kind"),
+        ("name,kind\nz.png,cat\n" + GOOD.partition("\n")[2], "line 2: there is no image 'z.png'"),
         (GOOD + "z.png,cat\n", "line 5: there is no image 'z.png'"),
         (GOOD + "y/c.png,cat\n", "line 5.*both 'eel' and 'cat'"),
         (GOOD.replace("y/c.png,eel\n", ""), r"no row for y/c\.png \(1 of 3"),
@@ -124,3 +130,18 @@ def test_an_ambiguous_file_name(labels_from, tmp_path):
 def test_other_encodings_are_told_to_save_as_utf8(labels_from, encoding):
     with pytest.raises(ShiftlabError, match="Save it as UTF-8"):
         labels_from(GOOD, encoding)
+
+
+def test_columns_are_named_by_heading_or_number_and_a_list_may_cover_a_part(labels_from):
+    text = "file,size,Kind\nx/b.JPG,1,dog\ny/c.png,2,eel\n"
+    assert labels_from(text, label="kind", only_listed=True) == ["dog", "eel"]
+    assert labels_from(text, path="1", label="2", only_listed=True) == ["1", "2"]
+    with pytest.raises(ShiftlabError, match="has no column 'breed'"):
+        labels_from(text, label="breed")
+
+
+def test_numbers_as_images_and_as_labels(tmp_path):
+    folder = make(tmp_path / "photos", "0.png", "1.png", "2.png")
+    (tmp_path / "labels.csv").write_text("digit,picture\n1,0\n1,1\n0,2\n")
+    assert scan(folder, tmp_path / "labels.csv").labels == ["1", "1", "0"]
+    assert number(["10", "9", "0"])[1] == ("0", "9", "10")

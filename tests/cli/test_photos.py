@@ -1,4 +1,5 @@
 import io
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,8 @@ from PIL import Image, ImageCms
 from torchvision import transforms
 
 from shiftlab.data.folders import photos
+from shiftlab.data.folders.listing import scan
+from shiftlab.data.folders.photo_sets import darkness
 from shiftlab.data.folders.photos import check_photo, read_photo
 from shiftlab.errors import ShiftlabError
 
@@ -124,3 +127,27 @@ def test_limits(tmp_path, monkeypatch, read):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)  # Pillow's own guard gets there first
     with pytest.raises(ShiftlabError, match=r"a\.png has more than 575 pixels"):
         read(tmp_path / "a.png", 8, 8)
+
+
+@pytest.mark.parametrize("name", ["a.ppm", "a.gif", "a.tga", "a.pcx", "a.download", "a"])
+def test_any_format_under_any_suffix(tmp_path, name):
+    pixels = np.random.default_rng(0).integers(0, 2, (8, 8, 3), np.uint8) * 255
+    kind = Image.registered_extensions().get(Path(name).suffix, "PNG")
+    Image.fromarray(pixels).save(tmp_path / name, kind)
+    (tmp_path / "notes.txt").write_text("P1 is a note, not a picture")
+    (tmp_path / "figure.eps").write_text("%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 8 8\n")
+    assert scan(tmp_path).paths == [name]
+    assert (read_photo(tmp_path / name, None, 8) == pixels).all()
+
+
+def test_an_odd_exif_tag_does_not_stop_the_turn(tmp_path):
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8))
+    tags = struct.pack("<H" + "HHI4s" * 2 + "4x", 2, 0x112, 3, 1, b"\6", 0x11A, 2, 3, b"72")
+    image.save(tmp_path / "a.png", exif=b"Exif\0\0II*\0\x08\0\0\0" + tags)
+    assert (read_photo(tmp_path / "a.png", None, 8) == np.rot90(image, -1)).all()
+
+
+@pytest.mark.parametrize(("top", "dark"), [(4095, True), (65535, False)])
+def test_dark_16_bit_images_are_noted(tmp_path, top, dark):
+    Image.fromarray(np.full((8, 8), top, np.uint16)).save(tmp_path / "a.png")
+    assert ("16-bit" in darkness(tmp_path, ["a.png"])) == dark

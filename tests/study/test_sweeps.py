@@ -14,8 +14,18 @@ from shiftlab.report.results import Results
 from shiftlab.report.tables import render_tables
 from tests import studies
 
-RATES = [0.0, 0.3, 30.0]
-SWEEP = {"method": "pl", "sweep": {"lr": RATES}}
+LEANS = [-99.0, 0.0, 99.0]
+SWEEP = {"method": "mine", "sweep": {"lean": LEANS}}
+LEANING = """
+import shiftlab
+
+class Mine(shiftlab.Method):
+    class Settings(shiftlab.Method.Settings):
+        lean: float = 0
+
+    def step(self, images, labels):
+        return self.predict(images).logits + self.constant([self.settings.lean, 0, 0])
+"""
 
 
 def compare(root, **keys):
@@ -26,34 +36,36 @@ def compare(root, **keys):
         "batch_size": 4,
     }
     studies.edit(root, "comparisons", {"main": comparison | keys})
-    studies.edit(root, "scales.mini.grid.rate_factor", 1)
+    (root / "methods/mine.py").write_text(LEANING)
     studies.everything(study := studies.load(root))
     runs = shiftlab.load_runs(root, arrays=True)
-    return study, runs[runs.method == "pl"]
+    return study, runs[runs.method != "source"]
 
 
 def test_the_choice_is_the_best_on_held_out_corruptions_and_alone_is_reported(root):
     study, runs = compare(root)
     trials, reported = runs[runs.held_out], runs[~runs.held_out]
     assert set(trials.corruption) == {"speckle_noise", "gaussian_blur", "saturate"}
-    errors = trials.groupby("setting.lr").error.mean()
-    assert errors.nunique() > 1 and list(errors.index) == RATES
-    assert reported["setting.lr"].tolist() == [errors.idxmin()] * 2
+    errors = trials.groupby("setting.lean").error.mean()
+    assert errors.nunique() > 1 and list(errors.index) == LEANS
+    assert reported["setting.lean"].tolist() == [errors.idxmin()] * 2
     (table,) = render_tables(Results.load(study))
-    assert f"PL has lr = {errors.idxmin():g}, which of 3 settings had the lowest" in table.caption
+    assert (
+        f"Mine has lean = {errors.idxmin():g}, which of 3 settings had the lowest" in table.caption
+    )
     assert "held-out corruptions" in table.caption
 
     studies.edit(
         root,
         "comparisons.main.methods",
-        ["source", {"method": "pl", "sweep": {"lr": [*RATES, 31]}}],
+        ["source", SWEEP | {"sweep": {"lean": [*LEANS, 31]}}],
     )
     before = studies.entries(root)
     studies.everything(studies.load(root))
     wider = shiftlab.load_runs(root)
     assert (
         len(studies.entries(root).items() - before.items())
-        == (wider["setting.lr"] == 31).sum()
+        == (wider["setting.lean"] == 31).sum()
         >= 3
     )
 
@@ -69,7 +81,7 @@ def test_shuffling_the_reported_labels_leaves_the_choice_alone(root):
         (root / "labels.csv").write_text("".join(rows))
         study, runs = compare(root, targets="field", choose_on="clean", sensitivity=True)
         lines = render_tables(Results.load(study))[1].markdown.splitlines()[-3:]
-        best = int(runs[~runs.held_out].sort_values("setting.lr").error.argmin())
+        best = int(runs[~runs.held_out].sort_values("setting.lean").error.argmin())
         assert ["oracle" in line for line in lines] == [n == best for n in range(3)]
         chosen.add(next(n for n, line in enumerate(lines) if "choice" in line))
         oracles.add(best)

@@ -21,6 +21,7 @@ from shiftlab.methods.core import hooks
 ONEDNN_PRODUCTS = 2**25 if torch.backends.cpu.get_cpu_capability() == "AVX512" else torch.inf
 # Tokens × width in one slice of a batch: four images of ViT-B/16.
 SLICE_VALUES = 4 * 196 * 768
+KNOWN = (VisionTransformer, VisionTransformerDistilled, Beit, MlpMixer)  # to treat each image alone
 
 
 def accelerate(model: nn.Module, head: nn.Module, precision: str, device: torch.device) -> None:
@@ -64,8 +65,7 @@ def slice_size(model: Any, device: torch.device) -> int:
     On a CPU, small activations stay in cache and in memory that is already mapped. Only networks
     known to treat each image alone are sliced, and the loss always sees the whole batch.
     """
-    known = (VisionTransformer, VisionTransformerDistilled, Beit, MlpMixer)
-    if device.type != "cpu" or type(model) not in known:
+    if device.type != "cpu" or type(model) not in KNOWN:
         return 0
     if any(isinstance(module, _BatchNorm) for module in model.modules()):
         return 0

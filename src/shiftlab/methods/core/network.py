@@ -205,7 +205,7 @@ class Network:
         self, images: Tensor, labels: Tensor | None = None, layers: Sequence[str] = ()
     ) -> Batch:
         """A hook, like one of `layers`, sees all that it would on the plain model."""
-        if layers or fast.observed(self.model):
+        if layers or type(self.model) not in fast.KNOWN or fast.observed(self.model):
             return self._pass(images, labels, layers)
         size = fast.slice_size(self.model, self.device)
         with fast.class_token_only(self.model):

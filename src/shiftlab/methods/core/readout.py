@@ -46,9 +46,10 @@ class Readout:
             return replace(plain, rows=rows)
         if ((output <= RULED_OUT) & (head.min() > RULED_OUT)).any():
             return replace(plain, rows=None, masked=True)
-        shares = two_sided(output, complement=True)
-        if (shares >= 0).all() and ((shares.sum(1) - 1).abs() < 1e-2).all():
-            plain = replace(plain, probabilities=not named)
+        whole = (output >= 0).all() and ((output.sum(1) - 1).abs() < 1e-2).all()
+        binary = plain.width == head.shape[1] == 1 and output.allclose(head.sigmoid(), atol=1e-3)
+        if whole or binary:
+            plain = replace(plain, probabilities=True)
         if output.shape != head.shape:
             return replace(plain, rows=None)
         ours, theirs = (
