@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: repro quick real test test-all lint bench gpu-check
+.PHONY: repro quick real lab test test-all lint bench gpu-check
 
 repro: $(READY)
 	$(BIN)/dvc repro
@@ -14,8 +14,13 @@ quick real: $(READY)
 	sed -i.old 's/^scale: *[a-z0-9_]*/scale: $@/' params.yaml && rm params.yaml.old
 	$(BIN)/dvc repro
 
+# The settings in .jupyter make a .py notebook open as a notebook.
+lab: $(READY)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[lab]"
+	JUPYTER_CONFIG_PATH=$(CURDIR)/.jupyter $(BIN)/jupyter lab --LabApp.default_url=/lab/tree/notebooks/play.py $(ARGS)
+
 test: $(READY)
-	$(BIN)/pytest -m "not slow"
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-all: $(READY)
 	$(BIN)/pytest
@@ -38,5 +43,5 @@ gpu-check: $(READY)
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "shiftlab needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable ".[dev,ray]"
+	$(BIN)/pip install --constraint constraints.txt --editable ".[dev,ray,transformers]"
 	touch $@

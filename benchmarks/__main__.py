@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import torch
 from tabulate import tabulate
 
-from benchmarks import feeding, steps, streams
+from benchmarks import feeding, pipeline, steps, streams
 from benchmarks.timing import Row, skipped
 from shiftlab.methods.core.precision import has_bf16
 from shiftlab.models.nets.architectures import build
@@ -45,6 +45,7 @@ def rows() -> Iterator[Row]:
     if "--gpu" not in sys.argv:
         yield from on_the_cpu(vit)
         yield feeding.checking()
+        yield from pipeline.loop()
     yield feeding.busy_share(batches=100)
     if torch.cuda.is_available():
         bf16_rate = rates("cuda", torch.cuda.get_device_name(), 8192)

@@ -20,6 +20,7 @@ from shiftlab.pipeline.stages import adapt
 from shiftlab.report import pages, style
 from shiftlab.report.results import Results
 from shiftlab.study.study import Study
+from shiftlab.study.work import Work
 
 style.use()
 study = Study.load(scale=scale)
@@ -29,12 +30,22 @@ Markdown(pages.description(study, method))
 # ## Runs
 #
 # A run that the store already holds, for the same code, weights, data and settings, is not
-# computed again. The rates below include the scale's `rate_factor`.
+# computed again.
 
 # %%
-adapt.run(study, method)
+work = Work(study)
+adapt.run(study, method, work)
 results = Results.load(study, method)
-pages.settings(results)
+
+# %% [markdown]
+# ## Against no adaptation
+#
+# The plot shows the model, target and settings that have the most runs. Source is the same model
+# without adaptation, so a bar below Source's is a gain.
+
+# %%
+runs = pages.main_runs(results)
+pages.against_source(study, runs, adapt.unadapted(study, runs, work))
 
 # %% [markdown]
 # ## Error along the stream
@@ -46,9 +57,13 @@ pages.settings(results)
 pages.curves(results)
 
 # %% [markdown]
-# ## Result
+# ## All the runs
 #
-# The `figures` stage sorts these runs into the papers' tables.
+# The `figures` stage sorts these runs into the tables. Their rates include the scale's
+# `rate_factor`.
 
 # %%
 pages.summary(results)
+
+# %%
+pages.settings(results)

@@ -1,4 +1,4 @@
-"""The same logits, batch after batch, as the CFA and Tent authors' own programs."""
+"""The same logits, batch after batch, as the authors' own programs."""
 
 import pytest
 import torch

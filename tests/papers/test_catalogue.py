@@ -55,7 +55,7 @@ def test_every_table_and_figure_of_both_papers_is_declared_selected_and_in_the_m
     for scale in (paper, study("quick")):
         selected = [item.name for item in scale.items if item.group in ("cfa", "nhl")]
         assert sorted(selected) == sorted(printed)
-    manual = (ROOT / "docs/tables.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
     assert [name for name in paper.catalogue if f"`{name}`" not in manual] == []
 
 

@@ -12,7 +12,8 @@ from shiftlab.files import PACKAGE, atomic, read_json, write_json, writing
 TEMPLATE = PACKAGE / "template"
 WRITTEN = ".shiftlab.json"  # the digests of the files as `init` wrote them
 IGNORED = {
-    ".gitignore": "/.store/\n/.venv/\n/data/\n/dvc_plots/\n/src/shiftlab\n__pycache__/\n",
+    ".gitignore": "/.store/\n/.venv/\n/data/\n/dvc_plots/\n/src/shiftlab\n__pycache__/\n"
+    ".ipynb_checkpoints/\n",
     ".dvcignore": "/src/shiftlab/template/\n__pycache__/\n.DS_Store\n.*.sw?\n*~\n",
 }
 

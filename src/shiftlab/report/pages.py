@@ -11,9 +11,10 @@ from matplotlib import pyplot as plt
 
 from shiftlab.methods.core.stats import SourceStats
 from shiftlab.models.weights.card import warning
+from shiftlab.papers.table import ABBREVIATIONS
 from shiftlab.report import style
 from shiftlab.report.figures.canvas import show
-from shiftlab.report.results import Results
+from shiftlab.report.results import Results, batch_bounds
 from shiftlab.runs import table
 from shiftlab.study.study import Study
 
@@ -110,31 +111,66 @@ def settings(results: Results) -> pd.DataFrame:
     """Each setting's commonest value among the runs, and the others that some table asks for."""
     given = [json.loads(text) for text in results.frame.settings]
     rows = {}
-    for name in given[0] if given else ():
-        counts = pd.Series([json.dumps(each[name]).replace('"', "") for each in given])
+    for name in dict.fromkeys(name for each in given for name in each):
+        counts = pd.Series(
+            [json.dumps(each.get(name, "default")).replace('"', "") for each in given]
+        )
         usual, *others = counts.value_counts().index
         rows[name] = {"most runs": usual, "other runs": ", ".join(others)}
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
+def main_runs(results: Results) -> pd.DataFrame:
+    """The runs of the model, target and settings that have the most. Trials of a sweep aside."""
+    study = results.study
+    trials = [run.id for run in study.sweeps.trial_runs(study.needs(study.items))]
+    reported = results.frame[~results.frame.index.isin(trials)]
+    frame = reported if (shuffled := reported[reported.order == "shuffled"]).empty else shuffled
+    keys = ["model", "data", "severity", "order", "images", "batch_size", "settings"]
+    return max((runs for _, runs in frame.groupby(keys)), key=len, default=frame)
+
+
+def against_source(study: Study, runs: pd.DataFrame, source: "pd.Series[float]") -> None:
+    """The error on each stream of `runs`, beside that of the unadapted model."""
+    if runs.empty:
+        return
+    first = runs.iloc[0]
+    names = runs.corruption.map(lambda c: "all" if "+" in c else ABBREVIATIONS.get(c, first.data))
+    title = study.method(first.method).title
+    errors = pd.DataFrame({"source": source, first.method: runs.error}, runs.index)
+    errors = errors.groupby(names, sort=False).mean().dropna(axis=1)
+    _, axes = plt.subplots()
+    for place, (method, values) in enumerate(errors.items()):
+        name = title if method == first.method else "Source"
+        label = style.literal(f"{name}: {values.mean():.1f} % in the mean")
+        offset = 0.4 * place - 0.2 * (errors.shape[1] - 1)
+        axes.bar(
+            np.arange(len(values)) + offset,
+            values,
+            0.4,
+            color=style.colour(str(method)),
+            label=label,
+        )
+    axes.set_xticks(range(len(errors)), errors.index)
+    axes.set(ylabel="Error (%)", title=f"{first.model} on {first.data}, mean over seeds")
+    axes.set_xlim(-1, len(errors))
+    axes.xaxis.grid(False)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    plt.show()
+
+
 def curves(results: Results) -> None:
-    """The running error of the model, target and settings that have the most runs."""
-    frame = results.frame[results.frame.order == "shuffled"]
-    frame = results.frame if frame.empty else frame
-    if frame.empty:
+    """The running error of `main_runs`."""
+    if (chosen := main_runs(results)).empty:
         print("None of this method's runs is on the grid.")
         return
-    keys = ["model", "data", "severity", "images", "batch_size", "settings"]
-    chosen = max((runs for _, runs in frame.groupby(keys)), key=len)
     first = chosen.iloc[0]
     path = results.study.layout.results(first.method)
     chosen = chosen.join(table.read(path, ["id", "curve"], list(chosen.index)).set_index("id"))
     groups = list(chosen.groupby("corruption", sort=False))
     _, axes = plt.subplots()
     for corruption, runs in groups[:: -(-len(groups) // CURVES)]:
-        seen = np.minimum(
-            first.batch_size * np.arange(1, len(runs.curve.iloc[0]) + 1), first.images
-        )
+        seen = batch_bounds(first.to_dict(), len(runs.curve.iloc[0]))[1:]
         wrong = np.cumsum(np.stack(runs.curve).mean(0) * np.diff(seen, prepend=0))
         axes.plot(seen, wrong / seen, label=str(corruption or first.data).replace("_", " "))
     title = f"{first.model} on {first.data}, mean over seeds"

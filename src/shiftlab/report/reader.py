@@ -6,7 +6,7 @@ import PIL.Image
 from IPython.display import Image, Markdown, display
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.study.layout import Layout
+from shiftlab.study.layout import Layout, find_root
 
 _ROOT = "../.."  # the report's folder, as seen from an executed notebook in notebooks/report
 _SHRINK = 0.65  # from a PNG's pixels to the screen's
@@ -14,7 +14,7 @@ _SHRINK = 0.65  # from a PNG's pixels to the screen's
 
 class Reader:
     def __init__(self, scale: str, root: Path = Path()) -> None:
-        self.folder = Layout(root, scale).report
+        self.folder = Layout(find_root(root), scale).report
         if not (self.folder / "README.md").is_file():
             raise ShiftlabError(f"There is no report in {self.folder}. Run `dvc repro`.")
 

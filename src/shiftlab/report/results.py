@@ -145,6 +145,15 @@ def set_size(run: Summary) -> int:
     return run["images"] // math.prod(map(len, passes(run)))
 
 
+def batch_bounds(run: Mapping[Any, Any], batches: int) -> np.ndarray:
+    """How many images had come before each batch of a run, and at its end."""
+    images, size = run["images"], run["batch_size"]
+    whole = batches == math.ceil(images / size)  # or else each pass ends on a short batch
+    stretch = images if whole else set_size(run)
+    starts = np.arange(0, images, stretch)[:, None] + np.arange(0, stretch, size)
+    return np.append(starts, images)
+
+
 def _from_images(run: Mapping[Any, Any]) -> dict[str, float]:
     if run["labels"] is None:  # in format 1
         return {}

@@ -65,3 +65,10 @@ class Layout:
 
     def own_method(self, method: str) -> Path:
         return self.root / "methods" / f"{method}.py"
+
+
+def find_root(start: Path) -> Path:
+    """The study's folder, also from that of a notebook, where Jupyter starts its kernel."""
+    if (start / "params.yaml").exists() or "notebooks" not in start.resolve().parts:
+        return start
+    return next((up for up in start.resolve().parents if (up / "params.yaml").exists()), start)

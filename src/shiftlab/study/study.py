@@ -19,7 +19,7 @@ from shiftlab.runs.spec import Run, Stream
 from shiftlab.runs.store import Store
 from shiftlab.study import comparisons
 from shiftlab.study.check import check
-from shiftlab.study.layout import Layout
+from shiftlab.study.layout import Layout, find_root
 from shiftlab.study.params import Params, Thinning, read_params
 from shiftlab.study.sweeps import Sweeps, candidates, trials
 
@@ -51,6 +51,7 @@ class Study:
     @classmethod
     def load(cls, root: Path = Path(), scale: str | None = None) -> "Study":
         """Read and check the params.yaml in `root`."""
+        root = find_root(root)
         study = cls(read_params(root / "params.yaml"), root, scale)
         check(study)
         return study

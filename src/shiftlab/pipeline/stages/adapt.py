@@ -3,9 +3,12 @@
 import sys
 from collections import defaultdict
 
+import pandas as pd
+
 from shiftlab.errors import ShiftlabError
 from shiftlab.pipeline.stages import schedule
 from shiftlab.runs import rows, table
+from shiftlab.runs.spec import Run
 from shiftlab.runs.tasks import Failure, Job
 from shiftlab.study.study import Study
 from shiftlab.study.work import Work, announce
@@ -32,6 +35,27 @@ def run(study: Study, name: str, work: Work | None = None) -> None:
                 f"the means. {cure}",
                 file=sys.stderr,
             )
+
+
+def unadapted(study: Study, runs: pd.DataFrame, work: Work | None = None) -> "pd.Series[float]":
+    """Source's error on the streams of `runs`, by the id of those, where the study has any.
+
+    They come from the store, so that no method's stage depends on Source's.
+    """
+    work = work or Work(study)
+
+    def images(run: Run) -> tuple[object, ...]:
+        return run.model, run.stream.data, run.stream.images, *run.stream.domains
+
+    twins = {images(run): run for run in study.runs_of(study.items, "source")}
+    ours = [run for run in study.runs_of(study.items, *runs["method"][:1]) if run.id in runs.index]
+    pairs = {run.id: twins[images(run)] for run in ours if images(run) in twins}
+    jobs = {job.run: job for job in work.jobs_of(pairs.values())}
+    work.perform([job for job in jobs.values() if not study.store.holds(job.key)], "source")
+    held = {
+        name: jobs[twin].key for name, twin in pairs.items() if study.store.holds(jobs[twin].key)
+    }
+    return pd.Series({k: study.store.get(key)[1]["error"] for k, key in held.items()}, dtype=float)
 
 
 def _compute(work: Work, jobs: list[Job], name: str, what: str) -> None:

@@ -1,6 +1,5 @@
 """The papers' methods beside later ones: by stream, by cost, and along a continual stream."""
 
-from itertools import pairwise
 from math import ceil
 
 import numpy as np
@@ -12,7 +11,7 @@ from shiftlab.papers.table import in_words
 from shiftlab.report import style
 from shiftlab.report.captions import Account
 from shiftlab.report.figures.canvas import Canvas, Drawing, bars, hide, whiskers
-from shiftlab.report.results import Results, set_size
+from shiftlab.report.results import Results, batch_bounds
 from shiftlab.report.words import listing
 
 POINTS = 120  # of a curve, at most
@@ -97,13 +96,7 @@ def curve(results: Results, need: Need, points: int = POINTS) -> tuple[np.ndarra
     """Images seen and error, averaged over seeds and over neighbouring batches."""
     runs = results.arrays(need, ["curve"])
     errors = np.mean(list(runs["curve"]), axis=0)
-    images = runs["images"].iloc[0]
-    whole = len(errors) == ceil(images / need.batch_size)  # or else each pass ends its last batch
-    stretches = np.linspace(
-        0, images, 2 if whole else images // set_size(runs.iloc[0].to_dict()) + 1
-    )
-    starts = (np.arange(a, b, need.batch_size) for a, b in pairwise(stretches))
-    bounds = np.concatenate([*starts, [images]])
+    bounds = batch_bounds(results.summaries(need)[0], len(errors))
     middles, sizes = (bounds[1:] + bounds[:-1]) / 2, np.diff(bounds)
     groups = np.array_split(np.arange(len(errors)), min(points, len(errors)))
     x, y = ([np.average(v[g], weights=sizes[g]) for g in groups] for v in (middles, errors))

@@ -1,0 +1,89 @@
+"""Write docs/reference.md from the code. A test checks that it is current."""
+
+import inspect
+import re
+from pathlib import Path
+
+import typer
+
+from shiftlab.cli.main import app
+from shiftlab.methods import METHODS, lookup
+from shiftlab.methods.core.settings import GradientSettings
+from shiftlab.papers import ITEMS
+from shiftlab.report.words import spell
+
+PAGE = Path(__file__).with_name("reference.md")
+TEMPLATE = """# Reference
+
+`python docs/generate.py` writes this page from the code.
+
+## Methods and their settings
+
+A method with a loss has these settings, unless its row says otherwise:
+{shared}.
+The others have only `batch_stats=false`, `precision` and the last three. [Methods](methods.md)
+explains them, and each method's file has its formula.
+
+{methods}
+
+## Commands
+
+`--help` after a command explains its options.
+
+{commands}
+
+## Tables and figures
+
+{items}
+"""
+
+
+def table(headings, rows):
+    return "\n".join(f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *rows])
+
+
+def defaults(settings):
+    def short(value):
+        return spell(round(value, 4) if isinstance(value, float) and value > 0.01 else value)
+
+    return {name: short(f.default).replace(" ", "") for name, f in settings.model_fields.items()}
+
+
+def spelt(values):
+    return ", ".join(f"`{name}={value}`" for name, value in values.items())
+
+
+def methods():
+    shared = defaults(GradientSettings)
+    for name in METHODS:
+        method = lookup(name)
+        usual = (
+            shared
+            if "modulate" in method.Settings.model_fields
+            else shared | {"batch_stats": "false", "lr": ""}
+        )
+        own = {k: v for k, v in defaults(method.Settings).items() if usual.get(k) != v}
+        cited = re.search(r"[:(] ?([^:(]+? \d{4})", inspect.getmodule(method).__doc__)
+        needs = ["statistics"] * method.needs_stats + ["labels"] * method.needs_labels
+        yield [f"`{name}`", cited[1] if cited else "", ", ".join(needs), spelt(own)]
+
+
+def commands():
+    for name, command in typer.main.get_command(app).commands.items():
+        options = [f"`{p.opts[0]}`" for p in command.params if p.opts[0].startswith("--")]
+        yield [f"`{name}`", command.help.partition("\n")[0], ", ".join(options)]
+
+
+def page():
+    shared = defaults(GradientSettings)
+    paced = {name: shared.pop(name) for name in ("steps", "reset_every", "window")}
+    return TEMPLATE.format(
+        shared=spelt(shared | paced),
+        methods=table(["Method", "From", "Needs", "Settings"], methods()),
+        commands=table(["Command", "Does", "Options"], commands()),
+        items=table(["Name", "Title"], ([f"`{item.name}`", item.title] for item in ITEMS)),
+    )
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

@@ -1,0 +1,39 @@
+# %% [markdown]
+# # Watch a model adapt
+#
+# Pick a corruption and a method, and run the cells again. This notebook is no stage: it trains a
+# tiny model on digits in a few seconds, and changes no result.
+
+# %%
+from shiftlab.pipeline.play import Playground
+from shiftlab.report import style
+from shiftlab.study.study import Study
+
+style.use()
+play = Playground(Study.load(), model="tiny_vit_b16", data="mnist5k_strong")
+
+# %% [markdown]
+# ## The shift
+#
+# Try `gaussian_noise`, `motion_blur`, `fog` or `contrast`, at a severity from 1 to 5.
+
+# %%
+play.shift("brightness", severity=5)
+
+# %% [markdown]
+# ## The error along the stream
+#
+# Try `tent`, `t3a`, `shot_im` or `spa`, or the path of a method of your own. Further arguments are
+# its settings. This stream makes only 32 updates, so the rate is 25 times the CFA paper's.
+
+# %%
+adapted = play.adapt("cfa", lr=0.025)
+
+# %% [markdown]
+# ## The features
+#
+# Each point is an image, coloured by its true digit. The shift drags the points away from where
+# the clean images lie, and a method that works brings them back.
+
+# %%
+play.features(adapted)

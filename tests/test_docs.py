@@ -1,0 +1,25 @@
+"""The manual is current, short, and leads nowhere that is missing."""
+
+import re
+
+from docs import generate
+from tests.studies import REPOSITORY
+
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+
+
+def test_the_reference_is_what_the_code_says():
+    assert generate.PAGE.read_text(encoding="utf-8") == generate.page(), "run docs/generate.py"
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / path if path else page
+            text = target.read_text("utf-8") if anchor and target.is_file() else ""
+            headings = re.findall(r"^#+ (.*)", text, re.M)
+            anchors = {re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings}
+            if not target.exists() or (anchor and anchor not in anchors):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert not broken
