@@ -4,13 +4,16 @@
 # Pick a corruption and a method, and run the cells again. This notebook is no stage: it trains a
 # tiny model on digits in a few seconds, and changes no result.
 
+# %% tags=["parameters"]
+scale = "quick"
+
 # %%
 from shiftlab.pipeline.play import Playground
 from shiftlab.report import style
 from shiftlab.study.study import Study
 
 style.use()
-play = Playground(Study.load(), model="tiny_vit_b16", data="mnist5k_strong")
+play = Playground(Study.load(scale=scale), model="tiny_vit_b16", data="mnist5k_strong")
 
 # %% [markdown]
 # ## The shift

@@ -100,7 +100,7 @@ def test_every_method_has_its_stage_and_some_table_that_runs_it():
     for name in METHODS:
         assert stages[f"adapt_{name}"]["vars"] == [{"method": name}]
     study = Study.load(studies.REPOSITORY)
-    assert study.methods_of(study.catalogue.values()) == set(METHODS)
+    assert study.methods_of(study.catalogue.values()) == set(METHODS) - {"foa"}  # too costly
 
 
 def test_the_real_scale_needs_nothing_from_its_user_and_one_line_gives_the_official_set(tmp_path):

@@ -32,7 +32,8 @@ def results(study, errors=None):
         run.id: {
             "corruption": "+".join(run.stream.corruptions),
             "severity": run.stream.severity or 0,
-            "seed": run.seed,
+            **{"seed": run.seed, "order": run.stream.order},
+            **{"data": run.stream.data, "method": run.method},
             "images": run.stream.images or study.data.count(run.stream.data),
             "error": (errors or {}).get(run, 50.0),
             **{"status": "ok", "precision": run.settings["precision"], "diagnostics": "{}"},

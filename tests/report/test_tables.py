@@ -35,7 +35,8 @@ def results(study, record=lambda run: {}):
         run.id: {
             "corruption": "+".join(run.stream.corruptions),
             "severity": run.stream.severity or 0,
-            "seed": run.seed,
+            **{"seed": run.seed, "order": run.stream.order},
+            **{"data": run.stream.data, "method": run.method},
             "images": run.stream.images or study.data.count(run.stream.data),
             **{"error": 50.0, "status": "ok", "precision": "fp32", "diagnostics": "{}"},
             **{"seconds": 1.0, "memory_mb": 10.0, "hardware": "an abacus"},

@@ -30,7 +30,7 @@ def classifier():
     torch.manual_seed(0)
     nn = torch.nn
     layers = nn.Flatten(), nn.Linear(192, 16), nn.LayerNorm(16), nn.Linear(16, 4)
-    card = {"size": 8, "mean": [0.5] * 3, "std": [0.5] * 3}
+    card = {"size": 8, "options": {}, "mean": [0.5] * 3, "std": [0.5] * 3}
     return Classifier(nn.Sequential(*layers).eval(), card)
 
 

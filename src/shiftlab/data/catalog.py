@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from shiftlab.data import corruptions, kinds
-from shiftlab.data.classes import read_names
+from shiftlab.data.folders.labels import read_names
 from shiftlab.data.images import ImageSet
 from shiftlab.data.memory import Memory
 from shiftlab.data.provider import Places, Provider

@@ -3,11 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
-from shiftlab.data.folders.labels import clean, read_text
 from shiftlab.data.folders.listing import class_numbers, nearest_class
 from shiftlab.data.images import Indices
 from shiftlab.data.readers.imagenet_classes import WNIDS
@@ -84,11 +82,6 @@ class Classes:
                 f"{place}: there is nothing to choose among. Name two classes or more."
             )
         return numbers
-
-
-def read_names(file: Path) -> list[str]:
-    """One a line."""
-    return [name for line in read_text(file).splitlines() if (name := clean(line))]
 
 
 @cache

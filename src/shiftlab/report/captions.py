@@ -83,7 +83,8 @@ class Account:
 
     def choices(self) -> Iterator[str]:
         """What each sweep chose, and how."""
-        study, said = self.study, {}
+        study = self.study
+        said: dict[str, None] = {}
         for need in self.needs:
             if sweep := need.sweep:
                 chosen = sweep.settings[study.sweeps.choice(need)]

@@ -142,7 +142,8 @@ def passes(run: Mapping[Any, Any]) -> tuple[list[str], list[int | None]]:
 
 def set_size(run: Summary) -> int:
     """The images of one pass."""
-    return run["images"] // math.prod(map(len, passes(run)))
+    names, severities = passes(run)
+    return run["images"] // (len(names) * len(severities))
 
 
 def batch_bounds(run: Mapping[Any, Any], batches: int) -> np.ndarray:

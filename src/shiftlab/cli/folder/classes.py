@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from shiftlab.data.classes import Classes, UnknownClass, read_names
+from shiftlab.data.classes import Classes, UnknownClass
+from shiftlab.data.folders.labels import read_names
 from shiftlab.data.folders.listing import Listing
 from shiftlab.data.images import Indices
 from shiftlab.errors import ShiftlabError

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from shiftlab.cli.folder.request import REPORT, Folder, Request, Subject, check_new
-from shiftlab.data.classes import read_names
+from shiftlab.data.folders.labels import read_names
 from shiftlab.errors import ShiftlabError
 
 

@@ -44,6 +44,11 @@ def read_text(path: Path) -> str:
         raise ShiftlabError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
+def read_names(file: Path) -> list[str]:
+    """One a line."""
+    return [name for line in read_text(file).splitlines() if (name := clean(line))]
+
+
 def read_labels(path: Path, images: Sequence[str], columns: Columns) -> dict[str, str]:
     """The label of each of `images`. Every row needs an image."""
     index = _Index(images)

@@ -20,6 +20,14 @@ from shiftlab.study.study import Study
 TOPICS = ("download", "finetune", "source_stats", "schedule")
 _CAPTIONS = {"label", "origin", "published_error", "official", "width", "parameters"}
 _STATISTICS = {"stats_images", "fisher_images"}
+# Only `figures` reads these, and it depends on params.yaml itself.
+_WORDS: dict[str, Any] = {
+    "compute": True,
+    "comparisons": {"__all__": {"title": True, "methods": {"__all__": {"label"}}}},
+    "datasets": {"__all__": {"label"}},
+    "models": {"__all__": {"label"}},
+    "scales": {"__all__": {"see_also"}},
+}
 _DRAWING = ("matplotlib", "pandas")
 
 
@@ -61,7 +69,7 @@ def _sources(study: Study, files: Iterable[str], libraries: Iterable[str]) -> di
     beside = (str(file.relative_to(root)) for file in root.glob("methods/**/[!.]*.py"))
     package = [(str(file.relative_to(PACKAGE)), file_digest(file)) for file in package_files()]
     return {
-        "params": value_digest(repr(study.params.model_dump(exclude={"compute"}))),
+        "params": value_digest(repr(study.params.model_dump(exclude=_WORDS))),
         "package": value_digest(package),
         "files": {name: _digest(root / name) for name in {*files, *beside}},
         "libraries": {name: _release(name) for name in {*LIBRARIES, *_DRAWING, *libraries}},

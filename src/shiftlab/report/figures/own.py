@@ -139,6 +139,6 @@ def _name_the_passes(axes: Axes, results: Results, need: Need) -> None:
         names = run["corruption"].split("+")
         edges = np.linspace(0, run["images"], len(names) + 1)
         axes.set_xticks(edges, [""] * len(edges))
-        axes.set_xticks((edges[1:] + edges[:-1]) / 2, map(ABBREVIATIONS.get, names), minor=True)
+        axes.set_xticks((edges[1:] + edges[:-1]) / 2, [ABBREVIATIONS[n] for n in names], minor=True)
         axes.tick_params("x", which="minor", length=0)
         axes.set(xlabel="The stream, corruption by corruption", xlim=edges[[0, -1]])
