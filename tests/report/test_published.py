@@ -51,7 +51,7 @@ def beside(table):
 @pytest.fixture(scope="module")
 def fed():
     """The runs of each cell that covers one stream, and no cell that is a mean of several."""
-    paper, errors = study(["cfa", "nhl", "generated", "later_01"]), {}
+    paper, errors = study(["cfa", "nhl", "generated", "later_01", "benchmark_01"]), {}
     for cell in published.cells():
         runs = paper.runs(cell.need)
         if len({run.stream for run in runs}) == 1 and cell.table != "nhl_s2":
@@ -63,7 +63,7 @@ def fed():
 def test_every_published_cell_has_its_place_in_a_table(fed):
     placed = sum(len(beside(table)) for table in fed[2].values())
     # Table 5 prints its Source cell in both columns.
-    assert placed - 1 == len(published.cells()) == 2537 + 1431 + 4 + 1 + 4
+    assert placed - 1 == len(published.cells()) == 2537 + 1431 + 4 + 1 + 4 + 6
     for cell in published.cells():
         assert published.lookup(cell.table, cell.need) is cell
 

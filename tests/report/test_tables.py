@@ -152,7 +152,7 @@ def test_a_users_text_stays_text_in_markdown_and_csv(hostile):
     tokens = MarkdownIt("commonmark").enable("table").parse(hostile.markdown)
     inline = [[(c.type, c.content) for c in t.children] for t in tokens if t.children]
     assert [("text", words)] in inline
-    assert ("text", f"Comparison mine: {words}") in inline[0]
+    assert ("text", words) in inline[0]
     assert rows(hostile)[1]["Method"] == f"'{words}"
 
 

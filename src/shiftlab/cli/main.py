@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` answers at once."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -34,6 +35,7 @@ for command in study.COMMANDS:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # or importing torch spends a sixth of its time looking for garbage
     try:
         app()
     except ShiftlabError as error:

@@ -68,7 +68,7 @@ def held_out_name(name: str) -> str:
 def held_out(spec: specs.Spec) -> specs.Spec:
     """A corrupted set's images under the corruptions that the benchmark keeps for tuning."""
     changes: dict[str, Any] = {
-        "label": f"{spec.label}, held-out corruptions",
+        "label": f"the held-out corruptions of {spec.label}",
         "corruptions": HELD_OUT[:3] if spec.kind == "corrupted" else HELD_OUT,
         "severities": tuple(level for level in spec.severities if level <= 5),
     }

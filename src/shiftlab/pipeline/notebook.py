@@ -10,6 +10,9 @@ from typing import Any
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.files import atomic, write_json, writing
 
+# At Python's own threshold, a sixth of the time of importing torch goes on looking for garbage.
+_RARE_GC = '__import__("gc").set_threshold(100_000)'
+
 
 def execute(source: Path, output: Path, parameters: Mapping[str, Any]) -> None:
     import jupytext
@@ -39,7 +42,8 @@ def execute(source: Path, output: Path, parameters: Mapping[str, Any]) -> None:
                 request_save_on_cell_execute=False,
                 stdout_file=sys.stdout,
                 stderr_file=sys.stderr,
-                extra_arguments=["--log-level=CRITICAL"],
+                extra_arguments=["--log-level=CRITICAL", f"--IPKernelApp.exec_lines={_RARE_GC}"],
+                shutdown_kernel="immediate",  # unloading torch would take a second
             )
     except papermill.PapermillExecutionError as error:
         if error.ename == ShiftlabError.__name__:

@@ -5,6 +5,7 @@ result of the old code or settings under the new ones.
 """
 
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from shiftlab.study.params import read_params, read_yaml
 from shiftlab.study.study import Study
 
 KINDS = ("survey", "download", "finetune", "source_stats", "schedule", "adapt", "figures")
+SLACK = 2 * 10**9  # nanoseconds by which a file's time may lag behind the clock
 LINK = Path("src/shiftlab")  # the code, as the dvc.yaml of shiftlab 0.1 names it
 
 
@@ -31,7 +33,7 @@ def run_stage(kind: str, method: str | None = None, scale: str | None = None) ->
         raise ShiftlabError(f"There is no stage '{kind}'. {suggest(kind, KINDS)}")
     if (kind == "adapt") != (method is not None):
         raise ShiftlabError("Give --method to the adapt stage, and to no other.")
-    params = read_params(Path("params.yaml"))
+    since, params = time.time_ns(), read_params(Path("params.yaml"))
     if scale not in (None, params.scale):
         raise ShiftlabError(
             f"This stage is for scale {scale}, but params.yaml now says {params.scale}. "
@@ -62,8 +64,9 @@ def run_stage(kind: str, method: str | None = None, scale: str | None = None) ->
     watched = [path for path in inputs if not any(map(path.resolve().is_relative_to, ours))]
     drawing = code.package_files() if kind == "figures" else []
     code.refuse_changes([*code.files_in(*watched), *drawing], code.STARTED)
-    if read_params(Path("params.yaml")).model_copy(update={"compute": params.compute}) != params:
-        code.refuse_changes([Path("params.yaml")], since=0)
+    if (file := Path("params.yaml")).stat().st_ctime_ns > since - SLACK:
+        now = read_params(file).model_copy(update={"compute": params.compute})
+        code.refuse_changes([file] * (now != params), since=0)
 
 
 def _run_notebook(study: Study, kind: str, method: str | None, name: str) -> None:

@@ -65,7 +65,8 @@ SUMMARY = [name for name in RESULTS.names if name not in BULKY]
 def write(path: Path, rows: Iterable[Mapping[str, Any]], schema: pa.Schema) -> None:
     buffer = io.BytesIO()
     with pq.ParquetWriter(buffer, schema, compression="zstd") as writer:
-        writer.write_table(pa.Table.from_pylist(list(rows), schema))
+        if rows := list(rows):  # converting even none would import pandas
+            writer.write_table(pa.Table.from_pylist(rows, schema))
         writer.add_key_value_metadata({_VERSION_KEY: str(VERSION), _SUM_KEY: _BLANK})
     content = buffer.getvalue()
     with atomic(path) as scratch:

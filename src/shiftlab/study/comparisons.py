@@ -136,7 +136,7 @@ def _sensitivity(main: Table, wholes: list[Column]) -> Table:
         columns=[
             Column("Held out", first, "held_out", True),
             *wholes,
-            Column("Is the", first, "role", True),
+            Column("Role", first, "role", True),
         ],
         best=None,
         against=None,

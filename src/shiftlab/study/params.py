@@ -178,9 +178,8 @@ def read_yaml(path: Path) -> Any:
     reader = YAML(typ="safe", pure=True)
     reader.Constructor = _Constructor
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        _measure(reader.compose(text), path)
-        return reader.load(text)
+        _measure(root := reader.compose(path.read_text(encoding="utf-8-sig")), path)
+        return root and reader.constructor.construct_document(root)
     except FileNotFoundError:
         raise ShiftlabError(
             f"There is no {path.name} in {path.parent.resolve()}. "

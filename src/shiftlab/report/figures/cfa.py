@@ -2,7 +2,6 @@
 
 import numpy as np
 from matplotlib.ticker import NullLocator
-from scipy.optimize import isotonic_regression
 
 from shiftlab.papers.declare import Figure, Need
 from shiftlab.report import style
@@ -105,4 +104,6 @@ def backbones(results: Results, figure: Figure) -> Drawing:
 def _apart(ascending: list[float], gap: float) -> list[float]:
     """The nearest places to the given ones that are at least `gap` apart."""
     steps = gap * np.arange(len(ascending))
+    from scipy.optimize import isotonic_regression  # slow, and every stage imports this file
+
     return list(isotonic_regression(np.subtract(ascending, steps)).x + steps)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import cycle
 from math import ceil, isnan
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -28,17 +29,24 @@ def stream(results: Results, figure: Figure) -> Drawing:
     groups = _groups(results, figure)
     canvas, panels = _panels(len(groups))
     for axes, (title, rows) in zip(panels, groups.items(), strict=False):
-        colours = cycle(style.PALETTE[:-1])
-        for number, (label, need) in enumerate(rows):
-            look = (
-                (style.GREY, ":")
+        taken: list[str] = []
+        for label, need in rows:  # a method's further rows have its colour too, and are dashed
+            kin = taken.count(colour := style.colour(need.method))
+            dashes = (
+                ":"
                 if need.method == "source"
-                else (next(colours), "-" + "-" * (number > 6))
+                else (0, (4, *[1.5, 1] * (kin - 1), 1.5))
+                if kin
+                else "-"
             )
+            taken.append(colour)
             x, y = curve(results, need, POINTS)
-            axes.plot(
-                x, y, look[1], color=look[0], marker="o" * (len(x) == 1), label=wrap(label, 28)
-            )
+            look: dict[str, Any] = {
+                "color": colour,
+                "linestyle": dashes,
+                "marker": "o" * (len(x) == 1),
+            }
+            axes.plot(x, y, label=wrap(label, 28), **look)
         axes.set(title=wrap(title, 56), xlabel="Images seen", ylabel="Error (%)")
         _name_the_passes(axes, results, rows[0][1])
     canvas.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper")
@@ -93,18 +101,23 @@ def _sweep(axes: Axes, results: Results, need: Need, reported: Sequence[float]) 
     lines: dict[str, list[int]] = defaultdict(list)
     for number, each in enumerate(settings):
         lines[", ".join(f"{other} = {spell(each[other])}" for other in others)].append(number)
+    right = axes.twinx() if reported else None
+    if right:
+        right.set(ylabel="Reported error (%), dashed", ymargin=0.1)
+        right.spines.right.set_visible(True)
+        right.grid(False)
     for (label, numbers), colour in zip(lines.items(), cycle(style.PALETTE)):
         axes.plot([held_out[n] for n in numbers], "o-", color=colour, label=wrap(label, 40))
-        if reported:
-            axes.plot([reported[n] for n in numbers], "s--", color=colour, fillstyle="none")
+        if right:
+            right.plot([reported[n] for n in numbers], "s--", color=colour, fillstyle="none")
     chosen = results.study.sweeps.choice(need)
     place = values.index(spell(settings[chosen][name]))
     axes.plot(place, held_out[chosen], "ko", markersize=10, fillstyle="none")
     axes.set_xticks(range(len(values)), [wrap(value, 12) for value in values])
-    axes.set(xlabel=wrap(name, 40), ylabel="Error (%)")
+    axes.set(xlabel=wrap(name, 40), ylabel="Held-out error (%)")
     axes.margins(0.1)
     if others:
-        axes.legend()
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=3)
 
 
 def _label(results: Results, figure: Figure, row: str) -> str:
