@@ -20,7 +20,7 @@ class Classifier:
 
     def __post_init__(self) -> None:
         size = self.card["size"]
-        self.grey = self.card["options"].get("in_chans") == 1
+        self.grey = self.card.get("options", {}).get("in_chans") == 1
         channels = 1 if self.grey else 3
         config = getattr(self.module, "pretrained_cfg", {}) | {
             "mean": tuple(self.card["mean"][:channels]),
