@@ -174,9 +174,8 @@ def test_the_next_stream_is_decoded_during_this_one(monkeypatch):
     decoded = threading.Event()
     parts = [MagicMock(**{"key.name": name}) for name in ("fog", "snow")]
     parts[1].open.side_effect = lambda *_: decoded.set()
-    jobs = [
-        SimpleNamespace(parts=(part,), run=Run("m", Stream("d"), "tent", "{}", 0)) for part in parts
-    ]
+    run = Run("m", Stream("d"), "tent", "{}", 0)
+    jobs = [MagicMock(parts=(part,), run=run) for part in parts]
     monkeypatch.setattr(tasks.Running, "_perform", lambda *_: decoded.wait(30))
     first, last = tasks.bundle(jobs, None)
     assert first(GPU) is True
