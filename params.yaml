@@ -125,7 +125,7 @@ scales:
         later_small: {images: 128}
     roles:
       cifar10_c: cifar10_generated  # or cifar10_c, for the official set: a download of 2.9 GB
-      vit_b16_cifar10: vit_b16_96px
+      vit_b16_cifar10: vit_b16_64px
       resnet26: resnet26_short
       later_cnn: resnet26_short  # add later_02 to `tables` for label shift and small batches
       later_data: cifar10_generated
