@@ -22,6 +22,9 @@ from shiftlab.errors import ShiftlabError
 from tests import mirror
 
 
+USERS_COPIES = {"imagenet_r", "imagenet_a", "imagenet_v2"}  # no mirror serves these
+
+
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mirror")
@@ -37,7 +40,8 @@ def catalog(server):
 
 @pytest.fixture(scope="module")
 def manifests(catalog):
-    return {name: catalog.prepare(name) for name in [*OFFICIAL, "imagenet_noise"]}
+    names = [name for name in [*OFFICIAL, "imagenet_noise"] if name not in USERS_COPIES]
+    return {name: catalog.prepare(name) for name in names}
 
 
 @pytest.fixture

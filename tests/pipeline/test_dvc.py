@@ -150,8 +150,11 @@ def test_adding_a_seed_computes_only_that_seed(project):
 
 
 def test_a_stage_resumes_after_a_kill_a_dead_kernel_and_an_edit_of_params(project):
-    before = (project.root / "data/mini/results/pl.parquet").read_bytes()
-    total = len(results(project, "pl"))
+    def outcome():  # the gate below changes the code, and so the keys
+        return table.read_arrow(project.root / "data/mini/results/pl.parquet").drop_columns("key")
+
+    before = outcome()
+    total = len(before)
     append(project.root / "src/shiftlab/methods/pl.py", GATE)
 
     with held(project, after=1) as (process, _):
@@ -175,7 +178,7 @@ def test_a_stage_resumes_after_a_kill_a_dead_kernel_and_an_edit_of_params(projec
 
     (project.root / "params.yaml").write_bytes(settled)
     assert computed(project.run("dvc", "repro")) == {"pl": 0}
-    assert (project.root / "data/mini/results/pl.parquet").read_bytes() == before
+    assert outcome().equals(before)
 
 
 def test_code_edited_during_a_stage_fails_it_and_is_never_filed(project):

@@ -153,8 +153,8 @@ def test_damaged_weights_and_moments_are_refused(study, folder, harm):
 @pytest.mark.parametrize(("folder", "kind"), [("models", "weights"), ("stats", "moments")])
 def test_newer_weights_and_moments_are_refused(study, folder, kind):
     path = study.layout.outputs / folder / "net.safetensors"
-    tensorfile.write(path, kind, 2, *tensorfile.read(path, kind, 1, ""))
-    with pytest.raises(ShiftlabError, match=rf"{kind} format 2.*Upgrade shiftlab"):
+    tensorfile.write(path, kind, 99, *tensorfile.read(path, kind, 98, ""))
+    with pytest.raises(ShiftlabError, match=rf"{kind} format 99.*Upgrade shiftlab"):
         adapt.run(study, "cfa")
 
 

@@ -71,7 +71,8 @@ def test_every_published_cell_has_its_place_in_a_table(fed):
 def test_the_published_cells_give_back_the_published_means(fed):
     paper, errors, tables = fed
     # No paper prints the parts of these, and two rows of S4 each lack one cell.
-    whole_only = {"cfa_06", "nhl_s2", "nhl_s3", "nhl_m1", "nhl_m4", "generated_01", "later_01"}
+    whole_only = {"cfa_06", "nhl_s2", "nhl_s3", "nhl_m1", "nhl_m4"}
+    whole_only |= {"generated_01", "benchmark_01", "later_01"}
     incomplete = [
         cell
         for cell in published.cells()

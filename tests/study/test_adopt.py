@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 
 import shiftlab
 from shiftlab import tensorfile
@@ -109,6 +110,9 @@ def released(tmp_path_factory, finished):
     root = shutil.copytree(
         finished, folder / "study", ignore=shutil.ignore_patterns(".store", "data")
     )
+    values, shipped = (yaml.safe_load((at / "params.yaml").read_bytes()) for at in (root, folder))
+    values["methods"] = {k: v for k, v in values["methods"].items() if k in shipped["methods"]}
+    studies.write_yaml(root / "params.yaml", values)
     environment = os.environ | {"PYTHONPATH": f"{folder / 'src'}{os.pathsep}{root / 'methods'}"}
     subprocess.run([sys.executable, "-c", STAGES], cwd=root, env=environment, check=True)
     return root
