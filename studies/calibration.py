@@ -7,7 +7,7 @@ from itertools import combinations
 
 from shiftlab.report.markup import table
 from shiftlab.report.results import Results
-from shiftlab.report.verdicts import misses, paired
+from shiftlab.report.verdicts import arrivals, misses, paired
 from shiftlab.study.study import Study
 
 
@@ -19,7 +19,7 @@ def main() -> None:
         found = misses(results, need)
         for pair in combinations(range(results.estimate(need).seeds), 2):
             sides = ({stream: rows[[seed]] for stream, rows in found.items()} for seed in pair)
-            gain = paired(*sides)
+            gain = paired(*sides, [arrivals(results, need, seed) for seed in pair])
             low, high = gain.interval
             row = (low > 0 or high < 0, gain.verdict in ("holds", "fails"))
             differs.setdefault(study.method(need.method).title, []).append(row)

@@ -21,7 +21,6 @@ from shiftlab.data.readers.imagenet_classes import WNIDS
 from shiftlab.errors import ShiftlabError
 from tests import mirror
 
-
 USERS_COPIES = {"imagenet_r", "imagenet_a", "imagenet_v2"}  # no mirror serves these
 
 

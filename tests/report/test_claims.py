@@ -40,6 +40,30 @@ def test_seeds_that_disagree_widen_the_interval_and_source_meets_each():
     assert gain == Gain(1, 50.0, pytest.approx((50 - 50 * T_1, 50 + 50 * T_1), abs=1e-2), 1, 2)
 
 
+def test_with_one_seed_a_gain_that_comes_late_in_the_stream_counts_as_four_stretches():
+    better, worse = side(fog="." * 8), side(fog="x.x.x.x.")
+    (stream,) = better
+    late, even = ({stream: np.array(order)} for order in ([1, 3, 5, 7, 0, 2, 4, 6], range(8)))
+    assert paired(better, worse, [even]) == paired(better, worse)
+    # The quarters gain 0, 0, 100 and 100: standard error 100 / √12. Both sides met one order.
+    half = T_3 * 100 / 12**0.5
+    found = paired(better, worse, [late, late]).interval
+    assert found == pytest.approx((50 - half, 50 + half), abs=1e-2)
+
+
+@pytest.mark.parametrize("drift", [0, 0.1])
+def test_one_seed_covers_a_true_gain_though_each_run_wanders(drift):
+    """The true gain is 3 points. Luck stays with a run for some 50 of its 800 images."""
+    rng, covered, trials = np.random.default_rng(0), 0, 3000
+    for _ in range(trials):
+        luck = rng.normal(0, drift, (6, 16)).repeat(50, 1)
+        worse, better = rng.random((2, 6, 800))
+        gains = 100.0 * (worse < 0.5) - 100 * (better < 0.47 - luck)
+        low, high = interval([gains.mean(0)[None]], [1], [list(gains / 6)])[1]
+        covered += low <= 3 <= high
+    assert covered / trials == pytest.approx(0.95, abs=0.025)
+
+
 def test_data_sets_weigh_by_their_streams_whatever_their_sizes():
     better = side("a", fog="....", snow="....") | side("b", none="x" * 40)
     worse = side("a", fog="xxxx", snow="xxxx") | side("b", none="." * 40)

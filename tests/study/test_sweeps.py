@@ -12,6 +12,7 @@ from shiftlab.report.build import write_report
 from shiftlab.report.calibration import expected_calibration_error
 from shiftlab.report.results import Results
 from shiftlab.report.tables import render_tables
+from shiftlab.report.verdicts import arrivals
 from tests import studies
 
 LEANS = [-99.0, 0.0, 99.0]
@@ -129,7 +130,12 @@ def test_a_joined_stream_has_columns_gains_calibration_and_figures(root, order, 
     assert float(ours["Gain"]) == pytest.approx(float(source["Mean"]) - run.error, abs=1e-3)
     ece = expected_calibration_error(run.confidences.astype(float), ~wrong.ravel())
     assert float(ours["ECE"]) == pytest.approx(ece, abs=1e-3)
-    if passes > 1:
+    if passes == 1:  # the intervals' order of arrival gives back the run's own curve
+        need = next(n for n in study.needs(study.items) if run.id in [r.id for r in study.runs(n)])
+        orders = arrivals(Results.load(study), need).values()
+        met = np.concatenate([part[0, order] for part, order in zip(wrong, orders, strict=True)])
+        assert 100 * met[:45].reshape(9, 5).mean(1) == pytest.approx(run.curve[:9])
+    else:
         assert float(ours["At the peak"]) == pytest.approx(100 * wrong[:, 1].mean(), abs=1e-3)
     names = {
         f"own_main_{kind}.{form}"

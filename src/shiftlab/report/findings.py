@@ -13,9 +13,10 @@ from shiftlab.report.verdicts import NEGLIGIBLE, VERDICTS, Finding, Gain
 HOW = (
     "Gain is in points of error, positive in the claim's favour, over the whole benchmark. Its "
     "95 % interval is paired over images, and includes the variation between seeds where there "
-    "are several. It does not cover the training of the model. “Won” counts the streams (a "
-    "corruption, or a whole target) on which the claim's side was ahead. An interval within "
-    f"±{NEGLIGIBLE} points means no effect. A claim has the verdict of its weakest check."
+    "are several, or else that along each stream. It does not cover the training of the model. "
+    "“Won” counts the streams (a corruption, or a whole target) on which the claim's side was "
+    f"ahead. An interval within ±{NEGLIGIBLE} points means no effect. A claim has the verdict of "
+    "its weakest check."
 )
 _NUMBERS = ["Gain", "95 % interval", "Won"]
 

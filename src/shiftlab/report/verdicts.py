@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shiftlab.data.streams import levels
+from shiftlab.data.images import Indices
+from shiftlab.data.streams import arrange, levels
 from shiftlab.errors import ShiftlabError
 from shiftlab.papers.declare import Check, Claim, Need
 from shiftlab.report.intervals import interval
@@ -21,8 +22,10 @@ VERDICTS: tuple[Verdict, ...] = ("holds", "fails", "no effect", "inconclusive", 
 NEGLIGIBLE = 0.5  # points
 _WEAKEST_FIRST = ("fails", "no effect", "inconclusive", "holds")
 
-# (data set, images, corruption, severity) → 100 where an image was missed, as seeds × images
-Misses = Mapping[tuple[str, int, str, int], NDArray[np.float64]]
+T = TypeVar("T")
+Stream = tuple[str, int, str, int]  # data set, images, corruption, severity
+Misses = Mapping[Stream, NDArray[np.float64]]  # 100 where an image was missed, as seeds × images
+Arrivals = Mapping[Stream, Indices]  # the images in the order in which one run met them
 
 
 @dataclass(frozen=True)
@@ -78,24 +81,36 @@ def gain(check: Check, results: "Results") -> Gain:
         return Gain(0)
     scores = _spread if check.measure == "spread" else _together
     better, worse = (scores([misses(results, need) for need in side]) for side in sides)
-    return paired(better, worse)
+    alone = all(results.estimate(need).seeds == 1 for side in sides for need in side)
+    orders = [_together([arrivals(results, need) for need in side]) for side in sides if alone]
+    return paired(better, worse, orders)
 
 
-def paired(better: Misses, worse: Misses) -> Gain:
-    """Over the streams that both sides ran. An image keeps all its corruptions together."""
+def paired(better: Misses, worse: Misses, orders: Sequence[Arrivals] = ()) -> Gain:
+    """Over the streams that both sides ran. An image keeps all its corruptions together.
+
+    `orders` are those of the sides, where there is one seed. Equal ones count once.
+    """
     pairs = {stream: (better[stream], worse[stream]) for stream in better if stream in worse}
     if not pairs:
         return Gain(0)
     # A side with one seed, as Source has, stands against each of the other's.
     seeds = min({len(side) for pair in pairs.values() for side in pair} - {1}, default=1)
-    by_data = defaultdict(list)
+    gains, by_data = {}, defaultdict(list)
     for stream, (ours, theirs) in pairs.items():
-        by_data[stream[:2]].append(
-            np.broadcast_to(theirs[:seeds] - ours[:seeds], (seeds, stream[1]))
-        )
+        gains[stream] = np.broadcast_to(theirs[:seeds] - ours[:seeds], (seeds, stream[1]))
+        by_data[stream[:2]].append(gains[stream])
+    along = {
+        b"".join(order[stream].tobytes() for stream in pairs): [
+            gains[stream][0, order[stream]] / len(pairs) for stream in pairs
+        ]
+        for order in orders
+        if order
+    }
     mean, bounds = interval(
         [np.mean(each, axis=0) for each in by_data.values()],
         [len(each) / len(pairs) for each in by_data.values()],
+        list(along.values()),
     )
     won = sum(one.sum() > 0 for each in by_data.values() for one in each)
     return Gain(len(pairs), mean, bounds, int(won), seeds)
@@ -119,7 +134,22 @@ def misses(results: "Results", need: Need) -> Misses:
     return {stream: np.array(rows) for stream, rows in found.items()}
 
 
-def _together(side: Sequence[Misses]) -> Misses:
+def arrivals(results: "Results", need: Need, seed: int = 0) -> Arrivals:
+    """For the need's `seed`-th seed. Source has none, since no order changes what it predicts."""
+    if need.method == "source":
+        return {}
+    found, runs = {}, results.arrays(need, ["labels"])
+    for run in runs[runs["seed"] == sorted(set(runs["seed"]))[seed]].itertuples():
+        names = run.corruption.split("+")
+        parts = np.split(run.labels, len(names) * len(levels(run.order, run.severity)))
+        when = np.argsort(arrange(run.order, parts, run.seed, run.concentration))
+        times = when.reshape(len(names), -1, len(parts[0])).mean(1)
+        for name, time in zip(names, times, strict=True):
+            found[run.data, len(time), name, run.severity] = np.argsort(time)
+    return found
+
+
+def _together(side: Sequence[Mapping[Stream, T]]) -> Mapping[Stream, T]:
     return {stream: rows for need in side for stream, rows in need.items()}
 
 

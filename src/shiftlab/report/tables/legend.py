@@ -55,7 +55,8 @@ def _comparing(results: Results, grid: Filled) -> Iterator[str]:
         rival = row_labels(results.study, table, table.rows[table.against])[-1]
         yield (
             f"Gain is in points over {rival}, on all of a row's streams. Its interval is paired "
-            "over images, and includes the variation between seeds where there are several."
+            "over images, and includes the variation between seeds where there are several, or "
+            "else that along each stream."
         )
     rows = [(row.block, row.choices.get("method")) for row, _ in grid.rows]
     if table.group == "own" and table.best and len(set(rows)) < len(rows):
