@@ -113,8 +113,8 @@ scales:
         cotta: {copies: 8}
       thin:
         cfa:
-          images: 512
-          rate_factor: 20  # 157 updates on CIFAR-10-C in the CFA paper, 8 here
+          images: 384
+          rate_factor: 26  # 157 updates on CIFAR-10-C in the CFA paper, 6 here
           skip: [cifar100_c, imagenet_c, imagenet_sketch, mnist, mnist_m, pl, tfa, cfa_f, cfa_c]
         nhl: {severities: [4], skip: [ttt, wrn28_10, wrn40_2]}
         generated: {precision: fp32}
@@ -125,7 +125,7 @@ scales:
         later_small: {images: 128}
     roles:
       cifar10_c: cifar10_generated  # or cifar10_c, for the official set: a download of 2.9 GB
-      vit_b16_cifar10: vit_b16_64px
+      vit_b16_cifar10: vit_b16_96px
       resnet26: resnet26_short
       later_cnn: resnet26_short  # add later_02 to `tables` for label shift and small batches
       later_data: cifar10_generated

@@ -24,11 +24,11 @@ REAL: dict[str, Fields] = {
         "published_error": 9.17,
         "stats_images": 5000,
     },
-    "vit_b16_64px": PUBLISHED["vit_b16"]
+    "vit_b16_96px": PUBLISHED["vit_b16"]
     | {
-        "label": "ViT-B/16 at 64 px",
+        "label": "ViT-B/16 at 96 px",
         "source": "cifar10",
-        "size": 64,
+        "size": 96,
         "recipe": {
             "steps": 120,
             "batch_size": 32,
