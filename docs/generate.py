@@ -1,9 +1,13 @@
-"""Write docs/reference.md from the code. A test checks that it is current."""
+"""Write docs/reference.md from the code, and the README's results from the real report.
+
+A test checks that both are current.
+"""
 
 import inspect
 import re
 from pathlib import Path
 
+import pandas as pd
 import typer
 
 from shiftlab.cli.main import app
@@ -13,6 +17,13 @@ from shiftlab.papers import ITEMS
 from shiftlab.report.words import spell
 
 PAGE = Path(__file__).with_name("reference.md")
+README = PAGE.parents[1] / "README.md"
+REAL = PAGE.parents[1] / "reports" / "real"
+ROW = (
+    "On the [class-sorted continual stream](reports/real/tables/benchmark_01_published.md) of "
+    "[mariodoebler/test-time-adaptation](https://github.com/mariodoebler/test-time-adaptation), "
+    "with its checkpoint and all 150,000 images:"
+)
 TEMPLATE = """# Reference
 
 `python docs/generate.py` writes this page from the code.
@@ -85,5 +96,32 @@ def page():
     )
 
 
+def verdicts():
+    report = (REAL / "README.md").read_text(encoding="utf-8")
+    for line in re.findall(r"^\| \[.*", report.split("\n## ")[1], re.M):
+        cells = line.replace("](", "](reports/real/").strip("|").split("|")
+        yield [cell.strip() for cell in cells[:5]]
+
+
+def published_row():
+    cells = pd.read_csv(REAL / "tables" / "benchmark_01_published.csv")
+    rows = {"Ours, on our corruptions": cells.value, "Published, on CIFAR-10-C": cells.published}
+    return table(
+        ["Error (%)", *cells.Method],
+        ([whose, *(f"{error:.1f}" for error in errors)] for whose, errors in rows.items()),
+    )
+
+
+def readme():
+    claims = table(["Claim", "Verdict", "Gain", "95 % interval", "Streams won"], verdicts())
+    return re.sub(
+        r"(<!-- results.*?-->\n).*(<!-- end of results)",
+        lambda marks: f"{marks[1]}\n{claims}\n\n{ROW}\n\n{published_row()}\n\n{marks[2]}",
+        README.read_text(encoding="utf-8"),
+        flags=re.S,
+    )
+
+
 if __name__ == "__main__":
     PAGE.write_text(page(), encoding="utf-8")
+    README.write_text(readme(), encoding="utf-8")

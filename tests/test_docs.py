@@ -12,6 +12,10 @@ def test_the_reference_is_what_the_code_says():
     assert generate.PAGE.read_text(encoding="utf-8") == generate.page(), "run docs/generate.py"
 
 
+def test_the_readmes_results_are_those_of_the_real_report():
+    assert generate.README.read_text(encoding="utf-8") == generate.readme(), "run docs/generate.py"
+
+
 def test_every_link_leads_to_a_file_and_a_heading():
     broken = []
     for page in PAGES:
