@@ -1,6 +1,7 @@
-"""Print the table of docs/speed.md. Weights and images are random, so nothing is downloaded.
+"""Print the figures of docs/speed.md, with their aims.
 
-With --gpu, the rows that time the CPU are left out.
+Weights and images are random, so nothing is downloaded. With --gpu, the rows that time the CPU are
+left out.
 """
 
 import sys
