@@ -44,7 +44,7 @@ def headline(results: Results) -> Drawing:
         notes += [f"{model}: {text[0].lower()}{text[1:]}" for text in account.departures()]
         table = results.study.catalogue[contest.table]
         lines = [table.title, *lines] if table.group == "own" else lines
-        axes.set_title("\n".join(wrap(line, 56) for line in lines), fontsize=7)
+        axes.set_title("\n".join(wrap(line, 42) for line in lines), fontsize=7)
         axes.set_xlabel("Error (%)")
     hide(panels[len(shown) :])
     drawn = (entry.need for contest in shown for entry in contest.entries)
