@@ -14,7 +14,8 @@ quick real: $(READY)
 	sed -i.old 's/^scale: *[a-z0-9_]*/scale: $@/' params.yaml && rm params.yaml.old
 	$(BIN)/dvc repro
 
-# The settings in .jupyter make a .py notebook open as a notebook.
+# The settings in .jupyter make a .py notebook open as a notebook, with its kernel started.
+lab: export PYTHONWARNINGS := ignore:IProgress not found
 lab: $(READY)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[lab]"
 	JUPYTER_CONFIG_PATH=$(CURDIR)/.jupyter $(BIN)/jupyter lab --LabApp.default_url=/lab/tree/notebooks/play.py $(ARGS)

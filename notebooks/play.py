@@ -1,8 +1,8 @@
 # %% [markdown]
 # # Watch a model adapt
 #
-# Pick a corruption and a method, and run the cells again. This notebook is no stage: it trains a
-# tiny model on digits in a few seconds, and changes no result.
+# Pick a corruption and a method, and run the cells again. This notebook is not a stage of the
+# pipeline. It trains a tiny model of its own on digits, and changes no result.
 
 # %% tags=["parameters"]
 scale = "quick"
