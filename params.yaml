@@ -104,8 +104,7 @@ scales:
       later_data: mnist5k_strong
 
   real:
-    # Add benchmark_02 and benchmark_fig1 for a leaderboard of all methods.
-    tables: [cfa_02, cfa_12, nhl_s4, generated, benchmark_01, own]
+    tables: [cfa_02, cfa_12, nhl_s4, generated, benchmark, own]
     keep_results: true  # in reports/real, for `shiftlab redraw`
     grid:
       seeds: [1]
@@ -119,7 +118,7 @@ scales:
           skip: [cifar100_c, imagenet_c, imagenet_sketch, mnist, mnist_m, pl, tfa, cfa_f, cfa_c]
         nhl: {severities: [4], skip: [ttt, wrn28_10, wrn40_2]}
         generated: {precision: fp32}
-        benchmark_01: {precision: fp32, skip: [tent, eata, rotta]}
+        benchmark_01: {precision: fp32}
         benchmark_02: {images: 400}  # 30 batches of 200 in a stream
         benchmark_memo: {images: 40}
         later: {corruptions: [gaussian_noise, defocus_blur, fog, contrast], images: 2048}

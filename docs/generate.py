@@ -22,7 +22,7 @@ REAL = PAGE.parents[1] / "reports" / "real"
 ROW = (
     "On the [class-sorted continual stream](reports/real/tables/benchmark_01_published.md) of "
     "[mariodoebler/test-time-adaptation](https://github.com/mariodoebler/test-time-adaptation), "
-    "with its checkpoint and all 150,000 images (Tent, EATA and RoTTA are yet to run):"
+    "with its checkpoint and all 150,000 images:"
 )
 TEMPLATE = """# Reference
 

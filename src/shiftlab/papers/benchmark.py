@@ -47,15 +47,19 @@ def sorted_row(method: str) -> Need:
     )
 
 
-def entry(method: str, order: Any = "continual") -> Need:
+def entry(method: str, order: Any = "continual", experiment: str = "benchmark_02") -> Need:
     """Source and MEMO treat each image alone, so one stream stands for all."""
     size, settings = CIFAR[method]
-    experiment = "benchmark_memo" if method == "memo" else "benchmark_02"
     order = "continual" if method in ("source", "memo") else order
     return Need(experiment, "resnet26", "cifar10_c", method, settings, batch_size=size, order=order)
 
 
-_ROWS = [row(METHOD, About("batch_size"), method=method) for method in CIFAR]
+# MEMO is costly enough to be thinned by itself, so it is ranked against Source alone.
+_RANKED = [method for method in CIFAR if method != "memo"]
+_ROWS = [row(METHOD, About("batch_size"), method=method) for method in _RANKED] + [
+    row(label, About("batch_size"), block="memo", method=method, experiment="benchmark_memo")
+    for method, label in (("source", About("method", "{}, on MEMO's images")), ("memo", METHOD))
+]
 
 PAPER = Paper(
     name="benchmark",
@@ -99,7 +103,7 @@ PAPER = Paper(
             series={
                 (s, method): entry(method, order)
                 for s, order in STREAMS.items()
-                for method in CIFAR
+                for method in _RANKED
             },
         ),
     ),

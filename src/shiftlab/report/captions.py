@@ -111,7 +111,8 @@ class Account:
         """The methods that ran on fewer images of a set than the others did."""
         sizes: dict[str, dict[str, int]] = defaultdict(dict)
         for run in self.runs:
-            sizes[run["data"]][run["method"]] = set_size(run)
+            known = sizes[run["data"]]
+            known[run["method"]] = max(set_size(run), known.get(run["method"], 0))
         for by_method in sizes.values():
             usual = Counter(by_method.values()).most_common(1)[0][0]
             for method, size in by_method.items():
@@ -171,7 +172,7 @@ class Account:
             reset = "no reset" if joins(order) else "a reset for each corruption"
             steps = "Each corruption climbs to that severity from 1, and falls back. "
             yield f"{steps * ('gradual' in order)}Stream: {_spoken(order)}, with {reset}."
-        batches = " or ".join(dict.fromkeys(str(need.batch_size) for need in self.needs))
+        batches = " or ".join(map(str, sorted({need.batch_size for need in self.needs})))
         yield f"Batches of {batches}, in {' or '.join(sorted(self.values('precision')))}."
 
     def _settings(self) -> Iterator[str]:
