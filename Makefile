@@ -14,7 +14,7 @@ quick real: $(READY)
 	sed -i.old 's/^scale: *[a-z0-9_]*/scale: $@/' params.yaml && rm params.yaml.old
 	$(BIN)/dvc repro
 
-# The settings in .jupyter make a .py notebook open as a notebook, with its kernel started.
+# The settings in .jupyter make a .py notebook open as a notebook.
 lab: export PYTHONWARNINGS := ignore:IProgress not found
 lab: $(READY)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[lab]"
