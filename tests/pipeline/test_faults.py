@@ -6,11 +6,13 @@ import os
 import random
 import shutil
 import signal
+import threading
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+from tqdm import tqdm
 
 from shiftlab import tensorfile
 from shiftlab.errors import ShiftlabError
@@ -65,9 +67,13 @@ def test_twenty_kills_at_random_moments_change_nothing(tmp_path):
     calm, rough = (studies.load(tmp_path / name, many) for name in ("calm", "rough"))
     everything(calm)
 
+    def victim():
+        tqdm.set_lock(threading.RLock())  # a kill may leave the default one held, in every fork
+        everything(rough)
+
     moments, kept = random.Random(0), {}
     for kill in range(20):
-        process = multiprocessing.get_context("fork").Process(target=everything, args=(rough,))
+        process = multiprocessing.get_context("fork").Process(target=victim)
         process.start()
         # Wait for some more files, then a little longer: the kills spread over all the stages.
         while process.is_alive() and len(list(rough.layout.store.glob("*/*/[!.]*"))) < 7 * (
