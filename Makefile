@@ -36,7 +36,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks
 
 gpu-check: $(READY)
-	$(BIN)/python -c 'from shiftlab.runs.devices import choose; choose("cuda")'
+	$(BIN)/python -c 'from shiftlab.store.devices import choose; choose("cuda")'
 	$(BIN)/pytest -m gpu
 	$(BIN)/shiftlab doctor --scale paper
 	$(BIN)/python -m benchmarks --gpu

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 
 from benchmarks.timing import Row, duration, once
+from shiftlab.data.cache import PixelCache
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.data.corruptions import CORRUPTIONS
 from shiftlab.data.images import ImageSet
 from shiftlab.data.readers.imagenet_classes import WNIDS
+from shiftlab.engine import passes
+from shiftlab.engine.feeding import in_batches
 from shiftlab.files import PACKAGE
-from shiftlab.models.feeding import in_batches
-from shiftlab.runs import passes
-from shiftlab.runs.pixels import PixelCache
 from shiftlab.study.study import Study
 
 

@@ -16,9 +16,9 @@ method = "cfa"
 # %%
 from IPython.display import Markdown
 
-from shiftlab.pipeline.stages import adapt
 from shiftlab.report import pages, style
 from shiftlab.report.results import Results
+from shiftlab.stages import adapt
 from shiftlab.study.study import Study
 from shiftlab.study.work import Work
 

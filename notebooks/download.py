@@ -15,8 +15,8 @@
 scale = "quick"
 
 # %%
-from shiftlab.pipeline.stages import download
 from shiftlab.report import pages, style
+from shiftlab.stages import download
 from shiftlab.study.study import Study
 
 style.use()

@@ -13,8 +13,8 @@
 scale = "quick"
 
 # %%
-from shiftlab.pipeline.stages import finetune
 from shiftlab.report import pages, style
+from shiftlab.stages import finetune
 from shiftlab.study.study import Study
 
 style.use()

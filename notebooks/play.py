@@ -8,8 +8,8 @@
 scale = "quick"
 
 # %%
-from shiftlab.pipeline.play import Playground
 from shiftlab.report import style
+from shiftlab.stages.play import Playground
 from shiftlab.study.study import Study
 
 style.use()

@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 
 import shiftlab
-from shiftlab.cli.folder.signs import signs
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.data.corruptions import CORRUPTIONS
+from shiftlab.engine import passes
+from shiftlab.engine.feeding import in_batches
 from shiftlab.files import downloads
 from shiftlab.models.catalog import ModelCatalog
-from shiftlab.models.feeding import in_batches
 from shiftlab.models.weights.pretrained import assemble
-from shiftlab.runs import passes
+from shiftlab.photos.signs import signs
 
 IMAGES, SHORT, BATCH = 640, 192, 64
 ADAM = {"optimizer": "adam", "clip": None, "precision": "auto"}

@@ -72,7 +72,7 @@ def load(root, values=None):
 
 def prepare(study):
     """The stages before adaptation, without DVC or notebooks."""
-    from shiftlab.pipeline.stages import download, finetune, source_stats
+    from shiftlab.stages import download, finetune, source_stats
 
     for stage in (download, finetune, source_stats):
         stage.run(study)
@@ -80,7 +80,7 @@ def prepare(study):
 
 def everything(study):
     """Every stage but `figures`, likewise."""
-    from shiftlab.pipeline.stages import adapt, schedule
+    from shiftlab.stages import adapt, schedule
 
     prepare(study)
     schedule.run(study)

@@ -14,16 +14,16 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import shiftlab
-from shiftlab.cli.folder import album
-from shiftlab.cli.folder.commands import split_settings
-from shiftlab.cli.folder.signs import signs
 from shiftlab.cli.main import app
+from shiftlab.cli.photos import split_settings
 from shiftlab.data.classes import Classes
 from shiftlab.data.folders.photos import read_photo
+from shiftlab.engine.passes import Answers
 from shiftlab.errors import ShiftlabError
+from shiftlab.models.checkpoint import Classifier, load
 from shiftlab.models.nets.architectures import build
-from shiftlab.models.weights.checkpoint import Classifier, load
-from shiftlab.runs.passes import Answers
+from shiftlab.photos import album
+from shiftlab.photos.signs import signs
 
 NAMES = ["cat", "=1+1", "<b>é|l, *x*"]
 PIXELS = np.random.default_rng(0).integers(0, 256, (18, 16, 16, 3), np.uint8)

@@ -12,7 +12,7 @@ from shiftlab.methods import reference
 from shiftlab.methods.tent import Tent
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.nets.architectures import build
-from shiftlab.pipeline.stages import adapt
+from shiftlab.stages import adapt
 from shiftlab.study.study import Study
 from tests import mirror, studies
 

@@ -11,7 +11,7 @@ from shiftlab.data.catalog import DataCatalog
 from shiftlab.data.folders.photos import read_photo
 from shiftlab.data.readers import fetched, imagenet_shifts
 from shiftlab.errors import ShiftlabError
-from shiftlab.pipeline.stages import download
+from shiftlab.stages import download
 from tests import mirror, studies
 
 

@@ -12,18 +12,19 @@ import pytest
 import torch
 
 import shiftlab
+from shiftlab.data.cache import PixelCache
 from shiftlab.data.images import ImageSet
+from shiftlab.engine.feeding import in_batches, read_ahead
+from shiftlab.engine.spec import Run, Stream
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods import lookup
 from shiftlab.methods.core.precision import arithmetic, resolve
-from shiftlab.models.feeding import in_batches, read_ahead
+from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build
-from shiftlab.models.weights.checkpoint import Classifier
-from shiftlab.runs import cluster, devices, tasks
-from shiftlab.runs.pixels import PixelCache
-from shiftlab.runs.spec import Run, Stream
-from shiftlab.runs.workers import Workers
-from shiftlab.study import memory, plan
+from shiftlab.store import cluster, devices, tasks
+from shiftlab.store.workers import Workers
+from shiftlab.study import footprint as memory
+from shiftlab.study import plan
 from shiftlab.study.params import Params, read_yaml
 from shiftlab.study.study import Study
 from tests.studies import REPOSITORY

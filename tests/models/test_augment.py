@@ -3,8 +3,8 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
+from shiftlab.engine.training import objective
 from shiftlab.methods.core import augmix
-from shiftlab.models.training import objective
 
 RAMP = np.add.outer(np.arange(32), 2 * np.arange(32))[..., None] + np.array([20, 80, 150])
 PIXELS = RAMP.astype(np.uint8)

@@ -11,7 +11,7 @@ from torch import nn
 import shiftlab
 from benchmarks.timing import noise
 from shiftlab import ShiftlabError
-from shiftlab.models.weights import checkpoint
+from shiftlab.models import checkpoint
 from shiftlab.models.weights.pretrained import open_model
 
 TAG = "test_resnet.r160_in1k"

@@ -6,12 +6,12 @@ import torch
 from torch.nn import functional as F
 
 from shiftlab.data.images import ImageSet
+from shiftlab.engine.training import loop as training
+from shiftlab.engine.training import objective
+from shiftlab.engine.training.finetune import error, produce
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core import augmix
 from shiftlab.models.catalog import ModelCatalog, Recipe
-from shiftlab.models.training import loop as training
-from shiftlab.models.training import objective
-from shiftlab.models.training.finetune import error, produce
 from shiftlab.models.weights.pretrained import assemble
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (32, 32, 32, 3), dtype=np.uint8)

@@ -8,14 +8,14 @@ import torch
 from PIL import Image
 
 from shiftlab.data.catalog import DataCatalog
+from shiftlab.engine.training.finetune import error
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.precision import resolve
+from shiftlab.models import checkpoint
 from shiftlab.models.catalog import ModelCatalog
+from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build
-from shiftlab.models.training.finetune import error
-from shiftlab.models.weights import checkpoint
 from shiftlab.models.weights.card import warning
-from shiftlab.models.weights.checkpoint import Classifier
 from shiftlab.models.weights.fetching import fetch_weights
 from shiftlab.models.weights.pretrained import assemble, new_card, open_model
 from tests import mirror

@@ -17,8 +17,8 @@ from ruamel.yaml import YAML
 
 from shiftlab.data.images import ImageSet
 from shiftlab.errors import ShiftlabError
+from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build
-from shiftlab.models.weights.checkpoint import Classifier
 from shiftlab.papers import ITEMS
 from shiftlab.papers.declare import Figure
 from shiftlab.report.build import write_report
@@ -29,7 +29,7 @@ from shiftlab.report.headline import contests
 from shiftlab.report.html import write_html
 from shiftlab.report.readme import stand_ins
 from shiftlab.report.results import Results
-from shiftlab.runs import table
+from shiftlab.store import table
 from shiftlab.study.study import Study
 
 ROOT = Path(__file__).resolve().parents[2]

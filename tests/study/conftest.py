@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from shiftlab.files import PACKAGE
-from shiftlab.runs import imports
+from shiftlab.store import imports
 from tests import studies
 
 MINE = """

@@ -14,11 +14,11 @@ import yaml
 import shiftlab
 from shiftlab import tensorfile
 from shiftlab.cli.init import init
+from shiftlab.engine.training import loop
 from shiftlab.methods.pl import PL
 from shiftlab.models import checkpoint
-from shiftlab.models.training import loop
-from shiftlab.pipeline.adopt import Adoption
-from shiftlab.runs import table
+from shiftlab.stages.adopt import Adoption
+from shiftlab.store import table
 from shiftlab.study.plan import describe, plan
 from tests import studies
 from tests.studies import recomputed, replace
@@ -27,9 +27,9 @@ RELEASE = "0393d24"
 FILES = Path(__file__).parent / "released"
 STAGES = """
 from pathlib import Path
-from shiftlab.pipeline.init import init
-from shiftlab.pipeline.stages import adapt, download, finetune, source_stats
-from shiftlab.pipeline.study import Study
+from shiftlab.stages.init import init
+from shiftlab.stages import adapt, download, finetune, source_stats
+from shiftlab.study.study import Study
 
 init(Path())
 study = Study.load()

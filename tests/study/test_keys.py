@@ -10,9 +10,9 @@ from typer.testing import CliRunner
 from shiftlab.cli.main import app
 from shiftlab.data.corruptions.operations import OPERATIONS
 from shiftlab.files import read_json
-from shiftlab.pipeline.stages import survey
-from shiftlab.runs import code
-from shiftlab.runs.code import Code
+from shiftlab.stages import survey
+from shiftlab.store import code
+from shiftlab.store.code import Code
 from shiftlab.study.plan import describe, plan
 from tests import studies
 from tests.studies import recomputed, replace

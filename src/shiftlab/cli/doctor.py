@@ -8,12 +8,14 @@ import torch
 from tabulate import tabulate
 
 from shiftlab import __version__
+from shiftlab.engine import meters
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods import reference
 from shiftlab.methods.core.precision import resolve
-from shiftlab.runs import devices, meters
-from shiftlab.runs.code import DECISIVE, releases
-from shiftlab.study import memory, timing
+from shiftlab.store import devices
+from shiftlab.store.code import DECISIVE, releases
+from shiftlab.study import footprint as memory
+from shiftlab.study import timing
 from shiftlab.study.study import Study
 
 

@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from shiftlab import __version__
-from shiftlab.cli import study
-from shiftlab.cli.folder import commands
+from shiftlab.cli import photos, study
 from shiftlab.errors import ShiftlabError
 
 app = typer.Typer(
@@ -18,9 +17,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
-    commands.adapt
+    photos.adapt
 )
-app.command()(commands.stats)
+app.command()(photos.stats)
 
 
 @app.callback(invoke_without_command=True)

@@ -84,7 +84,7 @@ def adopt(
     ] = 2,
 ) -> None:
     """After an upgrade, carry finished work over where a sample gives identical predictions."""
-    from shiftlab.pipeline.adopt import Adoption
+    from shiftlab.stages.adopt import Adoption
 
     outcomes = []
     for outcome in Adoption(load(scale), sample).run():
@@ -138,7 +138,7 @@ def stage(
     scale: Annotated[str | None, typer.Option(help="The scale that DVC expects.")] = None,
 ) -> None:
     """Run one stage. `dvc repro` calls this."""
-    from shiftlab.pipeline.runner import run_stage
+    from shiftlab.stages.runner import run_stage
 
     run_stage(kind, method, scale)
 

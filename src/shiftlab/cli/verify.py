@@ -8,13 +8,13 @@ from tabulate import tabulate
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.files import PACKAGE
 from shiftlab.papers.declare import Figure, Item, Need
-from shiftlab.pipeline.stages import adapt, download
 from shiftlab.report import published
 from shiftlab.report.captions import named
 from shiftlab.report.published.match import Matcher
 from shiftlab.report.results import Results
 from shiftlab.report.words import counted, listing, spell
 from shiftlab.schema import fold
+from shiftlab.stages import adapt, download
 from shiftlab.study import plan
 from shiftlab.study.check import check
 from shiftlab.study.params import Grid, Params, Scale, read_params

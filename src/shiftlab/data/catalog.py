@@ -6,9 +6,9 @@ from pkgutil import resolve_name
 from typing import Any
 
 from shiftlab.data import corruptions, kinds
+from shiftlab.data.digests import Memory
 from shiftlab.data.folders.labels import read_names
 from shiftlab.data.images import ImageSet
-from shiftlab.data.memory import Memory
 from shiftlab.data.provider import Places, Provider
 from shiftlab.data.specs import Corrupted, Derived, Published, Spec
 from shiftlab.errors import ShiftlabError, suggest

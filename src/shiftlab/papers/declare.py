@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from shiftlab.data.streams import Order
+from shiftlab.engine.streams import Order
 
 CLEAN = "clean"  # the target role that means the test split of the model's own source
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 from shiftlab.data.corruptions import CORRUPTIONS
-from shiftlab.data.streams import Order, joins
+from shiftlab.engine.streams import Order, joins
 from shiftlab.papers import PAPERS
 from shiftlab.papers.declare import Need, Times
 from shiftlab.papers.table import ABBREVIATIONS, in_words

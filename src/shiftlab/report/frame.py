@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from shiftlab.report.results import Results
-from shiftlab.runs import table
+from shiftlab.store import table
 from shiftlab.study.study import Study
 
 

@@ -15,7 +15,7 @@ from shiftlab.papers.table import ABBREVIATIONS
 from shiftlab.report import style
 from shiftlab.report.figures.canvas import show
 from shiftlab.report.results import Results, batch_bounds
-from shiftlab.runs import table
+from shiftlab.store import table
 from shiftlab.study.study import Study
 
 SAMPLES = 10

@@ -12,7 +12,7 @@ from shiftlab.report.results import Results
 from shiftlab.report.tables import RenderedTable
 from shiftlab.report.verdicts import Finding
 from shiftlab.report.words import counted, listing
-from shiftlab.runs.rows import CURES
+from shiftlab.store.rows import CURES
 from shiftlab.study.study import Study
 
 GROUPS = {"own": "Your comparisons"} | {name: paper.title for name, paper in PAPERS.items()}

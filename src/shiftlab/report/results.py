@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shiftlab.data.streams import levels
+from shiftlab.engine.spec import Run
+from shiftlab.engine.streams import levels
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import read_json
 from shiftlab.models.weights.card import Card, captioned, read_card
 from shiftlab.papers.declare import Need
 from shiftlab.papers.table import PEAK
 from shiftlab.report.calibration import expected_calibration_error
-from shiftlab.runs import table
-from shiftlab.runs.spec import Run
+from shiftlab.store import table
 from shiftlab.study.study import Study
 
 Summary = Mapping[str, Any]  # a run's row, without its arrays

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftlab.data.images import Indices
-from shiftlab.data.streams import arrange, levels
+from shiftlab.engine.streams import arrange, levels
 from shiftlab.errors import ShiftlabError
 from shiftlab.papers.declare import Check, Claim, Need
 from shiftlab.report.intervals import interval

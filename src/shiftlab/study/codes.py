@@ -4,12 +4,12 @@ from functools import cache
 
 from shiftlab.methods import catalog as method_catalog
 from shiftlab.models.nets import catalog as net_catalog
-from shiftlab.runs.code import Code
-from shiftlab.runs.parts import reading
+from shiftlab.store.code import Code
+from shiftlab.store.parts import reading
 from shiftlab.study.study import Study
 
-_LOAD = "shiftlab.models.weights.checkpoint:load"
-_FINETUNE = "shiftlab.models.training.finetune"
+_LOAD = "shiftlab.models.checkpoint:load"
+_FINETUNE = "shiftlab.engine.training.finetune"
 
 
 class Codes:
@@ -24,11 +24,11 @@ class Codes:
         return self._of(f"{_FINETUNE}:error", _LOAD) + self._network(model)
 
     def measuring(self, model: str) -> Code:
-        return self._of("shiftlab.runs.passes:measure", _LOAD) + self._network(model)
+        return self._of("shiftlab.engine.passes:measure", _LOAD) + self._network(model)
 
     def running(self, method: str, model: str) -> Code:
         return (
-            self._of("shiftlab.runs.execute:execute", _LOAD)
+            self._of("shiftlab.engine.execute:execute", _LOAD)
             + self.method(method)
             + self._network(model)
         )

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from shiftlab.data.kinds import held_out_name
-from shiftlab.data.streams import joins
+from shiftlab.engine.streams import joins
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.papers.declare import Figure, Item, Need, Sweep
 from shiftlab.papers.table import (

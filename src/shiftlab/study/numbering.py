@@ -6,8 +6,8 @@ import numpy as np
 
 from shiftlab.data.classes import Classes, UnknownClass
 from shiftlab.data.specs import Arrays, Folder
+from shiftlab.engine.numbering import Numbering
 from shiftlab.errors import ShiftlabError
-from shiftlab.runs.parts import Numbering
 from shiftlab.study.study import Study
 
 

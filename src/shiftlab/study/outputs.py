@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shiftlab import tensorfile
-from shiftlab.runs import rows
-from shiftlab.runs.store import Key, Store
+from shiftlab.store import rows
+from shiftlab.store.entries import Key, Store
 from shiftlab.study.layout import Layout
 
 

@@ -19,7 +19,7 @@ from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
 from ruamel.yaml.nodes import Node
 
 from shiftlab.data.corruptions import CORRUPTIONS
-from shiftlab.data.streams import Order, spelt
+from shiftlab.engine.streams import Order, spelt
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.schema import Folded, Name, Precision, Strict, fold
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from tabulate import tabulate
 
+from shiftlab.engine.spec import Run
 from shiftlab.errors import ShiftlabError
 from shiftlab.papers.declare import Item
-from shiftlab.runs import devices
-from shiftlab.runs.spec import Run
-from shiftlab.study import memory
+from shiftlab.store import devices
+from shiftlab.study import footprint as memory
 from shiftlab.study.standing import ADOPTABLE, NEW, Index, Piece, pieces
 from shiftlab.study.study import Study
 

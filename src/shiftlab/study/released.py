@@ -17,9 +17,9 @@ from shiftlab.data.folders.photo_sets import FolderProvider
 from shiftlab.data.folders.trees import bounded_digest
 from shiftlab.files import file_digest, read_json, value_digest
 from shiftlab.models.weights import card
-from shiftlab.runs.code import library_versions
-from shiftlab.runs.store import Entry, Kind
-from shiftlab.runs.tasks import Job
+from shiftlab.store.code import library_versions
+from shiftlab.store.entries import Entry, Kind
+from shiftlab.store.tasks import Job
 from shiftlab.study.standing import Index
 from shiftlab.study.work import Work, moments_digest
 

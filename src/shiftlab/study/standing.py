@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import get_args
 
-from shiftlab.runs.store import Entry, Key, Kind, Store
+from shiftlab.store.entries import Entry, Key, Kind, Store
 from shiftlab.study import outputs
 from shiftlab.study.study import Study
 from shiftlab.study.work import Work

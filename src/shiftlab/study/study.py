@@ -11,12 +11,12 @@ from shiftlab import methods, papers
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.data.corruptions import HELD_OUT
 from shiftlab.data.kinds import held_out_name
-from shiftlab.data.streams import joins
+from shiftlab.engine.spec import Run, Stream
+from shiftlab.engine.streams import joins
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.papers.declare import CLEAN, Item, Need, PerWidth, Times
-from shiftlab.runs.spec import Run, Stream
-from shiftlab.runs.store import Store
+from shiftlab.store.entries import Store
 from shiftlab.study import comparisons
 from shiftlab.study.check import check
 from shiftlab.study.layout import Layout, find_root

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from statistics import fmean
 
+from shiftlab.engine.spec import Run
 from shiftlab.papers.declare import Need
-from shiftlab.runs.spec import Run
 
 
 def candidates(need: Need) -> list[Need]:

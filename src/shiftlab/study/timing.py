@@ -7,14 +7,14 @@ from typing import Any
 
 import torch
 
+from shiftlab.engine.meters import Stopwatch
+from shiftlab.engine.spec import Run
 from shiftlab.methods import adapt
 from shiftlab.methods.core.method import GradientMethod
 from shiftlab.models.nets.architectures import build
 from shiftlab.models.spec import ModelSpec
 from shiftlab.models.weights.pretrained import new_card
-from shiftlab.runs.meters import Stopwatch
-from shiftlab.runs.spec import Run
-from shiftlab.study import memory
+from shiftlab.study import footprint as memory
 from shiftlab.study.study import Study
 
 BUDGET = 40  # seconds of timing. The models left over are scaled from the last one timed.

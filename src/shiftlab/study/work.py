@@ -10,19 +10,20 @@ from typing import Any, Protocol
 import numpy as np
 
 from shiftlab import tensorfile
+from shiftlab.data.cache import PixelCache
+from shiftlab.engine.numbering import Numbering
+from shiftlab.engine.spec import Run
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import read_json, value_digest
 from shiftlab.methods.core import stats
 from shiftlab.models.spec import ModelSpec
 from shiftlab.models.weights import card, references
 from shiftlab.progress import progress
-from shiftlab.runs.code import Input
-from shiftlab.runs.parts import Dataset, Numbering, Part
-from shiftlab.runs.pixels import PixelCache
-from shiftlab.runs.spec import Run
-from shiftlab.runs.store import Key
-from shiftlab.runs.tasks import Failure, Job, Measuring, Scoring, Training, bundle
-from shiftlab.runs.workers import Workers
+from shiftlab.store.code import Input
+from shiftlab.store.entries import Key
+from shiftlab.store.parts import Dataset, Part
+from shiftlab.store.tasks import Failure, Job, Measuring, Scoring, Training, bundle
+from shiftlab.store.workers import Workers
 from shiftlab.study import manifests
 from shiftlab.study.codes import Codes
 from shiftlab.study.numbering import numbering

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from shiftlab.errors import ShiftlabError
+from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.hugging import Logits, library
-from shiftlab.models.weights.checkpoint import Classifier
 
 
 def load(name: str) -> Classifier:

@@ -7,13 +7,14 @@ import timm
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import downloads
+from shiftlab.models import checkpoint
 from shiftlab.models.catalog import ModelCatalog, ModelSpec
+from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build
 from shiftlab.models.nets.catalog import NETS
 from shiftlab.models.originals import IMAGENET, PUBLISHED
-from shiftlab.models.weights import checkpoint, hub, references
+from shiftlab.models.weights import hub, references
 from shiftlab.models.weights.card import Card
-from shiftlab.models.weights.checkpoint import Classifier
 from shiftlab.models.weights.fetching import locate
 from shiftlab.models.weights.layouts import State, rearranged
 from shiftlab.models.weights.statedict import count_classes, load_state, read_state

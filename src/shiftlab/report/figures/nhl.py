@@ -7,7 +7,7 @@ from matplotlib.patches import Rectangle
 
 from shiftlab.data.images import ImageSet, Pixels
 from shiftlab.methods.core.parameters import first_convolution
-from shiftlab.models.weights import checkpoint
+from shiftlab.models import checkpoint
 from shiftlab.papers.declare import Figure, Need
 from shiftlab.report import style
 from shiftlab.report.captions import Account

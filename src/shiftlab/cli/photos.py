@@ -1,0 +1,169 @@
+"""The two commands' arguments. Heavy imports wait until one runs, so that --help is instant."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from shiftlab.errors import ShiftlabError
+
+Model = Annotated[
+    str,
+    typer.Option(help="A full timm tag, such as resnet18.a1_in1k, a Hugging Face name, or a file."),
+]
+Architecture = Annotated[
+    str | None,
+    typer.Option(help="For a plain state dict: the timm tag whose network and input it shares."),
+]
+Labels = Annotated[
+    Path | None,
+    typer.Option(help="A CSV or list file of paths and labels, in place of class folders."),
+]
+PathColumn = Annotated[str | None, typer.Option(help="In --labels: its heading, or its number.")]
+LabelColumn = Annotated[str | None, typer.Option(help="In --labels: its heading, or its number.")]
+OnlyListed = Annotated[
+    bool, typer.Option("--only-listed", help="Leave out the images that --labels does not name.")
+]
+Mean = Annotated[str | None, typer.Option(help="In place of the model's: one value, or R,G,B.")]
+Classes = Annotated[
+    Path | None,
+    typer.Option(help="The model's class names, one a line, in the order of its outputs."),
+]
+Resize = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        max=4096,
+        help="The short side, before the centre crop. By default 256 for a model of 224 pixels; "
+        "an image that already has the model's size is left as it is.",
+    ),
+]
+
+
+def adapt(
+    context: typer.Context,
+    folder: Annotated[str, typer.Argument(help="Images: flat, or in one folder for each class.")],
+    model: Model,
+    out: Annotated[Path, typer.Option(help="The folder for predictions, weights and report.")],
+    method: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A method (cfa by default) or your own .py file. Give several to compare."
+        ),
+    ] = None,
+    source: Annotated[
+        Path | None, typer.Option(help="Training images, in one folder for each class.")
+    ] = None,
+    stats: Annotated[
+        Path | None, typer.Option(help="A file from `shiftlab stats`, in place of --source.")
+    ] = None,
+    labels: Labels = None,
+    path_column: PathColumn = None,
+    label_column: LabelColumn = None,
+    only_listed: OnlyListed = False,
+    unlabelled: Annotated[
+        bool, typer.Option("--unlabelled", help="The subfolders are not classes.")
+    ] = False,
+    classes: Classes = None,
+    architecture: Architecture = None,
+    resize: Resize = None,
+    mean: Mean = None,
+    std: Mean = None,
+    among: Annotated[
+        Path | None, typer.Option(help="The only classes to predict, one a line.")
+    ] = None,
+    resume: Annotated[
+        Path | None, typer.Option(help="The --out of an earlier call, to go on adapting from.")
+    ] = None,
+    batch_size: Annotated[int, typer.Option("--batch-size", "--batch_size", min=1)] = 64,
+    seed: Annotated[int, typer.Option(min=0, help="Shuffles the stream.")] = 0,
+) -> None:
+    """Adapt a model to a folder of your own images.
+
+    Any further option is a setting of the method, such as --lr 0.01 or --clip none. Among several
+    methods it goes to all that have it, and --tent.lr 0.01 goes to one.
+    """
+    # The parser takes a setting for the folder if it comes first, so they are read together.
+    images, settings = split_settings([folder, *context.args])
+    if source and stats:
+        raise ShiftlabError("--source and --stats say the same thing twice. Give only one.")
+    if labels and unlabelled:
+        raise ShiftlabError("--labels and --unlabelled contradict each other. Give only one.")
+
+    from shiftlab.data.folders.labels import Columns
+    from shiftlab.photos import job
+    from shiftlab.photos.request import Folder, Request, Subject
+
+    names = [
+        name for each in method or () for name in ([each] if ".py" in each else each.split(","))
+    ]
+    request = Request(
+        subject=Subject(model, architecture, classes, resize, mean, std),
+        target=Folder(
+            images, labels, not unlabelled, Columns(path_column, label_column, only_listed)
+        ),
+        methods=names,
+        settings=settings,
+        source=Folder(source) if source else None,
+        stats=stats,
+        batch_size=batch_size,
+        seed=seed,
+        out=out,
+        among=among,
+        resume=resume,
+    )
+    typer.echo(job.adapt(request))
+
+
+def stats(
+    folder: Annotated[Path, typer.Argument(help="Training images, in one folder for each class.")],
+    model: Model,
+    out: Annotated[Path, typer.Option(help="The moment file to write.")],
+    labels: Labels = None,
+    path_column: PathColumn = None,
+    label_column: LabelColumn = None,
+    only_listed: OnlyListed = False,
+    classes: Classes = None,
+    architecture: Architecture = None,
+    resize: Resize = None,
+    mean: Mean = None,
+    std: Mean = None,
+    method: Annotated[
+        list[str] | None, typer.Option(help="A method, such as foa, whose inner layers to add.")
+    ] = None,
+) -> None:
+    """Save a model's source statistics, for `shiftlab adapt --stats`."""
+    from shiftlab.data.folders.labels import Columns
+    from shiftlab.photos import job
+    from shiftlab.photos.request import Folder, Subject
+
+    subject = Subject(model, architecture, classes, resize, mean, std)
+    source = Folder(folder, labels, columns=Columns(path_column, label_column, only_listed))
+    typer.echo(job.stats(subject, source, out, method or ()))
+
+
+def split_settings(words: list[str]) -> tuple[Path, dict[str, Any]]:
+    """The one folder among `words`, and `--name value`, `--name=value` and `--switch` settings."""
+    folders, settings, rest = [], {}, list(words)
+    while rest:
+        if not (word := rest.pop(0)).startswith("--"):
+            folders.append(word)
+            continue
+        key, equals, value = word[2:].partition("=")
+        if not equals:
+            value = rest.pop(0) if rest and not rest[0].startswith("--") else "true"
+        settings[key.lower().replace("-", "_")] = _value(value)
+    if len(folders) != 1:
+        raise ShiftlabError(
+            f"Expected one folder of images, but got {', '.join(folders) or 'none'}. Put the "
+            "folder first, in quotes if its name has spaces, and settings as --name value."
+        )
+    return Path(folders[0]), settings
+
+
+def _value(text: str) -> Any:
+    with suppress(ValueError):
+        return json.loads(text)
+    return text

@@ -1,0 +1,1 @@
+"""The code that computes: the stream loop, the statistics pass and training."""

@@ -1,1 +1,0 @@
-"""A run: its specification, the store of finished ones, and the executor."""

@@ -1,0 +1,99 @@
+"""Execute a jupytext notebook through papermill, and keep a copy that is fit to read."""
+
+import ast
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from shiftlab.errors import ShiftlabError, suggest
+from shiftlab.files import atomic, write_json, writing
+
+# At Python's own threshold, a sixth of the time of importing torch goes on looking for garbage.
+_RARE_GC = '__import__("gc").set_threshold(100_000)'
+
+
+def execute(source: Path, output: Path, parameters: Mapping[str, Any]) -> None:
+    import jupytext
+    import papermill
+    from nbclient.exceptions import DeadKernelError
+
+    if not source.is_file():
+        raise ShiftlabError(f"There is no notebook {source}. Restore it with `shiftlab init .`.")
+    notebook = jupytext.read(source)
+    _check_parameters(source, notebook, parameters)
+    notebook.metadata.kernelspec = {
+        "name": "python3",
+        "display_name": "Python 3",
+        "language": "python",
+    }
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:IProgress not found")  # our bars are plain text
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # the memory profiler is chatty
+    try:
+        with writing(output):
+            output.parent.mkdir(parents=True, exist_ok=True)
+            executed = papermill.execute_notebook(
+                notebook,
+                str(output),
+                dict(parameters),
+                kernel_manager_class="shiftlab.stages.kernel.OwnKernel",
+                progress_bar=False,
+                request_save_on_cell_execute=False,
+                stdout_file=sys.stdout,
+                stderr_file=sys.stderr,
+                extra_arguments=["--log-level=CRITICAL", f"--IPKernelApp.exec_lines={_RARE_GC}"],
+                shutdown_kernel="immediate",  # unloading torch would take a second
+            )
+    except papermill.PapermillExecutionError as error:
+        if error.ename == ShiftlabError.__name__:
+            raise ShiftlabError(error.evalue) from None
+        print("\n".join(error.traceback), file=sys.stderr)
+        raise ShiftlabError(
+            f"{source} failed with {error.ename}: {error.evalue}\n"
+            f"The failing cell is marked in {output}. Finished work is kept."
+        ) from None
+    except DeadKernelError:
+        raise ShiftlabError(
+            f"The kernel running {source} died: it was killed, or ran out of memory. Free some "
+            "memory or lower `compute.workers`, then run `dvc repro` again. Finished work is kept."
+        ) from None
+    _save(executed, output)
+
+
+def note(output: Path, text: str) -> None:
+    """A page of one paragraph, in place of a notebook that had nothing to do."""
+    cell = {"cell_type": "markdown", "id": "cell-0", "metadata": {}, "source": [text]}
+    write_json(output, {"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 5})
+
+
+def _check_parameters(source: Path, notebook: Any, parameters: Mapping[str, Any]) -> None:
+    """papermill would only warn, and run with the defaults."""
+    cells = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ())]
+    if not cells:
+        raise ShiftlabError(
+            f'{source} has no parameters cell. Open one with # %% tags=["parameters"].'
+        )
+    nodes = ast.walk(ast.parse(cells[0].source))
+    known = [n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+    for name in parameters:
+        if name not in known:
+            raise ShiftlabError(
+                f"The parameters cell of {source} does not set '{name}'. Add it, or mend its "
+                f"spelling. {suggest(name, known)}"
+            )
+
+
+def _save(notebook: Any, output: Path) -> None:
+    """Drop progress bars, clock times and random ids, so that equal work gives an equal page."""
+    import nbformat
+
+    notebook.metadata.pop("papermill", None)
+    notebook.metadata.pop("jupytext", None)
+    for number, cell in enumerate(notebook.cells):
+        cell.id = f"cell-{number}"
+        cell.metadata = {"tags": tags} if (tags := cell.metadata.get("tags")) else {}
+        if cell.cell_type == "code":
+            cell.outputs = [out for out in cell.outputs if out.get("name") != "stderr"]
+    with atomic(output) as scratch:
+        nbformat.write(notebook, scratch)

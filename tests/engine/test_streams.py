@@ -1,0 +1,88 @@
+from typing import get_args
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shiftlab.data.images import ImageSet, concatenate
+from shiftlab.engine.streams import Order, arrange, levels, passes, spelt
+from shiftlab.errors import ShiftlabError
+
+DOMAINS = [np.repeat(np.arange(10), 30)] * 3  # sorted by class, as folders are
+
+
+def repeats(values):
+    """The share of images that follow one of their own kind."""
+    return (values[1:] == values[:-1]).mean()
+
+
+@given(st.sampled_from(get_args(Order)), st.integers(0, 2**32 - 1))
+def test_every_image_comes_once_and_the_seed_decides_when(order, seed):
+    rows = arrange(order, DOMAINS, seed, 0.1)
+    assert sorted(rows) == list(range(900))
+    assert (rows == arrange(order, DOMAINS, seed, 0.1)).all()
+    assert (rows != arrange(order, DOMAINS, seed + 1, 0.1)).any()
+
+
+def test_continual_takes_the_domains_in_turn_and_shuffles_within_each():
+    rows = arrange("continual", DOMAINS, 1)
+    assert (rows // 300 == np.repeat([0, 1, 2], 300)).all()
+    assert repeats(np.concatenate(DOMAINS)[rows]) == pytest.approx(1 / 10, abs=0.03)
+
+
+def test_mixed_draws_each_image_from_any_domain():
+    assert repeats(arrange("mixed", DOMAINS, 1) // 300) == pytest.approx(1 / 3, abs=0.05)
+
+
+def test_dirichlet_brings_classes_in_runs_that_lengthen_as_concentration_falls():
+    labels = np.concatenate(DOMAINS)
+    runs = {
+        concentration: 1
+        + np.count_nonzero(np.diff(labels[arrange("dirichlet", DOMAINS, 1, concentration)]))
+        for concentration in (0.01, 1, 1000)
+    }
+    assert 10 <= runs[0.01] < 20  # each class stays almost whole
+    assert runs[0.01] < runs[1] < runs[1000] <= 100  # at most every class in every slot
+
+
+@pytest.mark.parametrize("classes", [10, 100, 1000])
+def test_dirichlet_takes_ten_images_a_class(classes):
+    labels = np.arange(10 * classes) % classes
+    rows = arrange("dirichlet", [labels], 1, 0.01)
+    assert sorted(rows) == list(range(len(labels)))
+    assert repeats(labels[rows]) > 3 / classes
+
+
+def test_sorted_streams_are_the_shuffled_ones_sorted_stably_by_class():
+    domains = [np.arange(30) % 3] * 2
+    labels = np.concatenate(domains)
+    for order, stretch in (("continual", 30), ("gradual", 30), ("mixed", 60)):
+        shuffled = arrange(order, domains, 1).reshape(-1, stretch)
+        expected = [sorted(part, key=labels.__getitem__) for part in shuffled]
+        assert [part.tolist() for part in passes(f"{order}+sorted", domains, 1)] == expected
+
+
+def test_gradual_goes_up_and_down_in_one_order():
+    assert levels("gradual", 5) == [1, 2, 3, 4, 5, 4, 3, 2, 1]
+    first, second, third = passes("gradual", DOMAINS, 1)
+    assert (first == second - 300).all() and (first == third - 600).all()
+
+
+def test_an_order_has_one_spelling():
+    assert spelt(["Sorted", "continual"]) == spelt("continual + sorted") == "continual+sorted"
+    assert spelt("continual, gradual") == "gradual"
+
+
+def test_dirichlet_refuses_a_stream_too_short_for_its_slots():
+    with pytest.raises(ShiftlabError, match="50 images of 10 classes"):
+        arrange("dirichlet", [np.arange(50) % 10], 1, 0.01)
+
+
+@given(st.lists(st.integers(0, 11), min_size=1))
+def test_joined_sets_read_any_rows_in_the_order_asked(rows):
+    pixels = np.arange(12, dtype=np.uint8).reshape(-1, 1, 1, 1)
+    parts = [
+        ImageSet(np.zeros(len(p), int), ("a",), p.__getitem__) for p in np.split(pixels, [3, 8])
+    ]
+    assert concatenate(parts).read(np.array(rows)).ravel().tolist() == rows

@@ -1,0 +1,68 @@
+"""`shiftlab init` inside a repository, odd YAML, an earlier dvc.yaml, and Ctrl-C."""
+
+import subprocess
+import sys
+
+import pytest
+
+from shiftlab import ShiftlabError
+from shiftlab.cli import main
+from shiftlab.cli.init import init
+from shiftlab.stages.runner import run_stage
+from shiftlab.study.params import read_yaml
+from tests import studies
+
+
+def test_a_study_inside_a_repository_is_tracked_by_it_and_names_a_missing_stage(
+    tmp_path, monkeypatch
+):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    init(root := tmp_path / "studies/tta")
+    subprocess.run(["git", "add", "studies"], cwd=tmp_path, check=True)
+    tracked = subprocess.check_output(["git", "ls-files"], cwd=tmp_path, text=True).split()
+    assert {"studies/tta/params.yaml", "studies/tta/.dvc/config"} <= set(tracked)
+
+    monkeypatch.chdir(root)
+    monkeypatch.setenv("SHIFTLAB_STARTED", "")  # so that the stage's note of its start is undone
+    studies.write_yaml(root / "params.yaml", studies.params())
+    studies.edit(root, "comparisons.mini.methods", ["lame"])
+    studies.replace(root / "dvc.yaml", "  adapt_lame:", "  # adapt_lame:")
+    with pytest.raises(ShiftlabError, match=r"no stage adapt_lame.*--upgrade"):
+        run_stage("survey")
+
+
+BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(30))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (BOMB, "aliases"),
+        ("a: &a [*a]", "aliases"),
+        ("a: !!int x", "Put it in quotes"),
+        ("a: !!bool x", "Put it in quotes"),
+        ("a: " + "[" * 5000, "YAML"),
+        ("a: !!python/name:os.system", "not valid YAML"),
+    ],
+    ids=range(6),
+)
+def test_odd_yaml_gets_a_message(tmp_path, text, message):
+    (tmp_path / "params.yaml").write_text(text)
+    with pytest.raises(ShiftlabError, match=message):
+        read_yaml(tmp_path / "params.yaml")
+
+
+def test_a_date_stays_text(tmp_path):
+    (tmp_path / "params.yaml").write_text("a: 2024-13-01\nb: 2024-01-01")
+    assert read_yaml(tmp_path / "params.yaml") == {"a": "2024-13-01", "b": "2024-01-01"}
+
+
+def test_ctrl_c_ends_a_command_without_a_traceback(monkeypatch, capsys):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("shiftlab.cli.study.load", interrupt)
+    monkeypatch.setattr(sys, "argv", ["shiftlab", "plan"])
+    with pytest.raises(SystemExit) as stop:
+        main.main()
+    assert stop.value.code and "Traceback" not in capsys.readouterr().err
