@@ -1,4 +1,8 @@
-"""Batched filters and resampling, shared by several corruptions."""
+"""Batched filters and resampling, shared by several corruptions.
+
+They give the same bytes on every CPU. So no result may depend on the order in which a library adds,
+or on whether it fuses a multiplication with an addition.
+"""
 
 import math
 from collections.abc import Sequence
@@ -24,16 +28,26 @@ def truncate(values: NDArray) -> Pixels:
     return np.clip(values + 1e-3, 0, 255).astype(np.uint8)
 
 
+def _rounded(values: NDArray, bits: int) -> Floats:
+    """In float64, with `bits` binary places."""
+    return np.rint(values * np.float64(2**bits)) / 2**bits
+
+
 @lru_cache(maxsize=16)
 def _gaussian_matrix(size: int, sigma: float, border: Border, cut: float) -> Floats:
     blurred = ndimage.gaussian_filter(np.eye(size), (sigma, 0), mode=border, truncate=cut)
-    return np.where(blurred < 1e-12, 0, blurred).astype(np.float32)  # denormals are slow
+    return _rounded(blurred, 24)
 
 
 def smooth(planes: NDArray, sigma: float, border: Border, cut: float) -> Floats:
-    """Gaussian blur over the last two axes, cut at `cut` deviations. Its cost ignores `sigma`."""
+    """Gaussian blur over the last two axes, cut at `cut` deviations. Its cost ignores `sigma`.
+
+    Values below 256 with 20 binary places, times weights with 24, fit the 53 bits of a float64.
+    Both matrix products are therefore exact.
+    """
     rows, columns = (_gaussian_matrix(size, sigma, border, cut) for size in planes.shape[-2:])
-    return rows @ np.ascontiguousarray(planes, np.float32) @ columns.T
+    half_done = rows @ _rounded(np.ascontiguousarray(planes), 20)
+    return (_rounded(half_done, 20) @ columns.T).astype(np.float32)
 
 
 def _zoom_axis(size: int, factor: float) -> sparse.csr_array:
@@ -44,17 +58,25 @@ def _zoom_axis(size: int, factor: float) -> sparse.csr_array:
 
 
 @lru_cache(maxsize=4)
-def _zoom_matrix(height: int, width: int, factors: tuple[float, ...]) -> sparse.csr_array:
+def _zoom_terms(height: int, width: int, factors: tuple[float, ...]) -> tuple[NDArray, Floats]:
+    """For each term of the sum and each pixel: the pixel that it reads, and its weight."""
     zooms = (sparse.kron(_zoom_axis(height, z), _zoom_axis(width, z), "csr") for z in factors)
-    return sparse.csr_array(sum(zooms) / len(factors), dtype=np.float32)
+    mean = sparse.csr_array(sum(zooms) / len(factors), dtype=np.float32)
+    lengths = np.diff(mean.indptr)
+    terms = np.arange(lengths.max())[:, None]
+    at = mean.indptr[:-1] + np.minimum(terms, lengths - 1)
+    return mean.indices[at], np.where(terms < lengths, mean.data[at], 0)[..., None]
 
 
 def mean_zoom(images: NDArray, factors: tuple[float, ...]) -> Floats:
     """The mean of N x H x W x C images' centres, enlarged by each factor: one linear map."""
     count, height, width, channels = images.shape
-    columns = np.ascontiguousarray(images.transpose(1, 2, 0, 3), np.float32)
-    zoomed = _zoom_matrix(height, width, factors) @ columns.reshape(height * width, -1)
-    return zoomed.reshape(height, width, count, channels).transpose(2, 0, 1, 3)
+    pixels = np.ascontiguousarray(images.transpose(1, 2, 0, 3), np.float32)
+    pixels = pixels.reshape(height * width, -1)
+    total = np.zeros_like(pixels)
+    for sources, weights in zip(*_zoom_terms(height, width, factors), strict=True):
+        total += weights * pixels.take(sources, axis=0)
+    return total.reshape(height, width, count, channels).transpose(2, 0, 1, 3)
 
 
 def streak(images: Pixels, degrees: Floats, radius: int, sigma: float) -> Floats:
