@@ -45,6 +45,7 @@ compute:
 scales:
   quick:
     tables: [cfa, nhl, own]  # groups, or single items such as cfa_02 and nhl_s4
+    verdicts: false  # tiny models train differently on each CPU, which flips verdicts
     grid:
       seeds: [1, 2]
       rate_factor: 25  # on every SGD rate: 782 updates in the CFA paper, 32 here

@@ -35,7 +35,7 @@ CFA_RUNS = [
 ]
 CFA_NEW = [1440, 1020, 1142, 645, 495, 315, 73, 12, 0, 0, 0, 0, 0, 0, 0, 0, 537, 0]
 NHL_RUNS_A_SEED = {"s1": 0, "s2": 4, "s3": 90, "s4": 960, "s5": 300, "s6": 360}
-NHL_RUNS_A_SEED |= {"m1": 225, "m2": 75, "m3": 90, "m4": 12, "m5": 105}
+NHL_RUNS_A_SEED |= {"m1": 240, "m2": 90, "m3": 90, "m4": 12, "m5": 105}
 
 
 def study(scale, **changes):
@@ -87,11 +87,11 @@ def test_each_nhl_table_has_its_runs(paper):
 
 
 def test_the_nhl_paper_takes_5357_runs_without_our_ablations(paper):
-    no_step = 4 * 15 * 3  # the row that we add to Table S4, at each of its severities
+    no_step = 6 * 15 * 3  # the row that we add to M1, M2 and the four severities of S4
     items = [item for item in paper.items if item.group == "nhl"]
     assert len(paper.runs_of(item for item in items if item.name != "nhl_m5")) == 5357 + no_step
-    # Four new rows of 15 corruptions and 3 seeds, less one run that Figure S2 also has.
-    assert len(paper.runs_of(items)) == 5357 + no_step + 4 * 15 * 3 - 1
+    # Three new rows of 15 corruptions and 3 seeds, less one run that Figure S2 also has.
+    assert len(paper.runs_of(items)) == 5357 + no_step + 3 * 15 * 3 - 1
 
 
 def test_a_column_that_asks_for_no_runs_has_them_from_another(paper):
@@ -107,6 +107,21 @@ def test_the_nhl_tables_depart_from_the_cfa_papers_tent(paper):
     settings = {name: run.settings[name] for name in ("optimizer", "lr", "clip", "modulate")}
     assert settings == {"optimizer": "adam", "lr": 0.001, "clip": None, "modulate": ["norms"]}
     assert run.stream.batch_size == 128
+
+
+def test_the_fair_row_differs_from_nhl_in_the_hebbian_step_alone(paper):
+    for name in ("nhl_m1", "nhl_m2", "nhl_s4"):
+        table = paper.catalogue[name]
+        place = next(n for n, row in enumerate(table.rows) if nhl.FAIR in row.labels)
+        whole, fair = (paper.settings(table.need(row)) for row in table.rows[place - 1 : place + 1])
+        assert whole["hebbian_lr"] > 0
+        assert fair == whole | {"hebbian_lr": 0}
+
+
+def test_a_skipped_backbone_is_not_fetched_for_the_table_that_only_describes_it():
+    scale = {"tables": ["cfa_09"], "roles": {}, "grid": {"skip": list(cfa.BACKBONES[1:])}}
+    small = study("small", scales={"small": scale})
+    assert small.models_of(small.items) == ["resnet50"]
 
 
 def test_ttt_runs_on_its_own_model_with_twice_the_copies_on_imagenet(paper):

@@ -16,6 +16,7 @@ from shiftlab.papers.table import (
     TARGET,
     About,
     Column,
+    Label,
     Table,
     by_corruption,
     column,
@@ -35,6 +36,13 @@ LINEUPS: dict[str, dict[str, tuple[str, ...]]] = {
     "imagenet_c_5000": {"resnet18": ("source", "ttt", "norm", "tent", "dua", "nhl")},
 }
 NO_STEP = About("method", "{}, no Hebbian step")
+# Without its Hebbian step, NHL is Tent with NHL's layers and optimiser, scored after the update.
+FAIR = "Tent, set up as NHL"
+FAIR_NOTE = (
+    f"“{FAIR}” is our row: NHL without its Hebbian step, so with NHL's layers and optimiser, and "
+    "scored after the update. Those layers were our best of five readings of the paper, on another "
+    "network and two corruptions that no table reports."
+)
 DIGITS = ("mnist", "mnist_m", "usps")
 
 
@@ -61,17 +69,18 @@ def need(
 
 
 def _benchmark(name: str, title: str, target: str, severities: Sequence[int]) -> Table:
-    """Table S4 has one row more than the paper's: ResNet-26 under NHL without its Hebbian step."""
-    lineup = LINEUPS[target]
+    """Tables M1, M2 and S4 have one row more than the paper's, for their first model."""
+    lineup, fair = LINEUPS[target], name in ("nhl_m1", "nhl_m2", "nhl_s4")
     shown = [len(severities) > 1, len(lineup) > 1, True]
 
     def labels(*all_three: Any) -> list[Any]:
         return [label for label, wanted in zip(all_three, shown, strict=True) if wanted]
 
-    def entries(model: str) -> list[tuple[About, dict[str, Any]]]:
-        ours = [(NO_STEP, {"method": "nhl", "hebbian_lr": 0})]
-        theirs = [(METHOD, {"method": method}) for method in lineup[model]]
-        return [*theirs, *ours * ((name, model) == ("nhl_s4", "resnet26"))]
+    def entries(model: str) -> list[tuple[Label, dict[str, Any]]]:
+        rows: list[tuple[Label, dict[str, Any]]] = [(METHOD, {"method": m}) for m in lineup[model]]
+        if fair and model == next(iter(lineup)):
+            rows.append((FAIR, {"method": "nhl", "hebbian_lr": 0}))
+        return rows
 
     return Table(
         name=name,
@@ -91,6 +100,7 @@ def _benchmark(name: str, title: str, target: str, severities: Sequence[int]) ->
             for label, choices in entries(model)
         ],
         columns=by_corruption(),
+        note=FAIR_NOTE if fair else "",
     )
 
 
@@ -178,18 +188,21 @@ FIGURES = (
 )
 
 _ablated = partial(need, "nhl_m5")
+_severe = partial(need, "nhl_m1")
 _mild = partial(need, "nhl_s4", severities=_MILD)
+_hundred = partial(need, "nhl_m2", model="wrn40_2_cifar100", target="cifar100_c")
 
 
 def _beats(rival: str, statement: str) -> Claim:
     """On each network that runs the rival: at the highest severity, and over the milder ones."""
     checks = tuple(
         beats(on("nhl", model), on(rival, model))
-        for on in (partial(need, "nhl_m1"), _mild)
+        for on in (_severe, _mild)
         for model, methods in LINEUPS["cifar10_c"].items()
         if rival in methods
     )
-    return Claim(f"nhl_beats_{rival}", statement, ("nhl_m1", "nhl_s4"), checks)
+    checks += (beats(_hundred("nhl"), _hundred(rival)),)
+    return Claim(f"nhl_beats_{rival}", statement, ("nhl_m1", "nhl_s4", "nhl_m2"), checks)
 
 
 def _digits(method: str) -> tuple[Need, ...]:
@@ -210,8 +223,10 @@ CLAIMS = (
     Claim(
         "nhl_hebbian",
         "NHL's Hebbian step helps",
-        ("nhl_m5", "nhl_s4"),
-        tuple(beats(on("nhl"), on("nhl", hebbian_lr=0)) for on in (_ablated, _mild)),
+        ("nhl_m1", "nhl_m5", "nhl_s4", "nhl_m2"),
+        tuple(
+            beats(on("nhl"), on("nhl", hebbian_lr=0)) for on in (_severe, _ablated, _mild, _hundred)
+        ),
     ),
     Claim(
         "nhl_modulator",

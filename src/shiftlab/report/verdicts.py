@@ -76,8 +76,10 @@ def judge(claim: Claim, results: "Results") -> Finding:
 
 
 def gain(check: Check, results: "Results") -> Gain:
-    sides = (check.better, check.worse)
-    if not all(results.summaries(need) for side in sides for need in side):
+    """On the targets that ran. A range over settings needs them all."""
+    sides = [[n for n in side if results.summaries(n)] for side in (check.better, check.worse)]
+    whole = sum(map(len, sides)) == len(check.better + check.worse)
+    if not (whole if check.measure == "spread" else all(sides)):
         return Gain(0)
     scores = _spread if check.measure == "spread" else _together
     better, worse = (scores([misses(results, need) for need in side]) for side in sides)

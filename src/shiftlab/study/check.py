@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.methods import METHODS
-from shiftlab.papers import PAPERS
+from shiftlab.papers import CLAIMS, PAPERS
 from shiftlab.papers.declare import CLEAN, Need
 from shiftlab.study.sweeps import trials
 
@@ -51,6 +51,8 @@ def _unknown_names(study: Study) -> Iterator[str]:
     grids |= {f"comparisons.{name}": grid for name, grid in params.comparisons.items()}
     for place, grid in ({f"{here}.grid": scale.grid} | grids).items():
         yield from _unknown(f"{place}.skip", "method or role", grid.skip, skippable)
+    explicable = [*GROUPS, *study.catalogue, *(claim.name for claim in CLAIMS), *skippable]
+    yield from _unknown(f"{here}.left_out", "name", scale.left_out, explicable)
     yield from _unknown(f"{here}.roles", "role", scale.roles, sorted(models | data))
     for role, name in scale.roles.items():
         if role in models | data:

@@ -92,6 +92,8 @@ class Scale(Strict):
     roles: Annotated[dict[Name, Name], Mapped]
     grid: Annotated[Grid, Mapped]
     keep_results: bool = False  # a copy in the report, from which `shiftlab redraw` works
+    verdicts: bool = True  # false where the stand-ins are too small to test a claim
+    left_out: Annotated[dict[Name, str], Mapped] = Field(default_factory=dict)  # name → reason
     see_also: Annotated[dict[str, str], Mapped] = Field(default_factory=dict)  # title → link
 
 

@@ -149,8 +149,9 @@ class Study:
 
     def roles_of(self, item: Item) -> set[str]:
         """The model roles that must exist to make the item."""
-        skipped = {need.model for need in item.needs()} - {n.model for n in self.needs([item])}
-        return set(item.models()) - skipped
+        if any(item.needs()):
+            return {need.model for need in self.needs([item])}
+        return set(item.models()) - set(self.grid(item.group).skip)
 
     def stats_of(self, items: Iterable[Item]) -> list[str]:
         """The models whose source statistics some run may read."""

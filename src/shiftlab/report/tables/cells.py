@@ -53,7 +53,10 @@ class Filled:
 def fill(results: Results, table: Table) -> Filled:
     rows = [(row, [_cell(results, table, row, c) for c in table.columns]) for row in table.rows]
     if not table.columns:
-        return Filled(table, [], rows)
+        skipped = results.study.grid(table.group).skip
+        return Filled(
+            table, [], [(r, []) for r, _ in rows if r.choices.get("model") not in skipped]
+        )
     for _, block in groupby(rows, lambda pair: pair[0].block):
         lines = [cells for _, cells in block]
         if table.against is not None:
