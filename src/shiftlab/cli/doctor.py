@@ -59,12 +59,15 @@ def examine(study: Study) -> Iterator[str]:
         if runs := study.runs_of(items):
             most = max(memory.needed(study, run) for run in memory.heaviest(study, runs))
             rows.append([name, timing.hours(study, runs, speeds), most])
+    for name, images in timing.trainings(study).items():
+        rows.append([f"training {name}", images * speeds[name].training / 3600, None])
     headings = [f"{study.name} scale", "hours of one worker", "memory GiB"]
     yield "\n" + tabulate(rows, headings, floatfmt=",.2f")
     yield (
-        "\nThese are estimates for the runs alone, without training, source statistics, decoding "
-        "or sets of your own. Tables share runs, so the total is less than the sum."
+        "\nThese estimates leave out source statistics, decoding and sets of your own. Tables "
+        "share runs, so their total is less than their sum. Training comes on top of it."
     )
+    yield from timing.training_notes(study)
     yield from (f"Warning: {warning}" for warning in memory.warnings(study))
 
 

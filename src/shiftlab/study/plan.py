@@ -13,6 +13,7 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.papers.declare import Item
 from shiftlab.store import devices
 from shiftlab.study import footprint as memory
+from shiftlab.study import timing
 from shiftlab.study.standing import ADOPTABLE, NEW, Index, Piece, pieces
 from shiftlab.study.study import Study
 
@@ -37,6 +38,8 @@ def plan(study: Study) -> dict[str, Any]:
         "tables": {item.name: cost(study, [item], done) for item in study.items},
         "uncounted": _uncounted(study),
         "obstacles": obstacles(study),
+        "training_images": timing.trainings(study),
+        "training_notes": list(timing.training_notes(study)),
         "memory_gib": memory.demands(study),
         "stale": _stale(work, index),
         "earlier_entries": len(index.unkeyed),
@@ -53,6 +56,7 @@ def describe(summary: dict[str, Any]) -> str:
     notes = ["Tables share runs and data, so the totals are less than the sums of the rows."]
     if uncounted := ", ".join(summary.get("uncounted", ())):
         notes.append(f"Images and disk leave out your own sets, which are not opened: {uncounted}.")
+    notes += summary["training_notes"]
     if sizes := summary["memory_gib"]:
         notes.append("\nThe most device memory that a run needs, by what it adapts:")
         notes += [f"- {what}: {size:.1f} GiB" for what, size in sizes.items()]

@@ -1,7 +1,7 @@
-"""How long a study's runs would take on a device, from its models with random weights."""
+"""How long a study would take on a device, from its models with random weights."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from shiftlab.study import footprint as memory
 from shiftlab.study.study import Study
 
 BUDGET = 40  # seconds of timing. The models left over are scaled from the last one timed.
+H100 = 67e12  # operations a second in fp32, at its published peak
 _ON_A_CPU = 2e10  # operations in a timed batch
 # Roughly, each method's (forward passes, gradient steps) over a batch. Any other that has a loss
 # takes one step.
@@ -32,6 +33,11 @@ class Speed:
     forward: float
     step: float
     timed: bool = True
+
+    @property
+    def training(self) -> float:
+        """Every weight's gradient costs about one more forward pass than adapting the norms."""
+        return self.step + self.forward
 
 
 def speeds(study: Study, device: torch.device, precision: str) -> dict[str, Speed]:
@@ -66,6 +72,39 @@ def hours(study: Study, runs: Iterable[Run], speed: dict[str, Speed]) -> float:
         each = forwards * speed[run.model].forward + steps * speed[run.model].step
         total += each * study.images_of([run])
     return total / 3600
+
+
+def trainings(study: Study) -> dict[str, int]:
+    """For each model that has yet to be trained, the images that it learns from, in every view."""
+    found = {}
+    for spec in map(study.models.spec, study.models_of(study.items)):
+        if (recipe := spec.recipe) and not study.layout.weights(spec.name).exists():
+            per_epoch = (study.data.count(spec.source, "train") or 0) // recipe.batch_size
+            steps = recipe.steps or per_epoch * (recipe.epochs or 0)
+            views = 1 + 2 * recipe.augmix + {None: 0, "one": 1, "all": 4}[recipe.rotation]
+            found[spec.name] = steps * recipe.batch_size * views
+    return found
+
+
+def training_notes(study: Study) -> Iterator[str]:
+    """What the trainings amount to, and how to put off one that takes many hours on any GPU."""
+    if not (images := trainings(study)):
+        return
+    yield f"Before any run, training passes {sum(images.values()):,} images through the models."
+    for name in (name for name, count in images.items() if count > 10**7):
+        step = 3 * memory.footprint(study.models.spec(name)).operations
+        if (least := images[name] * step / H100 / 3600) > 10:
+            needed_by = {
+                item.name: role
+                for item in study.items
+                for role in study.roles_of(item)
+                if study.bind(role) == name
+            }
+            yield (
+                f"Training {name} takes {least:.0f} hours or more in fp32 on one H100, and every "
+                f"result waits for it. It serves {', '.join(needed_by)}. To put it off, add "
+                f"{', '.join(sorted(set(needed_by.values())))} to `scales.{study.name}.grid.skip`."
+            )
 
 
 def _time(spec: ModelSpec, device: torch.device, precision: str, batch: int) -> Speed:
