@@ -26,7 +26,8 @@ def image():
 @pytest.mark.parametrize("degrees", [-131.3, -77.7, -12.1, 40.9])
 @pytest.mark.parametrize(("radius", "sigma"), [(20, 15), (12, 12), (9, 2.5)])
 def test_the_trail_of_motion_blur_and_snow_is_imagemagicks(image, radius, sigma, degrees):
-    if not (program := shutil.which("magick") or shutil.which("convert")):
+    program = shutil.which("magick") or shutil.which("convert")
+    if not program or subprocess.run([program, "-version"], capture_output=True).returncode:
         pytest.skip("needs ImageMagick")
     file = io.BytesIO()
     Image.fromarray(image).save(file, "PNG")

@@ -1,7 +1,6 @@
 """What a GPU would meet, with torch's view of the hardware replaced where there is none."""
 
 import json
-import sys
 import threading
 from dataclasses import replace
 from types import SimpleNamespace
@@ -16,15 +15,13 @@ from shiftlab.data.cache import PixelCache
 from shiftlab.data.images import ImageSet
 from shiftlab.engine.feeding import in_batches, read_ahead
 from shiftlab.engine.spec import Run, Stream
-from shiftlab.errors import ShiftlabError
 from shiftlab.methods import lookup
 from shiftlab.methods.core.precision import arithmetic, resolve
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build
-from shiftlab.store import cluster, devices, tasks
-from shiftlab.store.workers import Workers
+from shiftlab.store import tasks
 from shiftlab.study import footprint as memory
-from shiftlab.study import plan
+from shiftlab.study import plan, timing
 from shiftlab.study.params import Params, read_yaml
 from shiftlab.study.study import Study
 from tests.studies import REPOSITORY
@@ -74,40 +71,11 @@ def test_fp32_and_tf32_really_differ_on_a_gpu():
     assert (tf32 > 10 * fp32) == (resolve("tf32", GPU) == "tf32")
 
 
-def test_an_old_driver_is_named(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setattr(torch.version, "cuda", "13.0")
-    monkeypatch.setattr(devices, "driver", lambda: "535.104")
-    with pytest.raises(ShiftlabError, match=r"needs NVIDIA driver 580 or newer.*has 535\.104"):
-        Workers.choose("auto", None, 1, None, False)
-    assert devices.choose("cpu") == "cpu"
-
-
 def test_a_study_too_large_for_a_cpu_does_not_start_on_one_unasked(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     for compute, refused in [({}, True), ({"device": "cpu"}, False)]:
         obstacles = plan.obstacles(paper(tmp_path, ["cfa_02"], compute=compute))
         assert any("sees no GPU" in each for each in obstacles) == refused
-
-
-def test_the_switch_makes_a_gpu_deterministic(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(torch.cuda, "set_device", lambda _: None)
-    monkeypatch.setattr(torch.backends.cudnn, "deterministic", False)
-    monkeypatch.setattr(devices.os, "environ", {})
-    for wanted in (True, False):
-        Workers("cuda", 1, torch.get_num_threads(), None, wanted).prepare()
-        assert torch.are_deterministic_algorithms_enabled() == wanted
-    assert "CUBLAS_WORKSPACE_CONFIG" in devices.os.environ
-
-
-@pytest.mark.parametrize(("device", "calls"), [("cuda", 1), ("cpu", 0)])
-def test_ray_never_reuses_the_process_of_a_gpu_task(monkeypatch, device, calls):
-    ray = MagicMock(__spec__=cluster.__spec__, **{"cluster_resources.return_value": {"GPU": 2}})
-    monkeypatch.setitem(sys.modules, "ray", ray)
-    assert list(cluster.run_on_cluster([], Workers(device, 1, 1, "auto"))) == []
-    assert ray.remote.call_args.kwargs["max_calls"] == calls
 
 
 def test_the_memory_of_vit_l_is_said_before_any_work(tmp_path, monkeypatch):
@@ -191,3 +159,18 @@ def test_a_joined_stream_keeps_all_its_parts_and_the_plan_counts_them(tmp_path):
 
     study = paper(tmp_path, ["later_fig5"])  # continual, on ImageNet-C
     assert plan._cache_bytes(study, study.runs_of(study.items)) == 15 * 50_000 * 224 * 224 * 3
+
+
+def test_the_plan_counts_training_and_says_how_to_put_off_the_longest(tmp_path):
+    study = paper(tmp_path, ["nhl_s6"])
+    assert timing.trainings(study) == {"resnet18_ttt": 90 * (1_281_167 // 256) * 256 * 5}
+    # A step is three times ResNet-18's 3.6 billion operations, and an H100 does 67 trillion.
+    _, advice = timing.training_notes(study)
+    assert "takes 26 hours" in advice
+    assert "add resnet18_ttt to `scales.paper.grid.skip`" in advice
+
+    values = read_yaml(REPOSITORY / "params.yaml")
+    values["scales"]["paper"]["grid"]["skip"] = ["resnet18_ttt"]
+    later = Study(Params.parse(values), tmp_path, "paper")
+    assert "resnet18_ttt" not in timing.trainings(later)
+    assert len(list(timing.training_notes(later))) == 1

@@ -1,6 +1,7 @@
 """Which kind of device to use, and setting a process up for it."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -9,6 +10,10 @@ import torch
 from shiftlab.errors import ShiftlabError
 
 OLDEST_DRIVER = {"12": 525, "13": 580}  # by the major version of CUDA
+_REINSTALL = (  # torchvision refuses to load beside a torch for another CUDA
+    "install torch and torchvision together for CUDA 12.6, with `pip install --force-reinstall "
+    "torch torchvision --index-url https://download.pytorch.org/whl/cu126`."
+)
 
 
 def driver() -> str | None:
@@ -26,20 +31,42 @@ def choose(device: str) -> str:
         return "cpu"
     if not torch.cuda.device_count():
         raise ShiftlabError("compute.device: PyTorch sees no GPU here. Set it to auto or cpu.")
-    if not torch.cuda.is_available():
-        cuda = str(torch.version.cuda)
-        raise ShiftlabError(
-            f"There is a GPU, but PyTorch cannot start it. Its build for CUDA {cuda} needs NVIDIA "
-            f"driver {OLDEST_DRIVER.get(cuda.partition('.')[0], 'of that generation')} or newer, "
-            f"and this machine has {driver() or 'none that answers'}. Upgrade the driver, or "
-            f"install torch {torch.__version__.partition('+')[0]} for an older CUDA. To use the "
-            "CPU, set CUDA_VISIBLE_DEVICES to nothing."
-        )
+    if fault := _old_driver() or _unsupported_card():
+        raise ShiftlabError(f"{fault} To use the CPU, set CUDA_VISIBLE_DEVICES to nothing.")
     return "cuda"
 
 
-def prepare(kind: str, number: int, threads: int, deterministic: bool = False) -> torch.device:
-    """Set this process up to give the same numbers as any other worker."""
+def _old_driver() -> str | None:
+    if torch.cuda.is_available():
+        return None
+    cuda = str(torch.version.cuda)
+    return (
+        f"There is a GPU, but PyTorch cannot start it. Its build for CUDA {cuda} needs NVIDIA "
+        f"driver {OLDEST_DRIVER.get(cuda.partition('.')[0], 'of that generation')} or newer, and "
+        f"this machine has {driver() or 'none that answers'}. Upgrade the driver, or {_REINSTALL}"
+    )
+
+
+def _unsupported_card() -> str | None:
+    """A binary (`sm_80`) runs on later cards of its generation, and PTX (`compute_80`) on all."""
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    for card in map(torch.cuda.get_device_properties, range(torch.cuda.device_count())):
+        if built and not any(
+            (int(major), int(minor)) <= (card.major, card.minor)
+            and (form == "compute" or int(major) == card.major)
+            for form, major, minor in built
+        ):
+            too_old = card.major <= min(int(major) for _, major, _ in built)
+            return (
+                f"This build of PyTorch, for CUDA {torch.version.cuda}, has no kernels for the "
+                f"{card.name} (sm_{card.major}{card.minor}). Leave it out of CUDA_VISIBLE_DEVICES, "
+                f"or {_REINSTALL if too_old else 'install a newer torch and torchvision together.'}"
+            )
+    return None
+
+
+def prepare(kind: str, gpu: int | None, threads: int, deterministic: bool = False) -> torch.device:
+    """Set this process up to give the same numbers as any other worker. It keeps to its GPU."""
     torch.set_num_threads(threads)
     if kind == "cpu":
         return torch.device("cpu")
@@ -47,6 +74,6 @@ def prepare(kind: str, number: int, threads: int, deterministic: bool = False) -
     if deterministic:  # attention's backward pass above all
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     torch.use_deterministic_algorithms(deterministic)
-    device = torch.device("cuda", number % torch.cuda.device_count())
-    torch.cuda.set_device(device)
-    return device
+    if gpu is not None:
+        torch.cuda.set_device(gpu % torch.cuda.device_count())
+    return torch.device("cuda", torch.cuda.current_device())

@@ -2,6 +2,11 @@
 
 A task is a picklable callable that takes a device and files its result in the store. Calling it
 again skips what is already filed, so a task whose worker died is simply submitted again.
+
+A task may state its needs in two attributes:
+
+- `cpu_only`: it has no use for a GPU, and runs on the cores without taking a GPU's place.
+- `gib`: the most GPU memory that it takes. Small tasks share a GPU. Without this, it gets its own.
 """
 
 import multiprocessing
@@ -9,14 +14,16 @@ import os
 import signal
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-import psutil
+import joblib
 import torch
+from tqdm import tqdm
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.store import devices
@@ -25,13 +32,13 @@ Task = TypeVar("Task", bound=Callable[[torch.device], Any])
 
 RETRIES = 3
 MOST_CPU_WORKERS = 8  # unless asked for more: each holds a model of its own
+# One small model cannot keep a GPU busy. Four of them, with their CUDA contexts, fit in 8 GiB.
+SMALL_GIB, SMALL_ON_A_GPU = 1.25, 4
 KEEPS_DYING = (
     "Workers keep dying on the same work, most likely for lack of memory. Lower "
     "`compute.workers` in params.yaml or free some memory, then run `dvc repro` again: "
     "finished work is kept."
 )
-
-_device = torch.device("cpu")  # of this worker process
 
 
 @dataclass(frozen=True)
@@ -41,21 +48,33 @@ class Workers:
     threads: int
     ray: str | None
     deterministic: bool = False
+    fixed: bool = False  # the user chose `count`
+    on_a_gpu: int = 1  # tasks at once
 
     @classmethod
     def choose(
         cls, device: str, workers: int | None, threads: int, ray: str | None, deterministic: bool
     ) -> "Workers":
-        gpus = torch.cuda.device_count()
-        if not (ray and device == "cuda"):  # the machine that submits the work needs no GPU
-            device = devices.choose(device)
-        linux = sys.platform == "linux"
-        cores = len(psutil.Process().cpu_affinity()) if linux else os.cpu_count() or 1
-        natural = gpus if device == "cuda" else min(cores // threads, MOST_CPU_WORKERS)
-        return cls(device, workers or max(natural, 1), threads, ray, deterministic)
+        # The machine that submits work to a cluster has no say in its device.
+        device = device.replace("auto", "cuda") if ray else devices.choose(device)
+        natural = min(joblib.cpu_count() // threads, MOST_CPU_WORKERS)
+        natural = torch.cuda.device_count() if device == "cuda" else natural
+        return cls(device, workers or max(natural, 1), threads, ray, deterministic, bool(workers))
 
-    def prepare(self, number: int = 0) -> torch.device:
-        return devices.prepare(self.device, number, self.threads, self.deterministic)
+    def suited_to(self, task: object) -> "Workers":
+        """These workers, as the task's needs change them."""
+        if getattr(task, "cpu_only", False):
+            count = self.count if self.fixed and self.device == "cpu" else joblib.cpu_count()
+            return replace(self, device="cpu", count=count)
+        if self.device == "cuda" and not self.fixed and 0 < getattr(task, "gib", 0) <= SMALL_GIB:
+            return replace(self, count=self.count * SMALL_ON_A_GPU, on_a_gpu=SMALL_ON_A_GPU)
+        return self
+
+    def prepare(self, gpu: int | None = None) -> torch.device:
+        return devices.prepare(self.device, gpu, self.threads, self.deterministic)
+
+    def perform(self, task: Task) -> Any:
+        return task(self.prepare())
 
     def run(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Any]]:
         """Do every task, and yield each as it finishes, with what it returned."""
@@ -63,23 +82,28 @@ class Workers:
             from shiftlab.store.cluster import run_on_cluster
 
             yield from run_on_cluster(tasks, self)
-        elif min(self.count, len(tasks)) > 1:
-            yield from self._run_in_pool(tasks)
-        else:
-            for task in tasks:
-                yield task, task(self.prepare())
+            return
+        groups = defaultdict(list)
+        for task in tasks:
+            groups[self.suited_to(task)].append(task)
+        for workers, group in groups.items():
+            # Only the end of a process frees all its GPU memory for the next group.
+            if min(workers.count, len(group)) > 1 or (self.device == "cuda" and len(groups) > 1):
+                yield from workers._run_in_pool(group)
+            else:
+                yield from ((task, workers.perform(task)) for task in group)
 
     def _run_in_pool(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Any]]:
-        # A fork spares each worker the import of torch, but neither CUDA nor a pool of
-        # OpenMP threads survives one.
-        forks = sys.platform == "linux" and self.device == "cpu" and self.threads == 1
+        # A fork spares each worker the import of torch. But OpenMP's threads do not survive one,
+        # nor do those that autograd starts wherever it sees a GPU, even for tensors on the CPU.
+        forks = sys.platform == "linux" and self.threads == 1 and not torch.cuda.device_count()
         context: Any = multiprocessing.get_context("fork" if forks else "spawn")
         waiting, failures = dict(enumerate(tasks)), 0
         while waiting:
             start = (self, context.Value("i", 0))
             pool = ProcessPoolExecutor(min(self.count, len(waiting)), context, _start, start)
             try:
-                futures = {pool.submit(_perform, task): at for at, task in waiting.items()}
+                futures = {pool.submit(self.perform, task): at for at, task in waiting.items()}
                 for future in as_completed(futures):
                     result = future.result()
                     failures = 0
@@ -94,11 +118,11 @@ class Workers:
 
 
 def _start(workers: Workers, counter: Any) -> None:
-    global _device
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a worker without a traceback
+    tqdm.set_lock(threading.RLock())  # a killed worker would never release the one that all share
     with counter.get_lock():
         number, counter.value = counter.value, counter.value + 1
-    _device = workers.prepare(number)
+    workers.prepare(number)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
@@ -108,7 +132,3 @@ def _exit_with_parent() -> None:
     assert parent is not None
     parent.join()
     os._exit(1)
-
-
-def _perform(task: Callable[[torch.device], Any]) -> Any:
-    return task(_device)
