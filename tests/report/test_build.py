@@ -244,6 +244,7 @@ def test_the_headline_keeps_ttt_beside_the_model_that_it_twins(tmp_path):
         "tent",
         "dua",
         "nhl",
+        "nhl (hebbian_lr 0)",
     ]
 
 

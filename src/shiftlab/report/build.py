@@ -1,7 +1,5 @@
 """Write a study's whole report: tables, figures, verdicts, metrics and the front page."""
 
-import csv
-import io
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +13,7 @@ from shiftlab.report.figures import DrawnFigure, write_figures
 from shiftlab.report.headline import contests
 from shiftlab.report.markup import escape
 from shiftlab.report.results import Results
-from shiftlab.report.tables import RenderedTable, write_tables
+from shiftlab.report.tables import RenderedTable, spreadsheet, write_tables
 from shiftlab.report.text import write_text
 from shiftlab.report.verdicts import Finding, judge
 
@@ -47,7 +45,9 @@ def write_report(results: Results) -> Report:
         pages[f"tables/claims_{paper}.md"] = findings.details(results, its, paper)
     if readme.stand_ins(study):
         pages["tables/stand_ins.md"] = readme.stand_ins_page(study)
-    pages["errors.csv"] = _errors(values["top1_error"])
+    errors = values["top1_error"]
+    rows = [(f"{name}: {key}", error) for name in errors for key, error in errors[name].items()]
+    pages["errors.csv"] = spreadsheet.text([("method", "top1_error"), *rows])
     pages["README.md"] = readme.readme(results, found, tables, figures)
     for name, text in pages.items():
         write_text(folder / name, text)
@@ -82,13 +82,6 @@ def metrics(results: Results, found: Sequence[Finding]) -> dict[str, Any]:
     claims = {verdict.replace(" ", "_"): n for verdict, n in findings.counts(found).items()}
     # DVC takes any key or column called "error" for a failure to load the file.
     return {"top1_error": errors, "claims": claims}
-
-
-def _errors(errors: dict[str, dict[str, float]]) -> str:
-    file = io.StringIO()
-    rows = [(f"{name}: {key}", error) for name in errors for key, error in errors[name].items()]
-    csv.writer(file, lineterminator="\n").writerows([("method", "top1_error"), *rows])
-    return file.getvalue()
 
 
 def _figure_page(figure: DrawnFigure) -> str:

@@ -57,11 +57,12 @@ def _split(results: Results, table: Table) -> list[Contest]:
     for row in table.rows:
         for column in table.columns:
             need = table.need(row, column)
-            if column.measure == "error" and not column.part and len(runs := results.of(need)):
+            if column.measure == "error" and not column.part and (runs := results.summaries(need)):
                 model = need.model.removesuffix("_ttt")  # TTT needs a twin of the others' model
                 order = min(orders) if len(orders) == 1 else need.order  # Source joins the others
-                kind = (model, need.target, tuple(runs["severity"].unique()), order)
-                groups[*kind, need.batch_size].setdefault(runs.index[0], (row, need))
+                levels = frozenset(run["severity"] for run in runs)
+                kind = (model, need.target, levels, order)
+                groups[*kind, need.batch_size].setdefault(runs[0]["id"], (row, need))
     found = []
     for group in groups.values():
         cells = list(group.values())

@@ -4,10 +4,10 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,8 +26,7 @@ from shiftlab.study.study import Study
 Summary = Mapping[str, Any]  # a run's row, without its arrays
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(NamedTuple):
     """The mean over seeds, and their sample deviation. Either is NaN where there is none."""
 
     mean: float
@@ -83,25 +82,22 @@ class Results:
         found = [summary for run in runs if (summary := self._by_run[run])]
         return found if len(found) == len(runs) else []
 
-    def of(self, need: Need) -> pd.DataFrame:
-        """The same, as rows of `frame`."""
-        return self.frame.loc[[summary["id"] for summary in self.summaries(need)]]
-
-    def by_seed(self, need: Need, column: str = "error") -> "pd.Series[float]":
-        """The mean over corruptions and severities within each seed, as the papers aggregate."""
-        return pd.Series(self._by_seed(need, column), dtype=float)
-
     def estimate(self, need: Need, column: str = "error") -> Estimate:
         """`column` may also be `ece`, a corruption within a joined stream, or its PEAK."""
-        means = list(self._by_seed(need, column).values())
+        values = defaultdict(list)
+        for summary in self.summaries(need):
+            plain = column in summary or column in ("stepped", "pace")
+            value = _value(summary, column) if plain else self._measures(need, summary).get(column)
+            values[summary["seed"]].append(math.nan if value is None else value)
+        means = [fmean(each) for each in values.values()]  # within each seed, as the papers do
         mean, deviation = fmean(means) if means else math.nan, math.nan
         if len(means) > 1:
             deviation = math.sqrt(sum((each - mean) ** 2 for each in means) / (len(means) - 1))
         return Estimate(mean, deviation, len(means))
 
     def arrays(self, need: Need, columns: Sequence[str] = table.BULKY) -> pd.DataFrame:
-        """As `of`, with the curve, the predictions, the labels and the first layer of each run."""
-        runs = self.of(need)
+        """The need's rows of `frame`, with some of their arrays."""
+        runs = self.frame.loc[[summary["id"] for summary in self.summaries(need)]]
         if runs.empty:
             return runs.reindex(columns=[*runs.columns, *columns])
         path = self.layout.results(need.method)
@@ -119,14 +115,6 @@ class Results:
     def _by_id(self) -> dict[str, Summary]:
         rows: Mapping[Any, Any] = self.frame.to_dict("index")
         return {run_id: row | {"id": run_id} for run_id, row in rows.items()}
-
-    def _by_seed(self, need: Need, column: str) -> dict[int, float]:
-        values = defaultdict(list)
-        for summary in self.summaries(need):
-            plain = column in summary or column in ("stepped", "pace")
-            value = _value(summary, column) if plain else self._measures(need, summary).get(column)
-            values[summary["seed"]].append(math.nan if value is None else value)
-        return {seed: fmean(each) for seed, each in sorted(values.items())}
 
     def _measures(self, need: Need, summary: Summary) -> dict[str, float]:
         if summary["id"] not in self._measured:

@@ -24,10 +24,9 @@ DRAWINGS: dict[str, Callable[[Results, Figure], Drawing]] = {
     "nhl_figs1": nhl.predictions,
     "nhl_figs2": nhl.feature_maps,
     **dict.fromkeys(["later_fig1", "later_fig2", "benchmark_fig1"], later.streams),
-    **dict.fromkeys(["later_fig3", "later_fig4"], later.costs),
+    **dict.fromkeys(["later_fig3", "later_fig4", "own_costs"], later.costs),
     **dict.fromkeys(["later_fig5", "later_fig6"], later.continual),
     "own_stream": own.stream,
-    "own_costs": own.costs,
     "own_sweep": own.sweep,
 }
 
@@ -52,7 +51,7 @@ def write_figures(results: Results, folder: Path) -> list[DrawnFigure]:
         drawn = [keep("headline", "Mean error by method", headline(results))]
         for item in results.study.items:
             if isinstance(item, Figure):
-                ran = not item.series or any(len(results.of(need)) for need in item.needs())
+                ran = not item.series or any(map(results.summaries, item.needs()))
                 drawing = DRAWINGS[item.drawing or item.name](results, item) if ran else not_run()
                 drawn.append(keep(item.name, heading(item), drawing))
     return drawn

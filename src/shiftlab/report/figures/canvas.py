@@ -1,8 +1,10 @@
 """What all drawings share: a blank figure, names for what was run, and saving."""
 
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +13,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 
 from shiftlab.files import atomic
-from shiftlab.papers.declare import Need
-from shiftlab.papers.table import Formula
+from shiftlab.papers.declare import Figure, Need
+from shiftlab.papers.table import Formula, Table
 from shiftlab.report import style
 from shiftlab.report.results import Results
+from shiftlab.report.tables.labels import row_labels
 
 _BESIDE: dict[str, Any] = {"xytext": (2.5, 0), "textcoords": "offset points", "fontsize": 6.5}
 _PAPER = {"facecolor": "white", "linewidth": 0, "pad": 0.4}
@@ -32,10 +35,32 @@ def not_run(reason: str = "none of its runs is on this scale's grid") -> Drawing
     return Drawing(canvas, f"Not run: {reason}.")
 
 
-def mean_and_deviation(results: Results, need: Need, column: str = "error") -> tuple[float, float]:
-    """Over seeds. The deviation of a single seed is NaN, which draws no bar."""
-    found = results.estimate(need, column)
-    return found.mean, found.deviation
+def grid(
+    count: int, across: int, height: float, width: float = style.PAGE, **shared: Any
+) -> tuple[Canvas, list[Axes]]:
+    """`count` panels, in rows of `across` that are each `height` inches tall."""
+    down = max(ceil(count / across), 1)
+    canvas = Canvas(figsize=(width, height * down))
+    panels = list(canvas.subplots(down, across, squeeze=False, **shared).flat)
+    for axes in panels[count:]:
+        axes.remove()
+    for axes in panels[max(count - across, 0) : count]:
+        axes.tick_params(labelbottom=True)
+    return canvas, panels[:count]
+
+
+def labelled(results: Results, figure: Figure) -> dict[str, list[tuple[str, Need]]]:
+    """The figure's needs that ran, each with its row's label, by target and severity."""
+    study, groups = results.study, defaultdict(list)
+    table = study.catalogue.get(figure.parent)
+    for (row, *_), need in figure.series.items():
+        if runs := results.summaries(need):
+            label = study.method(need.method).title
+            if isinstance(table, Table):
+                label = row_labels(study, table, table.rows[int(row)])[-1]
+            level = f", severity {runs[0]['severity']}" if runs[0]["severity"] else ""
+            groups[study.data.spec(study.target(need)).label + level].append((label, need))
+    return groups
 
 
 def whiskers(results: Results, needs: Iterable[Need]) -> str:
@@ -57,11 +82,6 @@ def show(axes: Axes, image: np.ndarray, **options: Any) -> None:
     axes.spines[:].set_visible(False)
 
 
-def hide(unused: Iterable[Axes]) -> None:
-    for axes in unused:
-        axes.set_axis_off()
-
-
 def save(canvas: Canvas, stem: Path) -> None:
     """As PNG and PDF, with no date or version, so that equal results give equal bytes."""
     for kind, metadata in (("png", ["Software"]), ("pdf", ["CreationDate", "Creator", "Producer"])):
@@ -80,7 +100,7 @@ def bars(
 ) -> None:
     """A bar for each need, the first at the top, with Source's level ruled across."""
     for place, need in enumerate(needs):
-        mean, deviation = mean_and_deviation(results, need, column)
+        mean, deviation, _ = results.estimate(need, column)
         if np.isnan(mean):
             axes.annotate("not run", (0, place), va="center", color=style.GREY, **_BESIDE)
             continue

@@ -1,20 +1,18 @@
 """The CFA paper's Figures 2 to 5: what the images look like."""
 
-from math import ceil
-
 import numpy as np
 
 from shiftlab.data.images import ImageSet, Indices, Pixels
 from shiftlab.papers.declare import Figure
 from shiftlab.papers.table import in_words
 from shiftlab.report import style
-from shiftlab.report.figures.canvas import Canvas, Drawing, hide, not_run, show, wrap
+from shiftlab.report.figures.canvas import Canvas, Drawing, grid, not_run, show, wrap
 from shiftlab.report.results import Results
 from shiftlab.report.words import listing
 from shiftlab.study.study import Study
 
 SEVERITY = 5
-_RULE = "The images are drawn at random with a fixed seed, one from each class in turn."
+RULE = "The images are random, one from each class."
 
 
 def one_per_class(images: ImageSet, count: int) -> Indices:
@@ -68,7 +66,7 @@ def domains(results: Results, figure: Figure) -> Drawing:
         spaced = np.pad(pixels, [(0, 0), (0, 0), (1, 1), (0, 0)], constant_values=255)
         show(axes, np.hstack(list(spaced)))
         axes.set_title(wrap(label, 55), fontsize=7, pad=2)
-    return Drawing(canvas, f"The test splits of {listing(labels)}. {_RULE}")
+    return Drawing(canvas, f"The test splits of {listing(labels)}. {RULE}")
 
 
 def sample(results: Results, figure: Figure) -> Drawing:
@@ -78,7 +76,7 @@ def sample(results: Results, figure: Figure) -> Drawing:
     chosen = one_per_class(images, 10)
     titles = [images.classes[label] for label in images.labels[chosen]]
     canvas = _gallery(list(zip(titles, images.read(chosen), strict=True)), 5)
-    return Drawing(canvas, f"{study.data.spec(name).label}, titled by class. {_RULE}")
+    return Drawing(canvas, f"{study.data.spec(name).label}, titled by class. {RULE}")
 
 
 def _open(study: Study, name: str) -> ImageSet:
@@ -95,13 +93,10 @@ def _pick(images: ImageSet, count: int) -> Pixels:
 
 def _gallery(pictures: list[tuple[str, Pixels]], across: int) -> Canvas:
     titles = ["\n".join(wrap(line, 12) for line in title.split("\n")) for title, _ in pictures]
-    down = ceil(len(pictures) / across)
-    lines = 1 + max(title.count("\n") for title in titles)
-    canvas = Canvas(figsize=(style.COLUMN, down * (style.COLUMN / across + 0.11 * lines)))
+    height = style.COLUMN / across + 0.11 * (1 + max(title.count("\n") for title in titles))
+    canvas, panels = grid(len(pictures), across, height, style.COLUMN)
     canvas.set_layout_engine("constrained", w_pad=0.02, h_pad=0.02)
-    panels = canvas.subplots(down, across, squeeze=False).ravel()
-    for axes, title, (_, image) in zip(panels, titles, pictures, strict=False):
+    for axes, title, (_, image) in zip(panels, titles, pictures, strict=True):
         show(axes, image)
         axes.set_title(title, fontsize=6.5, pad=2)
-    hide(panels[len(pictures) :])
     return canvas

@@ -1,7 +1,6 @@
 """The figure that opens a report."""
 
 from dataclasses import replace
-from math import ceil
 
 from matplotlib.axes import Axes
 
@@ -10,7 +9,7 @@ from shiftlab.papers import PAPERS
 from shiftlab.papers.declare import Need
 from shiftlab.report import published, style
 from shiftlab.report.captions import Account
-from shiftlab.report.figures.canvas import Canvas, Drawing, bars, hide, not_run, whiskers, wrap
+from shiftlab.report.figures.canvas import Drawing, bars, grid, not_run, whiskers, wrap
 from shiftlab.report.headline import Contest, contests
 from shiftlab.report.published.match import Matcher
 from shiftlab.report.results import Results
@@ -23,11 +22,11 @@ def headline(results: Results) -> Drawing:
     if not (shown := every[:PANELS]):
         return not_run("no selected table has an error to show")
     across = min(len(shown), 2)
-    down = ceil(len(shown) / across)
     labels = [[wrap(entry.label, 28) for entry in contest.entries] for contest in shown]
     tallest = max(len(each) * max(label.count("\n") + 1.5 for label in each) for each in labels)
-    canvas = Canvas(figsize=(style.PAGE if across > 1 else 4.4, down * (1.2 + 0.17 * tallest)))
-    panels = canvas.subplots(down, across, squeeze=False).ravel()
+    canvas, panels = grid(
+        len(shown), across, 1.2 + 0.17 * tallest, style.PAGE if across > 1 else 4.4
+    )
     notes: list[str] = []
     for axes, contest in zip(panels, shown, strict=False):
         needs = [entry.need for entry in contest.entries]
@@ -46,7 +45,6 @@ def headline(results: Results) -> Drawing:
         lines = [table.title, *lines] if table.group == "own" else lines
         axes.set_title("\n".join(wrap(line, 42) for line in lines), fontsize=7)
         axes.set_xlabel("Error (%)")
-    hide(panels[len(shown) :])
     drawn = (entry.need for contest in shown for entry in contest.entries)
     caption = f"Top-1 error; lower is better.{whiskers(results, drawn)}"
     if any(len({entry.need.model for entry in contest.entries}) > 1 for contest in shown):

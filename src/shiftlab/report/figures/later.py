@@ -1,7 +1,5 @@
 """The papers' methods beside later ones: by stream, by cost, and along a continual stream."""
 
-from math import ceil
-
 import numpy as np
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
@@ -10,7 +8,7 @@ from shiftlab.papers.later import STREAMS
 from shiftlab.papers.table import in_words
 from shiftlab.report import style
 from shiftlab.report.captions import Account
-from shiftlab.report.figures.canvas import Canvas, Drawing, bars, hide, whiskers
+from shiftlab.report.figures.canvas import Drawing, bars, grid, labelled, whiskers
 from shiftlab.report.results import Results, batch_bounds
 from shiftlab.report.words import listing
 
@@ -28,9 +26,7 @@ def streams(results: Results, figure: Figure) -> Drawing:
     if figure.group != "later":  # a leaderboard
         methods.sort(key=lambda method: results.estimate(figure.series[names[0], method]).mean)
     titles = [results.study.method(method).title for method in methods]
-    down = ceil(len(names) / 3)
-    canvas = Canvas(figsize=(style.PAGE, down * (0.5 + 0.135 * len(methods))))
-    panels = canvas.subplots(down, 3, sharex=True, sharey=True).ravel()
+    canvas, panels = grid(len(names), 3, 0.5 + 0.135 * len(methods), sharex=True, sharey=True)
     for axes, stream in zip(panels, names, strict=False):
         bars(axes, results, [figure.series[stream, method] for method in methods], titles)
         axes.set_title(STREAMS[stream][0] if stream in STREAMS else stream)
@@ -45,31 +41,24 @@ def streams(results: Results, figure: Figure) -> Drawing:
 
 def costs(results: Results, figure: Figure) -> Drawing:
     """Bars, since methods of one family would hide one another in a scatter plot."""
-    needs = sorted(figure.needs(), key=lambda need: results.estimate(need).mean)
-    titles = [results.study.method(need.method).title for need in needs]
-    canvas = Canvas(figsize=(style.PAGE, 0.5 + 0.14 * len(needs)))
-    for axes, (column, label) in zip(
-        canvas.subplots(1, 3, sharey=True), COSTS.items(), strict=True
-    ):
-        bars(axes, results, needs, titles, column)
-        axes.set_xlabel(label)
-    hardware = listing(name for need in needs for name in results.of(need)["hardware"])
-    return Drawing(
-        canvas,
-        f"{Account(results, needs).briefly()} Each corruption has a reset. The dotted line is "
-        f"Source. Measured on {hardware}.{whiskers(results, needs)}",
-    )
+    rows = next(iter(labelled(results, figure).values()))
+    labels, needs = zip(*sorted(rows, key=lambda row: results.estimate(row[1]).mean), strict=True)
+    canvas, panels = grid(len(COSTS), len(COSTS), 0.7 + 0.16 * len(rows), sharey=True)
+    for axes, (column, name) in zip(panels, COSTS.items(), strict=True):
+        bars(axes, results, needs, labels, column)
+        axes.set_xlabel(name)
+    account = Account(results, needs)
+    hardware = listing(account.values("hardware"))
+    return Drawing(canvas, f"{account.briefly()} Measured on {hardware}.{whiskers(results, needs)}")
 
 
 def continual(results: Results, figure: Figure) -> Drawing:
     study = results.study
-    source, *adapted = figure.needs()
+    source, *adapted = filter(results.summaries, figure.needs())
     stream = study.runs(source)[0].stream
-    total = int(results.of(source)["images"].iloc[0])
+    total = results.summaries(source)[0]["images"]
     edges = np.linspace(0, total, max(len(stream.corruptions), 1) + 1)
-    down = ceil(len(adapted) / 5)
-    canvas = Canvas(figsize=(style.PAGE, 0.4 + 1.2 * down))
-    panels = canvas.subplots(down, 5, sharex=True, sharey=True, squeeze=False).ravel()
+    canvas, panels = grid(len(adapted), 5, 1.35, sharex=True, sharey=True)
     unadapted = curve(results, source)
     for axes, need in zip(panels, adapted, strict=False):
         for start, end in zip(edges[1::2], edges[2::2], strict=False):
@@ -78,9 +67,6 @@ def continual(results: Results, figure: Figure) -> Drawing:
         axes.plot(*curve(results, need), color=style.colour(need.method))
         axes.set_title(f"{study.method(need.method).title}: {results.estimate(need).mean:.1f} %")
         axes.xaxis.grid(False)
-    for axes in panels[len(adapted) - 5 : len(adapted)]:
-        axes.tick_params(labelbottom=True)
-    hide(panels[len(adapted) :])
     panels[0].set(xlim=(0, total), ylim=(-2, 102))
     panels[0].xaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 2.5, 3, 4, 5, 10]))
     panels[0].xaxis.set_major_formatter(EngFormatter(sep=""))

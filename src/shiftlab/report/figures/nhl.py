@@ -12,17 +12,16 @@ from shiftlab.papers.declare import Figure, Need
 from shiftlab.report import style
 from shiftlab.report.captions import Account
 from shiftlab.report.figures.canvas import Canvas, Drawing, not_run, show, wrap
-from shiftlab.report.figures.examples import one_per_class
+from shiftlab.report.figures.examples import RULE, one_per_class
 from shiftlab.report.results import Results
 from shiftlab.study.study import Study
 
 CHANNELS = 2
-_RULE = "The images are drawn at random with a fixed seed, one from each class in turn"
 
 
 def predictions(results: Results, figure: Figure) -> Drawing:
     study = results.study
-    ran = {key: need for key, need in figure.series.items() if len(results.of(need))}
+    ran = {key: need for key, need in figure.series.items() if results.summaries(need)}
     targets = list(dict.fromkeys(target for target, _ in ran))
     canvas = Canvas(figsize=(style.COLUMN, 1.03 * len(targets)))
     for axes, target in zip(
@@ -46,8 +45,8 @@ def predictions(results: Results, figure: Figure) -> Drawing:
     return Drawing(
         canvas,
         f"{Account(results, ran.values()).briefly()} Each method's prediction when the image came "
-        f"up in the stream: outlined in green if right, filled in red if wrong. {_RULE}, without "
-        "regard to the predictions. The paper chooses cases that favour NHL.",
+        f"up in the stream: outlined in green if right, filled in red if wrong. {RULE} The paper "
+        "chooses cases that favour NHL.",
     )
 
 
@@ -93,7 +92,7 @@ def feature_maps(results: Results, figure: Figure) -> Drawing:
         f"{Account(results, needs).briefly()} The first convolution's response to the corrupted "
         "image, on one colour scale for each channel. Hebbian and Oracle are the weights at the "
         "end of the stream, after the Hebbian step alone and after training on the true labels; "
-        f"they lie {moved} of their norm from the source weights. {_RULE}.",
+        f"they lie {moved} of their norm from the source weights. {RULE}",
     )
 
 

@@ -1,149 +1,76 @@
-"""The figures of a user's comparison: along the stream, by cost, and against a swept setting."""
+"""The figures of a user's comparison: along the stream, and against a swept setting."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import cycle
-from math import ceil, isnan
 from statistics import fmean
-from typing import Any
 
 import numpy as np
+import pandas as pd
+import seaborn as sns
 from matplotlib.axes import Axes
 
 from shiftlab.papers.declare import Figure, Need
-from shiftlab.papers.table import ABBREVIATIONS, Table
+from shiftlab.papers.table import ABBREVIATIONS
 from shiftlab.report import style
 from shiftlab.report.captions import Account
-from shiftlab.report.figures.canvas import Canvas, Drawing, bars, hide, whiskers, wrap
-from shiftlab.report.figures.later import COSTS, curve
+from shiftlab.report.figures.canvas import Drawing, grid, labelled, wrap
+from shiftlab.report.figures.later import curve
 from shiftlab.report.results import Results
-from shiftlab.report.tables.labels import row_labels
-from shiftlab.report.words import listing, spell
+from shiftlab.report.words import spell
 from shiftlab.study.sweeps import candidates
 
 POINTS = 45  # of a curve, at most
-Rows = list[tuple[str, Need]]  # each with its label
+_DASHES = ("-", "--", "-.", (0, (4, 1, 1, 1, 1, 1)))  # for the rows of one method
 
 
 def stream(results: Results, figure: Figure) -> Drawing:
-    groups = _groups(results, figure)
-    canvas, panels = _panels(len(groups))
-    for axes, (title, rows) in zip(panels, groups.items(), strict=False):
-        taken: list[str] = []
-        for label, need in rows:  # a method's further rows have its colour too, and are dashed
-            kin = taken.count(colour := style.colour(need.method))
-            dashes = (
-                ":"
-                if need.method == "source"
-                else (0, (4, *[1.5, 1] * (kin - 1), 1.5))
-                if kin
-                else "-"
-            )
-            taken.append(colour)
+    groups = labelled(results, figure)
+    canvas, panels = grid(len(groups), min(len(groups), 2), 2.4)
+    for axes, (title, rows) in zip(panels, groups.items(), strict=True):
+        for place, (label, need) in enumerate(rows):
+            kin = sum(other.method == need.method for _, other in rows[:place])
             x, y = curve(results, need, POINTS)
-            look: dict[str, Any] = {
-                "color": colour,
-                "linestyle": dashes,
-                "marker": "o" * (len(x) == 1),
-            }
-            axes.plot(x, y, label=wrap(label, 28), **look)
+            (line,) = axes.plot(x, y, "o" if len(x) == 1 else "", label=wrap(label, 28))
+            dashes = ":" if need.method == "source" else _DASHES[kin % len(_DASHES)]
+            line.set(color=style.colour(need.method), linestyle=dashes)
         axes.set(title=wrap(title, 56), xlabel="Images seen", ylabel="Error (%)")
         _name_the_passes(axes, results, rows[0][1])
     canvas.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper")
-    return Drawing(
-        canvas,
-        f"{Account(results, figure.needs()).briefly()} A point is the error of one batch or a few, "
-        "averaged over the row's runs.",
-    )
-
-
-def costs(results: Results, figure: Figure) -> Drawing:
-    title, rows = next(iter(_groups(results, figure).items()))
-    labels, needs = [label for label, _ in rows], [need for _, need in rows]
-    canvas = Canvas(figsize=(style.PAGE, 0.8 + 0.2 * len(rows)))
-    for axes, (column, name) in zip(canvas.subplots(1, 3, sharey=True), COSTS.items(), strict=True):
-        bars(axes, results, needs, labels, column)
-        axes.set_xlabel(name)
-    canvas.suptitle(wrap(title, 100))
-    account = Account(results, needs)
-    hardware = listing(account.values("hardware"))
-    return Drawing(canvas, f"{account.briefly()} Measured on {hardware}.{whiskers(results, needs)}")
+    account = Account(results, figure.needs())
+    return Drawing(canvas, f"{account.briefly()} A point is the mean error of a batch or a few.")
 
 
 def sweep(results: Results, figure: Figure) -> Drawing:
     """A panel for each sweep. Its first setting goes across, and the others make the lines."""
-    swept: dict[str, list[Need]] = defaultdict(list)
-    for (row, _), need in figure.series.items():
-        if need.sweep and results.summaries(need):
-            swept[row].append(need)
-    canvas, panels = _panels(len(swept))
-    shown = False
-    for axes, (row, needs) in zip(panels, swept.items(), strict=False):
-        reported = zip(*map(candidates, needs), strict=True)
-        errors = [fmean(results.estimate(need).mean for need in each) for each in reported]
-        shown |= (whole := not any(map(isnan, errors)))
-        _sweep(axes, results, needs[0], errors if whole else [])
-        axes.set_title(wrap(_label(results, figure, row), 56))
-    return Drawing(
-        canvas,
-        f"{Account(results, (n for needs in swept.values() for n in needs)).briefly()} Solid lines "
-        "are the errors that chose the setting, which is ringed."
-        + " Dashed lines are those on the reported streams, which chose nothing."
-        * shown,
-    )
+    swept = defaultdict(list)
+    for rows in labelled(results, figure).values():
+        for place, (label, need) in enumerate(rows):
+            if need.sweep:
+                swept[place, label, need.severities].append(need)
+    canvas, panels = grid(len(swept), min(len(swept), 2), 2.4, style.COLUMN * min(len(swept), 2))
+    for axes, ((_, label, _), needs) in zip(panels, swept.items(), strict=True):
+        _sweep(axes, results, needs)
+        axes.set_title(wrap(label, 56))
+    account = Account(results, (need for needs in swept.values() for need in needs))
+    return Drawing(canvas, f"{account.briefly()} Held-out data alone chose the ringed setting.")
 
 
-def _sweep(axes: Axes, results: Results, need: Need, reported: Sequence[float]) -> None:
-    assert need.sweep is not None
-    settings, held_out = need.sweep.settings, results.study.sweeps.errors(need)
-    name, *others = settings[0]
-    values = list(dict.fromkeys(spell(each[name]) for each in settings))
-    lines: dict[str, list[int]] = defaultdict(list)
-    for number, each in enumerate(settings):
-        lines[", ".join(f"{other} = {spell(each[other])}" for other in others)].append(number)
-    right = axes.twinx() if reported else None
-    if right:
-        right.set(ylabel="Reported error (%), dashed", ymargin=0.1)
-        right.spines.right.set_visible(True)
-        right.grid(False)
-    for (label, numbers), colour in zip(lines.items(), cycle(style.PALETTE)):
-        axes.plot([held_out[n] for n in numbers], "o-", color=colour, label=wrap(label, 40))
-        if right:
-            right.plot([reported[n] for n in numbers], "s--", color=colour, fillstyle="none")
-    chosen = results.study.sweeps.choice(need)
-    place = values.index(spell(settings[chosen][name]))
-    axes.plot(place, held_out[chosen], "ko", markersize=10, fillstyle="none")
-    axes.set_xticks(range(len(values)), [wrap(value, 12) for value in values])
-    axes.set(xlabel=wrap(name, 40), ylabel="Held-out error (%)")
+def _sweep(axes: Axes, results: Results, needs: list[Need]) -> None:
+    assert needs[0].sweep is not None
+    sweeps, tried = results.study.sweeps, pd.DataFrame(needs[0].sweep.settings, dtype=object)
+    tried = tried.map(lambda value: wrap(spell(value), 12))
+    name, *others = tried
+    by_setting = zip(*map(candidates, needs), strict=True)
+    errors = {
+        "held out": sweeps.errors(needs[0]),
+        "reported": [fmean(results.estimate(need).mean for need in each) for each in by_setting],
+    }
+    points = tried.assign(**errors).melt(list(tried), var_name="Streams", value_name="Error (%)")
+    hue = points[others].agg(", ".join, axis=1).rename(", ".join(others)) if others else None
+    look = {"hue": hue, "style": "Streams", "markers": True, "errorbar": None, "sort": False}
+    sns.lineplot(points.dropna(), x=name, y="Error (%)", ax=axes, **look)
+    chosen = sweeps.choice(needs[0])
+    axes.plot(tried[name][chosen], errors["held out"][chosen], "ko", ms=10, fillstyle="none")
     axes.margins(0.1)
-    if others:
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=3)
-
-
-def _label(results: Results, figure: Figure, row: str) -> str:
-    table = results.study.catalogue[figure.parent]
-    assert isinstance(table, Table)
-    return row_labels(results.study, table, table.rows[int(row)])[-1]
-
-
-def _groups(results: Results, figure: Figure) -> dict[str, Rows]:
-    """The rows that ran, by target and severity."""
-    study, groups = results.study, defaultdict(list)
-    for (row, _), need in figure.series.items():
-        if runs := results.summaries(need):
-            level = f", severity {runs[0]['severity']}" * bool(runs[0]["severity"])
-            title = study.data.spec(study.target(need)).label + level
-            groups[title].append((_label(results, figure, row), need))
-    return groups
-
-
-def _panels(count: int) -> tuple[Canvas, Sequence[Axes]]:
-    across = 1 + (count > 1)
-    down = max(ceil(count / across), 1)
-    canvas = Canvas(figsize=(style.PAGE, 2.4 * down))
-    panels = list(canvas.subplots(down, across, squeeze=False).ravel())
-    hide(panels[count:])
-    return canvas, panels
 
 
 def _name_the_passes(axes: Axes, results: Results, need: Need) -> None:

@@ -1,7 +1,7 @@
 """The published numbers, each tied to the runs that would reproduce it. README.md credits them."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
@@ -47,7 +47,7 @@ def reference() -> Study:
 
 @cache
 def cells() -> tuple[Published, ...]:
-    return (*_cfa(), *_nhl(), *_nhl_times(), *_generated(), *_later(), *_benchmark())
+    return (*_cfa(), *_nhl(), *_nhl_times(), *_others())
 
 
 def lookup(table: str, need: Need) -> Published | None:
@@ -120,18 +120,12 @@ def _nhl_times() -> Iterator[Published]:
         yield Published("nhl_s2", need, float(row["seconds"]), unmatched=unmatched)
 
 
-def _generated() -> Iterator[Published]:
-    for row in _rows("generated.csv"):
-        need = generated.need(severities=(int(row["severity"]),))
-        yield Published("generated_01", need, float(row["error_mean"]))
-
-
-def _later() -> Iterator[Published]:
-    for row in _rows("later.csv"):
-        yield Published("later_01", later.need(row["method"]), float(row["error_mean"]))
-
-
-def _benchmark() -> Iterator[Published]:
-    for row in _rows("benchmark.csv"):
-        need = benchmark.sorted_row(row["method"])
-        yield Published("benchmark_01", need, float(row["error_mean"]))
+def _others() -> Iterator[Published]:
+    needs: dict[str, Callable[[dict[str, str]], Need]] = {
+        "generated": lambda row: generated.need(severities=(int(row["severity"]),)),
+        "later": lambda row: later.need(row["method"]),
+        "benchmark": lambda row: benchmark.sorted_row(row["method"]),
+    }
+    for name, need in needs.items():
+        for row in _rows(f"{name}.csv"):
+            yield Published(f"{name}_01", need(row), float(row["error_mean"]))

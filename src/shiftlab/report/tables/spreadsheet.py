@@ -25,7 +25,7 @@ def render(grid: Filled, sheet: Sheet) -> str:
             if said := list(filter(None, ["best" * cell.best, *cell.faults, cell.empty])):
                 notes.append(f"{name}: {', '.join(said)}")
         rows.append([*line.labels, *values, *["; ".join(notes)] * bool(cells)])
-    return _text(rows)
+    return text(rows)
 
 
 def render_pairs(study: Study, grid: Filled, pairs: list[Pair]) -> str:
@@ -48,10 +48,10 @@ def render_pairs(study: Study, grid: Filled, pairs: list[Pair]) -> str:
                 *[pair.theirs.mean, pair.theirs.std, pair.difference, "; ".join(pair.differs)],
             ]
         )
-    return _text(rows)
+    return text(rows)
 
 
-def _text(rows: Iterable[Sequence[Value]]) -> str:
+def text(rows: Iterable[Sequence[Value]]) -> str:
     file = io.StringIO()
     csv.writer(file, lineterminator="\n").writerows([_field(v) for v in row] for row in rows)
     return file.getvalue()
