@@ -98,6 +98,9 @@ stages:
   adapt_memo: {<<: *adapt, vars: [{method: memo}]}
   adapt_foa: {<<: *adapt, vars: [{method: foa}]}
   adapt_spa: {<<: *adapt, vars: [{method: spa}]}
+  adapt_come: {<<: *adapt, vars: [{method: come}]}
+  adapt_neo: {<<: *adapt, vars: [{method: neo}]}
+  adapt_zerosiam: {<<: *adapt, vars: [{method: zerosiam}]}
 
   # One stage for each name under `own_methods`.
   adapt_own:

@@ -31,6 +31,9 @@ methods:
   memo: {}
   foa: {}
   spa: {}
+  come: {}
+  neo: {}
+  zerosiam: {}
 
 # Your own additions (docs/own_study.md).
 own_methods: {}  # NAME: {its settings}, for the file methods/NAME.py

@@ -37,6 +37,9 @@ METHODS: dict[str, str] = {
     "memo": "memo:MEMO",
     "foa": "foa:FOA",
     "spa": "spa:SPA",
+    "come": "come:COME",
+    "neo": "neo:NEO",
+    "zerosiam": "zerosiam:ZeroSiam",
 }
 
 

@@ -58,22 +58,21 @@ class FOA(Method):
             self.search = kind(first.numpy(), self.settings.population, self.seed)
 
     def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
-        classifier = self.network.readout.linear(self.head, self.title)
         if not self.settings.prompts:
             tried, best = [self.predict(images).features], 0
         elif len(images) == 1:
             raise TooFewImages("FOA takes a deviation over the batch. Use two images or more.")
         else:
             g = [self.class_tokens(images, self.constant(each)) for each in self.search.ask()]
-            tried = [each[:, -classifier[0].shape[1] :] for each in g]
-            costs = torch.stack([self.cost(*x, classifier) for x in zip(g, tried, strict=True)])
+            tried = [each[:, -self.head.weight.shape[1] :] for each in g]
+            costs = torch.stack(list(map(self.cost, g, tried))).cpu()
             self.search.tell(costs.tolist())
             best = int(costs.argmin())
         f, q = tried[best], torch.cat(tried).mean(0)
         shift = 0 if self.r is None else self.mu_0[-len(q) :] - self.r
         self.r = q if self.r is None else 0.9 * self.r + 0.1 * q
         self.mark_stepped()
-        return F.linear(f + shift, *classifier)
+        return F.linear(f + shift, *self.network.classifier(self.title))
 
     def class_tokens(self, images: Tensor, prompts: Tensor) -> Tensor:
         """g, with the prompts put in after the position embedding."""
@@ -89,9 +88,8 @@ class FOA(Method):
             layers = self.predict(images).layers
         return torch.cat([layers[name][:, 0] for name in self.names], 1)
 
-    def cost(self, g: Tensor, f: Tensor, classifier: tuple[Tensor, Tensor | None]) -> Tensor:
+    def cost(self, g: Tensor, f: Tensor) -> Tensor:
         sigma, mu = torch.std_mean(g, 0)
         gap = (mu - self.mu_0).square().sum() + (sigma - self.sigma_0).square().sum()
-        return (
-            entropy(F.linear(f, *classifier)).sum() + self.settings.stats_weight * len(g) / 64 * gap
-        )
+        h = entropy(F.linear(f, *self.network.classifier(self.title))).sum()
+        return h + self.settings.stats_weight * len(g) / 64 * gap

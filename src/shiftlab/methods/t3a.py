@@ -29,7 +29,7 @@ class T3A(Method):
     title = "T3A"
 
     def start(self) -> None:
-        self.classifier = self.network.readout.linear(self.head, self.title)
+        self.classifier = self.network.classifier(self.title)
         rows = self.classifier[0]
         slots = self.settings.filter_size + 1  # the last takes what is turned away
         if rows.numel() * slots > MAX_VALUES:

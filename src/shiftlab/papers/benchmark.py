@@ -27,7 +27,10 @@ CIFAR: dict[str, tuple[int, dict[str, Any]]] = {
     ),
     "rotta": (BATCH, {}),
     "lame": (BATCH, {}),
-    # SPA has none for CIFAR. These are for its authors' ResNet.
+    "neo": (64, {"stats_momentum": 0.1}),  # its continual variant
+    # These three have none for CIFAR, and take those of their authors' ResNets.
+    "come": (64, {}),
+    "zerosiam": (64, {"lr": 0.0025, "projector_lr": 0.025}),
     "spa": (64, {"lr": 0.0025, "projector_lr": 0.025, "mask_ratio": 0.1, "noise_ratio": 0.1}),
     "memo": (BATCH, {"lr": 0.005, "copies": 32}),
 }
@@ -91,7 +94,8 @@ PAPER = Paper(
             ],
             note=(
                 "Each method has its authors' settings for CIFAR-10, or else those of "
-                "github.com/mariodoebler/test-time-adaptation; SPA has those for its ResNet. "
+                "github.com/mariodoebler/test-time-adaptation; SPA, COME and ZeroSiam have "
+                "those for their ResNets, and NEO its continual variant's. "
                 "Nothing is reset. The sorted stream pools the corruptions. Source and MEMO treat "
                 "each image alone, and run once. Costs are those of the continual stream. "
                 "FOA needs a ViT, TTT a rotation branch, and the oracle labels, so they are absent."

@@ -44,6 +44,9 @@ _METHODS = {
     "memo": ("#BB5566", "h"),
     "foa": ("#225555", "p"),
     "spa": ("#EE8866", "D"),
+    "come": ("#994F00", "v"),
+    "neo": ("#666633", "o"),
+    "zerosiam": ("#5D3A9B", "*"),
 }
 
 RC: dict[Any, Any] = {

@@ -82,6 +82,10 @@ class Network:
     def classes(self) -> int:
         return self.readout.classes
 
+    def classifier(self, needed_by: str) -> tuple[Tensor, Tensor | None]:
+        """The weight and bias that turn features into logits."""
+        return self.readout.linear(self.head, needed_by)
+
     def copy_model(self) -> nn.Module:
         """The model as it is now, without the hooks that a method has put on it."""
         with hooks.only(self.model, self._native):

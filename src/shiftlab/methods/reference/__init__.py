@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from timm.models import Beit, MlpMixer, ResNet, VisionTransformer, deit, resnet
 from torch import Tensor, nn
 
-from shiftlab.methods import adapt, lookup
+from shiftlab.methods import lookup
 from shiftlab.methods.core.stats import SourceStats, source_stats
 
 TOLERANCE = 1e-3
@@ -33,7 +33,8 @@ MODELS: dict[str, Callable[[], nn.Module]] = {
 
 @cache
 def traces() -> dict[str, Tensor]:
-    return load_file(_FOLDER / "traces.safetensors") | load_file(_FOLDER / "later.safetensors")
+    files = (load_file(path) for path in _FOLDER.glob("*.safetensors"))
+    return {name: value for file in files for name, value in file.items()}
 
 
 def traced(name: str, device: str = "cpu") -> tuple[nn.Module, SourceStats]:
@@ -51,8 +52,9 @@ def traced(name: str, device: str = "cpu") -> tuple[nn.Module, SourceStats]:
 
 def cases(name: str) -> dict[str, dict[str, Any]]:
     """The arguments of `adapt` for each of a model's traces, and how its images are fed."""
-    first, later = (json.loads((_FOLDER / f"{f}.json").read_bytes()) for f in ("cases", "later"))
-    return first["every_model"] | first.get(name, {}) | later.get(name, {})
+    paths = (_FOLDER / f"{file}.json" for file in ("cases", "later", "newer"))
+    first, later, newer = (json.loads(path.read_bytes()) for path in paths)
+    return first["every_model"] | first.get(name, {}) | later.get(name, {}) | newer.get(name, {})
 
 
 def gaps(name: str, device: str = "cpu") -> dict[str, float]:
@@ -63,7 +65,7 @@ def gaps(name: str, device: str = "cpu") -> dict[str, float]:
         images = traces()["target.images"][: feed["images"]] / 127.5 - 1
         for axis in (2, 3):
             images = images.repeat_interleave(feed["enlarge"], axis)
-        adapted = adapt(model, stats=stats, **arguments)
+        adapted = lookup(arguments.pop("method"))(model, stats=stats, **arguments)
         logits = torch.cat([adapted(batch) for batch in images.split(feed["batch"])]).cpu()
         found[case] = float((logits - traces()[f"{name}.logits.{case}"]).abs().max())
     return found

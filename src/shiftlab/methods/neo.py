@@ -1,0 +1,37 @@
+"""NEO: Murphy et al., 2025."""
+
+from torch import Tensor
+from torch.nn import functional as F
+
+from shiftlab.methods.core.method import Method
+from shiftlab.methods.core.settings import Share
+
+
+class NEO(Method):
+    r"""NEO changes no weight. It centres the features on their mean over the stream so far.
+
+    $$m \leftarrow (1 - \alpha)\, m + \alpha \bar f, \qquad z = \mathrm{head}(f - m)$$
+
+    $\bar f$ is the batch's mean feature, and $m$ starts at zero. $\alpha$ is the batch's share of
+    all images seen, or `stats_momentum` if that is set, as it is for a continual stream.
+    """
+
+    class Settings(Method.Settings):
+        stats_momentum: Share | None = None
+
+    title = "NEO"
+
+    def start(self) -> None:
+        self.m, self.seen = self.constant(0.0), 0
+
+    def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
+        f = self.predict(images).features
+        self.seen += len(f)
+        alpha = self.settings.stats_momentum
+        self.m = self.m.lerp(f.mean(0), len(f) / self.seen if alpha is None else alpha)
+        self.mark_stepped()
+        return F.linear(f - self.m, *self.network.classifier(self.title))
+
+    def predict_only(self, images: Tensor) -> Tensor:
+        f = self.predict(images).features
+        return F.linear(f - self.m, *self.network.classifier(self.title))
