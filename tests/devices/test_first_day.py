@@ -13,6 +13,7 @@ import torch
 import shiftlab
 from shiftlab.data.cache import PixelCache
 from shiftlab.data.images import ImageSet
+from shiftlab.engine.execute import execute
 from shiftlab.engine.feeding import in_batches, read_ahead
 from shiftlab.engine.spec import Run, Stream
 from shiftlab.methods import lookup
@@ -107,14 +108,14 @@ def test_out_of_memory_is_retried_with_checkpointing_for_the_same_answers(method
     classifier = Classifier(model, {"size": 8, "mean": [0.5] * 3, "std": [0.5] * 3})
     settings = {"lr": 0.5, "modulate": modulate} | ({"margin": 2} if method == "sar" else {})
     run = Run("net", Stream("data", batch_size=16), method, json.dumps(settings), 0)
-    roomy = tasks._execute(run, lookup(method), classifier, None, [noise(96)])
+    roomy = execute(run, lookup(method), classifier, None, [noise(96)])
 
     def cramped(network, _):
         if not network.grad_checkpointing:
             raise torch.OutOfMemoryError
 
     model.register_forward_pre_hook(cramped)
-    tight = tasks._execute(run, lookup(method), classifier, None, [noise(96)])
+    tight = execute(run, lookup(method), classifier, None, [noise(96)])
     assert tight.info["hardware"].endswith("with activation checkpointing")
     assert tight.arrays["predictions"].tolist() == roomy.arrays["predictions"].tolist()
     assert not model.grad_checkpointing

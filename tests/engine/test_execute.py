@@ -1,5 +1,8 @@
 import json
+import re
 import tracemalloc
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +17,10 @@ from shiftlab.engine.spec import Run, Stream
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods import lookup
 from shiftlab.models.checkpoint import Classifier
-from shiftlab.store.flags import Judge, collapsed
+from shiftlab.models.nets.architectures import build
+from shiftlab.store import rows, table
+from shiftlab.store.entries import Key, Store
+from shiftlab.store.flags import FLAGS, advice, collapsed
 
 
 def images(count, classes=4, side=8):
@@ -34,21 +40,39 @@ def classifier():
     return Classifier(nn.Sequential(*layers).eval(), card)
 
 
-def test_a_run_equals_the_obvious_loop_and_scores_the_short_last_batch(classifier):
+def played(run, classifier, domains, folder, clean=None):
+    """The run's row, by way of a store."""
+    store, keys = Store(folder), []
+    for each in (run, run.twin):
+        record = execute(each, lookup(each.method), classifier, None, domains, clean)
+        keys.append(Key("run", each.id, {"spec": each.id, "weights": ""}))
+        store.put(keys[-1], record.arrays, record.info)
+    labels = np.concatenate([part.labels for part in [*domains, clean] if part])
+    return rows.row(run, keys[0], store, labels, keys[1])
+
+
+def tent(lr=0.5, **stream):
+    return Run("net", Stream("data", **stream), "tent", json.dumps({"lr": lr}), 0)
+
+
+def inputs(target, rows):
+    return torch.from_numpy(target.read(rows)).permute(0, 3, 1, 2) / 127.5 - 1
+
+
+def test_a_run_equals_the_obvious_loop_and_scores_the_short_last_batch(classifier, tmp_path):
     target = images(100)
     run = Run("net", Stream("data"), "tent", json.dumps({"lr": 0.5}), seed=3)
     record = execute(run, lookup("tent"), classifier, None, [target])
 
     order = np.random.default_rng(3).permutation(100)
-    inputs = torch.from_numpy(target.read(order)).permute(0, 3, 1, 2) / 127.5 - 1
     adapted = shiftlab.adapt(classifier.module, "tent", lr=0.5)
-    said = torch.cat([adapted(batch) for batch in inputs.split(64)]).argmax(1).numpy()
-    wrong = said != target.labels[order]
-    assert (record.arrays["predictions"][order] == said).all()
-    assert (record.info["images"], record.info["error"]) == (100, pytest.approx(wrong.sum()))
-    assert record.arrays["curve"] == pytest.approx(
-        [wrong[:64].mean() * 100, wrong[64:].mean() * 100]
+    said = (
+        torch.cat([adapted(batch) for batch in inputs(target, order).split(64)]).argmax(1).numpy()
     )
+    assert (record.arrays["predictions"][order] == said).all()
+    wrong, found = said != target.labels[order], played(run, classifier, [target], tmp_path)
+    assert (found["images"], found["error"]) == (100, pytest.approx(wrong.sum()))
+    assert found["curve"] == pytest.approx([wrong[:64].mean() * 100, wrong[64:].mean() * 100])
 
 
 def test_a_target_of_other_classes_is_refused(classifier):
@@ -67,14 +91,92 @@ def test_collapse_is_judged_against_the_unadapted_model(classes, left):
     assert collapsed(narrow, unadapted=truth)
 
 
-@pytest.mark.parametrize("norm", [torch.nn.LayerNorm, torch.nn.BatchNorm1d])
 @pytest.mark.parametrize(("lr", "inert"), [(1e-12, True), (0.5, False)])
-def test_updates_that_change_no_prediction_are_inert(classifier, norm, lr, inert):
-    classifier.module[2] = norm(16).eval()
-    run, domains = Run("net", Stream("data"), "tent", json.dumps({"lr": lr}), 0), [images(300)]
-    record = execute(run, lookup("tent"), classifier, None, domains)
-    status = Judge(classifier, "fp32").status(run, lookup("tent"), domains, record)
-    assert (status == "inert") == inert
+def test_a_run_that_predicts_what_source_does_is_inert(classifier, tmp_path, lr, inert):
+    found = played(tent(lr), classifier, [images(300)], tmp_path)
+    assert (found["status"] == "inert") == inert
+
+
+@pytest.mark.parametrize("flag", FLAGS)
+@pytest.mark.parametrize("method", ["norm", "lame", "t3a", "tent"])
+def test_advice_names_only_settings_that_the_method_has(flag, method):
+    settings = lookup(method).Settings.model_fields
+    named = set(re.findall("`(.*?)`", advice(flag, settings)))
+    assert named <= set(settings) and ("lr" in named) == (method == "tent")
+
+
+def test_passes_and_flops_are_those_counted_by_hand(classifier, tmp_path):
+    forward, backward = 2 * (192 * 16 + 16 * 4), 2 * 16 * 4  # back to the norm, through the head
+    for _ in range(2):  # the second run finds the model's costs measured
+        found = played(tent(), classifier, [images(100)], tmp_path)
+        assert [found[name] for name in table.COUNTS] == [1, 1, forward + backward]
+    unsure = replace(tent(), method="sar", settings_json=json.dumps({"margin": 1e-9}))
+    assert played(unsure, classifier, [images(100)], tmp_path)["forwards"] <= 2
+
+
+@pytest.mark.parametrize(("deadline", "every"), [(0.4, 3), (1, 2), (1.1, 1)])
+def test_a_batch_that_finds_the_method_busy_is_predicted_without_adapting(
+    classifier, tmp_path, deadline, every
+):
+    target = images(100)  # Tent costs this network 1.02 forward passes
+    found = played(tent(batch_size=10, deadline=deadline), classifier, [target], tmp_path)
+    adapted = shiftlab.adapt(classifier.module, "tent", lr=0.5)
+    for number, batch in enumerate(np.random.default_rng(0).permutation(100).reshape(10, 10)):
+        model = adapted.model if number % every else adapted
+        assert (found["predictions"][batch] == model(inputs(target, batch)).argmax(1).numpy()).all()
+    assert found["served"] == 10 * len(range(0, 10, every))
+
+
+def test_rounds_and_further_sets_are_one_stream_probed_after_each_shift(classifier, tmp_path):
+    domains, clean = [images(30), images(20, side=16)], images(25)
+    run = tent(batch_size=20, order="continual", then=(("next", None, None),), rounds=2)
+    probed = replace(run, stream=replace(run.stream, clean="source"))
+    found = played(probed, classifier, domains, tmp_path, clean)
+
+    def error(model, part, rows):
+        said = model(classifier.preprocess(torch.from_numpy(part.read(rows)))).argmax(1).numpy()
+        return 100 * (said != part.labels[rows])
+
+    adapted, errors, forgot = shiftlab.adapt(classifier.module, "tent", lr=0.5), [], []
+    for seed in (0, 2**32):
+        rng = np.random.default_rng(seed)
+        for part in domains:
+            batches = np.split(rng.permutation(len(part)), range(20, len(part), 20))
+            errors.append(np.concatenate([error(adapted, part, rows) for rows in batches]))
+            forgot.append(error(adapted.model, clean, np.arange(25)).mean())
+    assert found["pass_errors"] == pytest.approx([each.mean() for each in errors])
+    assert found["round_errors"] == pytest.approx(np.concatenate(errors).reshape(2, -1).mean(1))
+    assert found["clean_errors"] == pytest.approx(forgot)
+    before = error(classifier.module, clean, np.arange(25)).mean()
+    assert found["forgetting"] == pytest.approx(np.mean(forgot) - before)
+
+    for name, schema in (("results", table.RESULTS), ("costs", table.COSTS)):
+        table.write(tmp_path / name, [found], schema)
+    rows.absorb(tmp_path / "results", tmp_path / "costs", other := Store(tmp_path / "other"))
+    (key,) = rows.keys(tmp_path / "results").values()
+    np.testing.assert_equal(other.get(key), Store(tmp_path).get(key))
+
+
+@pytest.mark.parametrize("method", ["dua", "rotta", "nhl", "cotta", "roid"])
+def test_measuring_forgetting_changes_no_prediction(classifier, method):
+    classifier = Classifier(build("resnet26", 4), classifier.card)
+    small = {"dua": {"copies": 2}, "cotta": {"copies": 2}, "rotta": {"update_every": 8}}
+    stream = Stream("data", ("fog", "snow"), 5, order="continual", batch_size=8)
+    run = Run("net", stream, method, json.dumps(small.get(method, {})), 0)
+    arguments = lookup(method), classifier, None, [images(8)] * 2
+    probed = execute(replace(run, stream=replace(stream, clean="c")), *arguments, images(8))
+    assert (probed.arrays["confidences"] == execute(run, *arguments).arrays["confidences"]).all()
+
+
+def test_a_run_of_the_last_release_keeps_its_id_and_its_results_open():
+    path = Path(__file__).with_name("results_format_2.parquet")
+    old = table.read(path, table.RESULTS.names).iloc[0]
+    stream = Stream(
+        old.data, tuple(old.corruption.split("+")), 5, 40, old.order, None, int(old.batch_size)
+    )
+    assert Run(old.model, stream, old.method, old.settings, int(old.seed)).id == old.id
+    assert old.error == pytest.approx(100 * (old.predictions != old.labels).mean())
+    assert (old.rounds, old.clean_errors) == (1, None)
 
 
 def test_peak_memory_is_the_most_held_at_once():

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shiftlab.data.images import ImageSet, concatenate
-from shiftlab.engine.streams import Order, arrange, levels, passes, spelt
+from shiftlab.engine.streams import Order, arrange, levels, spelt
 from shiftlab.errors import ShiftlabError
 
 DOMAINS = [np.repeat(np.arange(10), 30)] * 3  # sorted by class, as folders are
@@ -60,12 +60,12 @@ def test_sorted_streams_are_the_shuffled_ones_sorted_stably_by_class():
     for order, stretch in (("continual", 30), ("gradual", 30), ("mixed", 60)):
         shuffled = arrange(order, domains, 1).reshape(-1, stretch)
         expected = [sorted(part, key=labels.__getitem__) for part in shuffled]
-        assert [part.tolist() for part in passes(f"{order}+sorted", domains, 1)] == expected
+        assert arrange(f"{order}+sorted", domains, 1).reshape(-1, stretch).tolist() == expected
 
 
 def test_gradual_goes_up_and_down_in_one_order():
     assert levels("gradual", 5) == [1, 2, 3, 4, 5, 4, 3, 2, 1]
-    first, second, third = passes("gradual", DOMAINS, 1)
+    first, second, third = np.split(arrange("gradual", DOMAINS, 1), 3)
     assert (first == second - 300).all() and (first == third - 600).all()
 
 

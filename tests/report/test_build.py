@@ -67,6 +67,7 @@ def record(run, error):
         "corruption": "+".join(stream.corruptions),
         "severity": stream.severity or 0,
         "order": stream.order,
+        "rounds": stream.rounds,
         "batch_size": stream.batch_size,
         "method": run.method,
         "settings": run.settings_json,

@@ -1,6 +1,8 @@
-"""One run: pass a stream through an adapting model, and score what it predicted."""
+"""One run: pass a stream through an adapting model, and record what it predicted."""
 
+import gc
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,32 +11,21 @@ import torch
 from numpy.typing import NDArray
 
 from shiftlab.data.images import ImageSet, Indices, concatenate
-from shiftlab.engine import meters, passes, streams
-from shiftlab.engine.feeding import in_batches
+from shiftlab.engine import flops, meters, passes, protocols
 from shiftlab.engine.spec import Run
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.method import Method
+from shiftlab.methods.core.precision import resolve
 from shiftlab.methods.core.stats import SourceStats
 from shiftlab.models.checkpoint import Classifier
 
 
 @dataclass(frozen=True)
 class Record:
+    """What a run computed. Its error and its flags are derived from this in `store.rows`."""
+
     arrays: dict[str, NDArray[Any]]
     info: dict[str, Any]
-
-
-# Each process measures a step's memory once: it depends on the images only through a filter.
-_memory: dict[tuple[object, ...], float] = {}
-
-
-def arrival(run: Run, domains: Sequence[ImageSet]) -> list[Indices]:
-    """The batches of the run's stream, as rows of its domains laid end to end."""
-    stream = run.stream
-    parts = streams.passes(
-        stream.order, [d.labels for d in domains], run.seed, stream.concentration
-    )
-    return [rows for part in parts for rows in in_batches(part, stream.batch_size)]
 
 
 def execute(
@@ -43,44 +34,112 @@ def execute(
     classifier: Classifier,
     stats: SourceStats | None,
     domains: Sequence[ImageSet],
+    clean: ImageSet | None = None,
 ) -> Record:
-    device, stream = classifier.device, run.stream
-    target, batches = concatenate(domains), arrival(run, domains)
+    """`domains` are the images of `run.stream.passes`, and `clean` those of `run.stream.clean`.
+
+    Out of memory, a timm network is tried again with activation checkpointing, which computes
+    each block twice instead of keeping its activations, and gives the same answers.
+    """
+    arguments = run, method, classifier, stats, domains, clean
+    if not (recompute := getattr(classifier.module, "set_grad_checkpointing", None)):
+        return _execute(*arguments)
+    with suppress(torch.OutOfMemoryError):
+        return _execute(*arguments)
+    gc.collect()
+    torch.cuda.empty_cache()
+    recompute(True)
+    try:
+        record = _execute(*arguments)
+    finally:
+        recompute(False)
+    record.info["hardware"] += ", with activation checkpointing"
+    return record
+
+
+def _execute(
+    run: Run,
+    method: type[Method],
+    classifier: Classifier,
+    stats: SourceStats | None,
+    domains: Sequence[ImageSet],
+    clean: ImageSet | None,
+) -> Record:
+    stream, device, card = run.stream, classifier.device, classifier.card
+    assert len(domains) == len(stream.passes) and (clean is None) == (stream.clean is None)
+    if len({domain.among for domain in domains}) > 1:
+        raise ShiftlabError(
+            f"{stream.data} and the sets that follow it differ in `among`, so one model cannot "
+            "adapt to them in turn. Give them the same `among`, or set `order` to shuffled."
+        )
+    target = concatenate([*domains] * stream.rounds)
+    stretches = protocols.stretches(run, [domain.labels for domain in domains])
     settings = run.settings | ({"among": target.among} if target.among else {})
+    counter = flops.Counter(classifier.module)
     adapted = method(classifier.module, stats=stats, seed=run.seed, **settings)
+    memory, prices = _rehearse(run, adapted, classifier, target, stretches[0][0])
 
-    step = (run.model, run.method, run.settings_json, stream.batch_size, len(target.classes))
-    if step not in _memory:  # this also warms up the kernels before they are timed
-        ((images, labels),) = passes.inputs(classifier, target, batches[:1], run.method)
-        logits: list[torch.Tensor] = []
-        first = (images, labels if method.needs_labels else None)
-        memory = meters.peak_megabytes(lambda: logits.append(adapted(*first)), device)
-        if logits[0].shape[1] != len(target.classes):
-            raise ShiftlabError(
-                f"{run.model} tells {logits[0].shape[1]} classes apart, but {stream.data} has "
-                f"{len(target.classes)}. Pair the model with a target of its own classes."
-            )
-        _memory[step] = memory
-        adapted.reset()
+    model = protocols.Timed(adapted, counter, prices, stream)
+    label, seconds, probes = f"{run.method} on {stream.data}", 0.0, []
+    predictions, confidences = np.empty(len(target), "i4"), np.empty(len(target), "f2")
+    for batches in stretches:
+        (answers,) = passes.stream([model], classifier, target, batches, label)
+        rows = np.sort(np.concatenate(batches))
+        predictions[rows], confidences[rows] = answers.predictions, answers.confidences
+        seconds += answers.seconds
+        if clean is not None:
+            probes.append(protocols.probe(adapted, classifier, clean, stream.batch_size))
 
-    label = f"{run.method} on {stream.data}"
-    (answers,) = passes.stream([adapted], classifier, target, batches, label)
-    wrong = answers.predictions != target.labels
-    arrays = {
-        "predictions": answers.predictions,
-        "confidences": answers.confidences.astype("f2"),
-        "curve": np.array([100 * wrong[rows].mean() for rows in batches], "f4"),
+    arrays: dict[str, NDArray[Any]] = {
+        "predictions": predictions,
+        "confidences": confidences,
         "first_layer": _changed_first_layer(adapted.model, classifier.module),
     }
+    if probes:
+        arrays["clean_predictions"] = np.concatenate(probes)
     info = {
         "images": len(target),
-        "error": 100 * float(wrong.mean()),
+        "pass_sizes": [len(domain) for domain in domains],
         "diagnostics": adapted.diagnostics(),
-        "seconds": answers.seconds,
-        "memory_mb": _memory[step],
+        **counter.per_image(prices, len(target)),
+        "served": 100 * model.served / model.arrived,
+        "seconds": seconds,
+        "memory_mb": memory,
         "hardware": meters.hardware(device),
+        "normalisation": f"mean {card['mean']}, std {card['std']}",
+        "precision": resolve(adapted.settings.precision, device),
+        "device": device.type,
+        "versions": meters.versions(),
     }
     return Record(arrays, info)
+
+
+def _rehearse(
+    run: Run, adapted: Method, classifier: Classifier, target: ImageSet, rows: Indices
+) -> tuple[float, flops.Prices]:
+    """A step's peak memory, and the FLOPs of a pass. Neither depends on the images, except through
+    a filter, so a loaded model measures them once. That also warms up the kernels."""
+    ((images, labels),) = passes.inputs(classifier, target, [rows], run.method)
+    known, classes = classifier.costs, len(target.classes)
+    step = (type(adapted), run.settings_json, len(rows), classes)
+    if step not in known:
+        logits: list[torch.Tensor] = []
+        first = (images, labels if adapted.needs_labels else None)
+        memory = meters.peak_megabytes(lambda: logits.append(adapted(*first)), classifier.device)
+        if logits[0].shape[1] != classes:
+            raise ShiftlabError(
+                f"{run.model} tells {logits[0].shape[1]} classes apart, but {run.stream.data} has "
+                f"{classes}. Pair the model with a target of its own classes."
+            )
+        known[step] = memory
+    else:  # a method's first look at its model must not count as a pass of the stream
+        with adapted.network.arithmetic():
+            adapted.network.probe(images)
+    adapted.reset()
+    trained = frozenset(name for name, p in adapted.model.named_parameters() if p.requires_grad)
+    if trained not in known:
+        known[trained] = flops.prices(classifier.module, trained, images[:1])
+    return known[step], known[trained]
 
 
 def _changed_first_layer(adapted: torch.nn.Module, source: torch.nn.Module) -> NDArray[Any]:

@@ -5,6 +5,8 @@ import platform
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib.metadata import version
 from itertools import accumulate
 
 import torch
@@ -59,3 +61,10 @@ def hardware(device: torch.device) -> str:
         return torch.cuda.get_device_name(device)
     threads = torch.get_num_threads()
     return f"{platform.machine()} CPU, {threads} thread{'s' * (threads > 1)}"
+
+
+@cache
+def versions() -> dict[str, str]:
+    """Of the libraries that a run's numbers come through."""
+    names = "numpy", "pillow", "scipy", "timm", "torch", "torchvision"
+    return {name: version(name) for name in names}

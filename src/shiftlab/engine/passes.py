@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -12,7 +13,6 @@ from shiftlab.data.images import ImageSet, Indices
 from shiftlab.engine import meters
 from shiftlab.engine.feeding import in_batches, read_ahead
 from shiftlab.methods.core.layers import matching
-from shiftlab.methods.core.method import Method
 from shiftlab.methods.core.readout import two_sided
 from shiftlab.methods.core.stats import SourceStats, source_stats
 from shiftlab.models.checkpoint import Classifier
@@ -20,6 +20,15 @@ from shiftlab.progress import progress
 
 NO_ANSWER = -1  # the prediction for an image whose logits are not finite
 SOURCE_BATCH = 64  # EATA's Fisher information depends on it
+
+
+class Predictor(Protocol):
+    """A method, or a protocol's wrapper around one."""
+
+    @property
+    def needs_labels(self) -> bool: ...
+
+    def __call__(self, images: Tensor, labels: Tensor | None, /) -> Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -45,7 +54,7 @@ def answer(output: Tensor) -> Tensor:
 
 
 def stream(
-    models: Sequence[Method],
+    models: Sequence[Predictor],
     classifier: Classifier,
     target: ImageSet,
     batches: Sequence[Indices],

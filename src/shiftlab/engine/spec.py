@@ -1,12 +1,18 @@
 """A run as a frozen value: everything that a user can choose about it."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from shiftlab.engine.streams import Order, levels
 from shiftlab.files import value_digest
+from shiftlab.methods.core.settings import MethodSettings
+
+Read = tuple[str, str | None, int | None]  # a data set's test split, its corruption and severity
+
+# At these values a field is left out of a run's id, so that runs from before it keep theirs.
+_UNRECORDED = {"then": (), "rounds": 1, "deadline": None, "clean": None}
 
 
 @dataclass(frozen=True)
@@ -20,12 +26,27 @@ class Stream:
     order: Order = "shuffled"
     concentration: float | None = None  # of the Dirichlet order
     batch_size: int = 64
+    then: tuple[Read, ...] = ()  # passes over further data sets, with no reset
+    rounds: int = 1  # how often the whole stream comes, with no reset
+    deadline: float | None = None  # the time between two batches, in unadapted forward passes
+    clean: str | None = None  # the data set on which forgetting is measured
 
     @property
     def domains(self) -> list[tuple[str | None, int | None]]:
-        """The corruption and severity of each pass over the set."""
+        """The corruption and severity of each pass over `data`."""
         names: tuple[str | None, ...] = self.corruptions or (None,)
         return [(name, level) for name in names for level in levels(self.order, self.severity)]
+
+    @property
+    def passes(self) -> list[Read]:
+        """All the passes of one round."""
+        return [*((self.data, *domain) for domain in self.domains), *self.then]
+
+    @property
+    def protocol(self) -> dict[str, Any]:
+        """The fields after `batch_size` that are in use."""
+        values = {name: getattr(self, name) for name in _UNRECORDED}
+        return {name: value for name, value in values.items() if value != _UNRECORDED[name]}
 
 
 @dataclass(frozen=True)
@@ -42,6 +63,32 @@ class Run:
     def settings(self) -> dict[str, Any]:
         return dict(json.loads(self.settings_json))
 
+    @property
+    def reads(self) -> list[Read]:
+        """The stream's passes, and last the clean images if forgetting is measured."""
+        stream = self.stream
+        return [*stream.passes, (stream.clean, None, None)] if stream.clean else stream.passes
+
+    @property
+    def twin(self) -> "Run":
+        """Source on the same stream, at the same precision. Source has the one seed 0, because
+        the order of a stream cannot change what it predicts."""
+        if self.method == "source":
+            return self
+        plain = MethodSettings(precision=self.settings.get("precision", "fp32"))
+        settings = json.dumps(plain.model_dump(mode="json"), sort_keys=True)
+        return replace(self, method="source", settings_json=settings, seed=0)
+
+    @property
+    def spec(self) -> list[Any]:
+        """What a key must hold of the run, beside the weights, the images and the code. It has no
+        names, so that a renamed model or data set computes nothing."""
+        stream = self.stream
+        arrival: list[Any] = [stream.order, stream.concentration, stream.batch_size]
+        if stream.protocol:
+            arrival += [len(stream.then), stream.rounds, stream.deadline, bool(stream.clean)]
+        return [arrival, self.settings, self.seed]
+
     def __str__(self) -> str:
         stream = self.stream
         shift = [*stream.corruptions, *([f"severity {stream.severity}"] if stream.severity else [])]
@@ -50,4 +97,7 @@ class Run:
 
     @cached_property
     def id(self) -> str:
-        return value_digest(asdict(self))[:16]
+        fields = asdict(self)
+        for name in _UNRECORDED.keys() - self.stream.protocol.keys():
+            del fields["stream"][name]
+        return value_digest(fields)[:16]

@@ -53,16 +53,6 @@ def levels(order: Order, severity: int | None) -> list[int | None]:
     return [severity]
 
 
-def passes(
-    order: Order, labels: Sequence[Indices], seed: int, concentration: float | None = None
-) -> list[Indices]:
-    """The order in stretches, which no batch spans."""
-    rows = arrange(order, labels, seed, concentration)
-    if order in ("gradual", "gradual+sorted", "continual+sorted"):
-        return np.split(rows, np.cumsum([len(part) for part in labels])[:-1])
-    return [rows]
-
-
 def arrange(
     order: Order, labels: Sequence[Indices], seed: int, concentration: float | None = None
 ) -> Indices:

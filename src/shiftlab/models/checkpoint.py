@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -30,6 +31,7 @@ class Classifier:
         vars(self.module).update(pretrained_cfg=config, default_cfg=config)
         self.module.eval()
         mean, std = (torch.tensor(config[key]).view(-1, 1, 1) for key in ("mean", "std"))
+        self.costs: dict[object, Any] = {}  # memory and FLOPs, as runs have measured them
         self._affine = {torch.device("cpu"): (255 * mean, 255 * std)}
 
     def preprocess(self, pixels: Tensor) -> Tensor:

@@ -41,6 +41,10 @@ class Need:
     batch_size: int = 64
     order: Order = "shuffled"  # see `streams.joins` for which join the corruptions in one run
     concentration: float | None = None
+    then: tuple[str, ...] = ()  # further targets, through which the same stream goes on
+    rounds: int = 1
+    deadline: float | None = None
+    forgetting: bool = False
     one_seed: bool = False
     sweep: "Sweep | None" = None  # further settings, which held-out data chooses among
 

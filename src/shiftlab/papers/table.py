@@ -22,7 +22,7 @@ class About:
     """A label that the report fills in from what a row or column really ran.
 
     `topic` is `model`, `target`, `method`, `sigma`, `architecture`, `weights`, `mean`, `std`,
-    `batch_size`, or the name of one of the method's settings.
+    `batch_size`, `rival` (a column's), or the name of one of the method's settings.
     """
 
     topic: str
@@ -54,6 +54,12 @@ Measure = Literal[
     "filters",
     "pace",
     "ece",
+    "clean_error",
+    "forgetting",
+    "served",
+    "forwards",
+    "backwards",
+    "flops",
     "gain",
     "interval",
     "held_out",
@@ -74,7 +80,9 @@ class Column:
     choices: Mapping[str, Any] = field(default_factory=dict)
     measure: Measure = "error"
     part: bool = False  # its runs are among another column's, so it asks for none
-    within: str | None = None  # a corruption of a joined stream, or PEAK, whose error it shows
+    # The part of a joined stream whose error it shows: a corruption, PEAK, `round_2`, or `target_2`
+    within: str | None = None
+    rival: int = 0  # for a gain or its interval: the row of each block over which it is taken
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +96,7 @@ class Table(Item):
     best: Literal["column", "row"] | None = "column"  # where the lowest is marked
     decimals: int = 1
     note: str = ""  # ends the caption
-    against: int | None = None  # the row of each block over which the others' gains are taken
+    against: tuple[int, ...] = ()  # the rows of each block over which the others' gains are taken
 
     def need(self, row: Row, column: Column | None = None) -> Need:
         """The runs behind a cell, or what a row of labels alone is about."""

@@ -12,7 +12,7 @@ from shiftlab.report.results import Results
 from shiftlab.report.tables import RenderedTable
 from shiftlab.report.verdicts import Finding
 from shiftlab.report.words import counted, listing
-from shiftlab.store.rows import CURES
+from shiftlab.store.flags import FLAGS
 from shiftlab.study.study import Study
 
 GROUPS = {"own": "Your comparisons"} | {name: paper.title for name, paper in PAPERS.items()}
@@ -120,7 +120,7 @@ def _contents(
 def _faults(results: Results) -> Iterator[str]:
     rows = []
     for method, runs in results.frame.groupby("method", sort=False):
-        faults = [int((runs["status"] == fault).sum()) for fault in CURES]
+        faults = [int((runs["status"] == fault).sum()) for fault in FLAGS]
         if any(faults):
             title = escape(results.study.method(str(method)).title)
             rows.append([title, *(f"{count:,}" for count in (len(runs), *faults))])
@@ -135,7 +135,7 @@ def _faults(results: Results) -> Iterator[str]:
         "every mean, and tables mark them. The counts include settings that are tried in order to "
         "find a method's limits."
     )
-    yield table(["Method", "Runs", *map(str.capitalize, CURES)], "lrrrr", rows)
+    yield table(["Method", "Runs", *map(str.capitalize, FLAGS)], "lrrrr", rows)
 
 
 def _see_also(study: Study) -> Iterator[str]:

@@ -24,6 +24,7 @@ from shiftlab.store import table
 from shiftlab.study.study import Study
 
 Summary = Mapping[str, Any]  # a run's row, without its arrays
+LAYOUT = ("labels", "pass_data", "pass_corruptions", "pass_sizes")  # what `by_pass` reads
 
 
 class Estimate(NamedTuple):
@@ -118,7 +119,7 @@ class Results:
 
     def _measures(self, need: Need, summary: Summary) -> dict[str, float]:
         if summary["id"] not in self._measured:
-            runs = self.arrays(need, ["predictions", "confidences", "labels"]).to_dict("index")
+            runs = self.arrays(need, ["predictions", "confidences", *LAYOUT]).to_dict("index")
             self._measured |= {str(name): _from_images(run) for name, run in runs.items()}
         return self._measured[summary["id"]]
 
@@ -131,25 +132,44 @@ def passes(run: Mapping[Any, Any]) -> tuple[list[str], list[int | None]]:
 def set_size(run: Summary) -> int:
     """The images of one pass."""
     names, severities = passes(run)
-    return run["images"] // (len(names) * len(severities))
+    return run["images"] // (len(names) * len(severities) * run.get("rounds", 1))
 
 
 def batch_bounds(run: Mapping[Any, Any], batches: int) -> np.ndarray:
     """How many images had come before each batch of a run, and at its end."""
-    images, size = run["images"], run["batch_size"]
-    whole = batches == math.ceil(images / size)  # or else each pass ends on a short batch
-    stretch = images if whole else set_size(run)
-    starts = np.arange(0, images, stretch)[:, None] + np.arange(0, stretch, size)
-    return np.append(starts, images)
+    images, size, rounds = run["images"], run["batch_size"], run["rounds"]
+    stretches = [images // rounds] * rounds
+    if batches != rounds * math.ceil(images / rounds / size):  # each pass ends on a short batch
+        stretches = [part.shape[1] for _, _, part in by_pass(run, np.empty(images))] * rounds
+    lengths = [min(size, each - start) for each in stretches for start in range(0, each, size)]
+    return np.cumsum([0, *lengths])
+
+
+def by_pass(run: Mapping[Any, Any], values: np.ndarray) -> list[tuple[str, str, np.ndarray]]:
+    """The data set and corruption of each pass of a run, with its `values` as rounds × images."""
+    if run.get("pass_sizes") is None:  # before format 3
+        names, severities = passes(run)
+        corruptions = [name for name in names for _ in severities]
+        data, sizes = [run["data"]] * len(corruptions), [set_size(run)] * len(corruptions)
+    else:
+        data, corruptions, sizes = run["pass_data"], run["pass_corruptions"], run["pass_sizes"]
+    parts = np.split(values.reshape(run["rounds"], -1), np.cumsum(sizes)[:-1], axis=1)
+    return list(zip(data, corruptions, parts, strict=True))
 
 
 def _from_images(run: Mapping[Any, Any]) -> dict[str, float]:
     if run["labels"] is None:  # in format 1
         return {}
-    (names, severities), wrong = passes(run), run["predictions"] != run["labels"]
-    errors = 100 * wrong.reshape(len(names), len(severities), -1).mean(2)
-    found = dict(zip(names, errors.mean(1), strict=True))
-    found[PEAK] = errors[:, len(severities) // 2].mean()
+    wrong, groups = run["predictions"] != run["labels"], defaultdict(list)
+    parts = by_pass(run, wrong)
+    targets = list(dict.fromkeys(data for data, _, _ in parts))
+    for data, corruption, part in parts:
+        groups[corruption].append(100 * part.mean())
+        groups[f"target_{targets.index(data) + 1}"].append(100 * part.mean())
+    found = {name: fmean(errors) for name, errors in groups.items()}
+    found[PEAK] = fmean(groups[name][len(groups[name]) // 2] for name in passes(run)[0])
+    for turn, each in enumerate(wrong.reshape(run["rounds"], -1), 1):
+        found[f"round_{turn}"] = 100 * each.mean()
     if run["confidences"] is not None:
         found["ece"] = expected_calibration_error(np.asarray(run["confidences"], float), ~wrong)
     return found

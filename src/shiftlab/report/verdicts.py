@@ -3,19 +3,17 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shiftlab.data.images import Indices
-from shiftlab.engine.streams import arrange, levels
+from shiftlab.engine.streams import arrange
 from shiftlab.errors import ShiftlabError
 from shiftlab.papers.declare import Check, Claim, Need
 from shiftlab.report.intervals import interval
-
-if TYPE_CHECKING:
-    from shiftlab.report.results import Results
+from shiftlab.report.results import LAYOUT, Results, by_pass
 
 Verdict = Literal["holds", "fails", "no effect", "inconclusive", "not run"]
 VERDICTS: tuple[Verdict, ...] = ("holds", "fails", "no effect", "inconclusive", "not run")
@@ -71,11 +69,11 @@ class Finding:
         return self.weakest[1].verdict if self.weakest else "not run"
 
 
-def judge(claim: Claim, results: "Results") -> Finding:
+def judge(claim: Claim, results: Results) -> Finding:
     return Finding(claim, tuple(gain(check, results) for check in claim.checks))
 
 
-def gain(check: Check, results: "Results") -> Gain:
+def gain(check: Check, results: Results) -> Gain:
     """On the targets that ran. A range over settings needs them all."""
     sides = [[n for n in side if results.summaries(n)] for side in (check.better, check.worse)]
     whole = sum(map(len, sides)) == len(check.better + check.worse)
@@ -118,37 +116,41 @@ def paired(better: Misses, worse: Misses, orders: Sequence[Arrivals] = ()) -> Ga
     return Gain(len(pairs), mean, bounds, int(won), seeds)
 
 
-def misses(results: "Results", need: Need) -> Misses:
+def misses(results: Results, need: Need) -> Misses:
     """A run that joins several corruptions counts as a stream for each, and an image's passes
     through the severities of a gradual stream count as one."""
     found = defaultdict(list)
-    for run in results.arrays(need, ["predictions", "labels"]).sort_values("seed").itertuples():
-        if run.labels is None:
+    runs = results.arrays(need, ["predictions", *LAYOUT]).sort_values("seed")
+    for run in runs.to_dict("records"):
+        if run["labels"] is None:
             raise ShiftlabError(
                 f"The results of {need.method} are in format 1, which has no labels to pair images "
                 "by. Run `shiftlab adopt`, then `dvc repro`."
             )
-        names = run.corruption.split("+")
-        shape = len(names), len(levels(run.order, run.severity)), -1
-        parts = (100.0 * (run.predictions != run.labels)).reshape(shape).mean(1)
-        for name, part in zip(names, parts, strict=True):
-            found[run.data, len(part), name, run.severity].append(part)
+        for stream, part in _by_stream(run, 100.0 * (run["predictions"] != run["labels"])).items():
+            found[stream].append(part)
     return {stream: np.array(rows) for stream, rows in found.items()}
 
 
-def arrivals(results: "Results", need: Need, seed: int = 0) -> Arrivals:
+def arrivals(results: Results, need: Need, seed: int = 0) -> Arrivals:
     """For the need's `seed`-th seed. Source has none, since no order changes what it predicts."""
     if need.method == "source":
         return {}
-    found, runs = {}, results.arrays(need, ["labels"])
-    for run in runs[runs["seed"] == sorted(set(runs["seed"]))[seed]].itertuples():
-        names = run.corruption.split("+")
-        parts = np.split(run.labels, len(names) * len(levels(run.order, run.severity)))
-        when = np.argsort(arrange(run.order, parts, run.seed, run.concentration))
-        times = when.reshape(len(names), -1, len(parts[0])).mean(1)
-        for name, time in zip(names, times, strict=True):
-            found[run.data, len(time), name, run.severity] = np.argsort(time)
+    found, runs = {}, results.arrays(need, LAYOUT)
+    for run in runs[runs["seed"] == sorted(set(runs["seed"]))[seed]].to_dict("records"):
+        labels = [part[0] for _, _, part in by_pass(run, run["labels"])]
+        when = np.argsort(arrange(run["order"], labels, run["seed"], run["concentration"]))
+        times = _by_stream(run, np.tile(when, run["rounds"]))
+        found |= {stream: np.argsort(time) for stream, time in times.items()}
     return found
+
+
+def _by_stream(run: Mapping[Any, Any], values: np.ndarray) -> dict[Stream, np.ndarray]:
+    """Each image's mean value under each corruption, over its rounds and severities."""
+    parts = defaultdict(list)
+    for data, name, part in by_pass(run, values):
+        parts[data, part.shape[1], name, run["severity"]].append(part)
+    return {stream: np.concatenate(each).mean(0) for stream, each in parts.items()}
 
 
 def _together(side: Sequence[Mapping[Stream, T]]) -> Mapping[Stream, T]:

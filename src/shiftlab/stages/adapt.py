@@ -5,10 +5,9 @@ from collections import defaultdict
 
 import pandas as pd
 
-from shiftlab.engine.spec import Run
 from shiftlab.errors import ShiftlabError
 from shiftlab.stages import schedule
-from shiftlab.store import rows, table
+from shiftlab.store import flags, rows, table
 from shiftlab.store.tasks import Failure, Job
 from shiftlab.study.study import Study
 from shiftlab.study.work import Work, announce
@@ -25,37 +24,35 @@ def run(study: Study, name: str, work: Work | None = None) -> None:
     fresh = {job.key.digest for job in trials}
     _compute(work, [job for job in jobs if job.key.digest not in fresh], name, f"{name} runs")
 
-    records = [rows.row(job.run, job.key, study.store, work.labels(job)) for job in jobs]
+    twins = {job.run: job for job in work.jobs_of(job.run.twin for job in jobs)}
+    if absent := [job for job in twins.values() if not study.store.holds(job.key)]:
+        _compute(work, absent, "source", "Source's runs on the same streams")
+
+    records = [
+        rows.row(job.run, job.key, study.store, work.labels(job), twins[job.run.twin].key)
+        for job in jobs
+    ]
     table.write(layout.results(name), records, table.RESULTS)
     table.write(layout.costs(name), records, table.COSTS)
-    for status, cure in rows.CURES.items():
+    for status in flags.FLAGS:
         if flagged := sum(record["status"] == status for record in records):
             print(
                 f"{name}: {flagged} of {len(records)} runs are flagged as {status}, and stay in "
-                f"the means. {cure}",
+                f"the means. {flags.advice(status, jobs[0].run.settings)}",
                 file=sys.stderr,
             )
 
 
 def unadapted(study: Study, runs: pd.DataFrame, work: Work | None = None) -> "pd.Series[float]":
-    """Source's error on the streams of `runs`, by the id of those, where the study has any.
+    """Source's error on the streams of `runs`, by the id of those.
 
     They come from the store, so that no method's stage depends on Source's.
     """
     work = work or Work(study)
-
-    def images(run: Run) -> tuple[object, ...]:
-        return run.model, run.stream.data, run.stream.images, *run.stream.domains
-
-    twins = {images(run): run for run in study.runs_of(study.items, "source")}
     ours = [run for run in study.runs_of(study.items, *runs["method"][:1]) if run.id in runs.index]
-    pairs = {run.id: twins[images(run)] for run in ours if images(run) in twins}
-    jobs = {job.run: job for job in work.jobs_of(pairs.values())}
-    work.perform([job for job in jobs.values() if not study.store.holds(job.key)], "source")
-    held = {
-        name: jobs[twin].key for name, twin in pairs.items() if study.store.holds(jobs[twin].key)
-    }
-    return pd.Series({k: study.store.get(key)[1]["error"] for k, key in held.items()}, dtype=float)
+    twins = {job.run: job for job in work.jobs_of(run.twin for run in ours)}
+    errors = {r: rows.error(r, job.key, study.store, work.labels(job)) for r, job in twins.items()}
+    return pd.Series({run.id: errors[run.twin] for run in ours}, dtype=float)
 
 
 def _compute(work: Work, jobs: list[Job], name: str, what: str) -> None:

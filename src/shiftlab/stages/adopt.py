@@ -173,13 +173,10 @@ class Adoption:
         return computed + sorted(waiting, key=priority)[: max(self.sample - len(computed), 0)]
 
     def _difference(self, job: Job, earlier: Entry) -> str:
-        (old, then), (new, now) = _read(earlier, "run"), self.store.get(job.key)
+        (old, _), (new, now) = _read(earlier, "run"), self.store.get(job.key)
         if not (changed := int((old["predictions"] != new["predictions"]).sum())):
             return ""
-        return (
-            f"{job.run}: {changed:,} of {now['images']:,} predictions differ, and the error went "
-            f"from {then['error']:.2f} to {now['error']:.2f}"
-        )
+        return f"{job.run}: {changed:,} of {now['images']:,} predictions differ"
 
 
 def _close(then: np.ndarray, now: np.ndarray) -> bool:

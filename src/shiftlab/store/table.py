@@ -2,6 +2,10 @@
 
 Seconds and memory differ from one machine to the next, so they go in a file of their own and the
 results of equal runs are equal to the byte.
+
+A run plays `rounds` rounds. A round has a pass for each corruption (and each severity, if it is
+gradual), or for each data set. `predictions`, `confidences` and `labels` hold the passes end to
+end, round after round, and each pass in the order of its data set. Errors are top-1, in percent.
 """
 
 import hashlib
@@ -19,7 +23,7 @@ from shiftlab.files import atomic
 if TYPE_CHECKING:
     import pandas as pd
 
-VERSION = 2
+VERSION = 3
 _VERSION_KEY = b"shiftlab_results_version"
 # Parquet's own checksums leave out the footer. This one is of the whole file, with itself blank.
 _SUM_KEY, _BLANK = b"shiftlab_sha256", b"shiftlab_blank_".ljust(64, b"0")
@@ -34,11 +38,19 @@ RESULTS = pa.schema(
         "order": pa.string(),
         "concentration": pa.float64(),
         "batch_size": pa.int32(),
+        "rounds": pa.int32(),
+        "deadline": pa.float64(),  # unadapted forward passes between two batches; null for none
         "method": pa.string(),
         "settings": pa.string(),  # JSON
         "seed": pa.int64(),
-        "images": pa.int64(),
-        "error": pa.float64(),  # top-1, in percent
+        "images": pa.int64(),  # over all passes and rounds
+        "error": pa.float64(),  # over all of those
+        "clean_error": pa.float64(),  # the mean of `clean_errors`; null unless forgetting is on
+        "forgetting": pa.float64(),  # `clean_error` less Source's, in points
+        "served": pa.float64(),  # the percentage of batches that met the deadline; 100 for none
+        "forwards": pa.float64(),  # passes through the network for each image; null for TTT
+        "backwards": pa.float64(),  # likewise
+        "flops": pa.float64(),  # of those passes, for each image (see engine/flops.py)
         "status": pa.string(),  # ok, collapsed, diverged or inert
         "diagnostics": pa.string(),  # JSON
         "checkpoint": pa.string(),  # SHA-256 of the tensors, network and preprocessing
@@ -49,16 +61,24 @@ RESULTS = pa.schema(
         "key": pa.string(),  # JSON: the run's key in the store, and its parts
         "adopted": pa.string(),  # JSON, if it was carried over from earlier code
         "curve": pa.list_(pa.float32()),  # the error of each batch, in the order of the stream
-        "predictions": pa.list_(pa.int32()),  # in the order of the data set
+        "pass_data": pa.list_(pa.string()),  # the data set of each pass of a round
+        "pass_corruptions": pa.list_(pa.string()),  # likewise; empty for none
+        "pass_sizes": pa.list_(pa.int64()),  # the images of each pass of a round
+        "pass_errors": pa.list_(pa.float64()),  # rounds × passes, flattened
+        "round_errors": pa.list_(pa.float64()),
+        "clean_errors": pa.list_(pa.float64()),  # after each shift, or each round of a pooled order
+        "clean_predictions": pa.list_(pa.int32()),  # behind those, end to end
+        "predictions": pa.list_(pa.int32()),
         "confidences": pa.list_(pa.float16()),  # the probability of each prediction
-        "labels": pa.list_(pa.int32()),  # in the same order
+        "labels": pa.list_(pa.int32()),
         "first_layer": pa.list_(pa.float32()),  # final weights, if the method changed them
     }
 )
 COSTS = pa.schema(
     {"id": pa.string(), "seconds": pa.float64(), "memory_mb": pa.float64(), "hardware": pa.string()}
 )
-BULKY = ("curve", "predictions", "confidences", "labels", "first_layer")
+COUNTS = ("forwards", "backwards", "flops")
+BULKY = tuple(field.name for field in RESULTS if pa.types.is_list(field.type))
 SUMMARY = [name for name in RESULTS.names if name not in BULKY]
 
 
@@ -83,7 +103,7 @@ def read(
 def read_arrow(
     path: Path, columns: Sequence[str] | None = None, ids: Sequence[str] | None = None
 ) -> pa.Table:
-    """A column that is asked for, and that format 1 lacks, is null in every row."""
+    """A column that is asked for, and that an older format lacks, is null. `rounds` is 1."""
     cure = "Restore it with `dvc checkout --force`, or make it again with `dvc repro`."
     if not path.is_file():
         raise ShiftlabError(f"There is no results file at {path}. {cure}")
@@ -105,7 +125,8 @@ def read_arrow(
     present = columns and [name for name in columns if name in held]
     found = pq.read_table(pa.BufferReader(content), columns=present, filters=rows)
     for name in set(columns or ()) - set(held):
-        found = found.append_column(name, pa.nulls(len(found), RESULTS.field(name).type))
+        value = pa.scalar(1 if name == "rounds" else None, RESULTS.field(name).type)
+        found = found.append_column(name, pa.repeat(value, len(found)))
     return found.select(columns or held)
 
 

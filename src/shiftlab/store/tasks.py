@@ -1,15 +1,12 @@
 """Work for a worker. Each task takes a device, and files its results in the store."""
 
-import gc
 import traceback
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby, pairwise
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -21,14 +18,11 @@ from shiftlab.engine.numbering import Numbering
 from shiftlab.engine.spec import Run
 from shiftlab.engine.training.finetune import error, produce
 from shiftlab.errors import ShiftlabError
-from shiftlab.methods.core.method import Method
-from shiftlab.methods.core.precision import resolve
 from shiftlab.methods.core.stats import SourceStats
 from shiftlab.models import checkpoint
 from shiftlab.models.catalog import ModelCatalog
-from shiftlab.store.code import Code, Input, library_versions
+from shiftlab.store.code import Code, Input
 from shiftlab.store.entries import Key, Store
-from shiftlab.store.flags import Judge
 from shiftlab.store.parts import Part
 
 RUNS_IN_A_TASK = 6
@@ -126,8 +120,8 @@ class Job:
     own_file: Path | None
     weights: Input
     stats: Input | None
-    parts: tuple[Part, ...]
-    numbering: Numbering
+    parts: tuple[Part, ...]  # those of `run.reads`
+    numberings: tuple[Numbering, ...]  # of each part
     earlier: Record | None = None  # an adopted record, which is only judged and filed
 
 
@@ -147,7 +141,8 @@ class Running:
 
     def __call__(self, device: torch.device) -> list[Failure]:
         parts = self.jobs[0].parts
-        opened = {part: self.jobs[0].numbering.apply(part.open(parts)) for part in set(parts)}
+        numbering = dict(zip(parts, self.jobs[0].numberings, strict=True))
+        opened = {part: numbering[part].apply(part.open(parts)) for part in numbering}
         domains = [opened[part] for part in parts]
         # While a GPU works, the CPU decodes. A fault in those images shows when their turn comes.
         with ThreadPoolExecutor(1) as decoder:
@@ -156,35 +151,24 @@ class Running:
                     decoder.submit(part.open, [*parts, *self.upcoming])
             return self._perform(domains, device)
 
-    def _perform(self, domains: list[ImageSet], device: torch.device) -> list[Failure]:
+    def _perform(self, opened: list[ImageSet], device: torch.device) -> list[Failure]:
         """A run that raises does not stop the others."""
         first, failures = self.jobs[0], []
         classifier, stats = _load(first.weights, first.stats, device)
         own, name = first.own_file, first.run.method
         method = methods.load_file(own) if own else methods.lookup(name)
-        judges: dict[str, Judge] = {}
+        count = len(first.run.stream.passes)
+        domains, clean = opened[:count], opened[count] if first.run.stream.clean else None
         for job in self.jobs:
             if self.store.holds(job.key):
                 continue
-            precision = resolve(job.run.settings["precision"], device)
-            judge = judges.setdefault(
-                precision, Judge(classifier, precision, first.numbering.among)
-            )
             try:
-                record = job.earlier or _execute(job.run, method, classifier, stats, domains)
-                status = judge.status(job.run, method, domains, record)
+                record = job.earlier or execute(job.run, method, classifier, stats, domains, clean)
             except Exception as fault:
                 failures.append(Failure(job.run, _cause(fault)))
                 continue
-            card = classifier.card
-            made_by: dict[str, Any] = {
-                "normalisation": f"mean {card['mean']}, std {card['std']}",
-                "precision": precision,
-                "device": device.type,
-                "versions": library_versions(),
-            }
             job.code.check(job.weights, job.stats)
-            self.store.put(job.key, record.arrays, made_by | record.info | {"status": status})
+            self.store.put(job.key, record.arrays, record.info)
         return failures
 
 
@@ -192,7 +176,8 @@ def bundle(jobs: Iterable[Job], store: Store) -> list[Running]:
     """Runs on the same images stay close, so that the cache still holds those images."""
 
     def shared(job: Job) -> tuple[str, ...]:
-        return repr([part.key.name for part in job.parts]), job.run.model, job.run.method
+        names = [job.run.reads, job.run.stream.images, job.run.stream.clean]
+        return repr(names), job.run.model, job.run.method
 
     groups = [list(group) for _, group in groupby(sorted(jobs, key=shared), shared)]
     streams = list(dict.fromkeys(group[0].parts for group in groups))
@@ -204,30 +189,6 @@ def bundle(jobs: Iterable[Job], store: Store) -> list[Running]:
         for group in groups
         for start in range(0, len(group), RUNS_IN_A_TASK)
     ]
-
-
-def _execute(
-    run: Run,
-    method: type[Method],
-    classifier: checkpoint.Classifier,
-    stats: SourceStats | None,
-    domains: list[ImageSet],
-) -> Record:
-    """Out of memory, a timm network is tried again with activation checkpointing, which computes
-    each block twice instead of keeping its activations, and gives the same answers."""
-    recompute = getattr(classifier.module, "set_grad_checkpointing", None)
-    with suppress(torch.OutOfMemoryError) if recompute else nullcontext():
-        return execute(run, method, classifier, stats, domains)
-    assert recompute is not None
-    gc.collect()
-    torch.cuda.empty_cache()
-    recompute(True)
-    try:
-        record = execute(run, method, classifier, stats, domains)
-    finally:
-        recompute(False)
-    record.info["hardware"] += ", with activation checkpointing"
-    return record
 
 
 @lru_cache(maxsize=1)

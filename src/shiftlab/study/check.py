@@ -124,18 +124,19 @@ def _bad_streams(study: Study) -> Iterator[str]:
 def _bad_stream(study: Study, need: Need) -> Iterator[str]:
     group, _, name = need.experiment.partition("_")
     place = f"comparisons.{name}" if group == "own" else f"scales.{study.name}.grid"
-    data = study.target(need)
-    spec, count = study.data.spec(data), study.data.count(data)
     for stream in {run.stream for run in study.runs(need)}:
-        if stream.images and count and stream.images > count:
-            yield (
-                f"{place}: `images` asks for {stream.images}, but {data} has {count}. "
-                f"Ask for at most {count}, or null for all."
-            )
         if "gradual" in stream.order and not stream.corruptions:
-            yield f"{place}: {data} has no severities for a gradual stream. Choose another `order`."
-        for corruption, severity in stream.domains:
-            if not spec.offers(corruption, severity):
+            yield (
+                f"{place}: {stream.data} has no severities for a gradual stream. "
+                "Choose another `order`."
+            )
+        for data, corruption, severity in stream.passes:
+            if stream.images and (count := study.data.count(data)) and stream.images > count:
+                yield (
+                    f"{place}: `images` asks for {stream.images}, but {data} has {count}. "
+                    f"Ask for at most {count}, or null for all."
+                )
+            if not study.data.spec(data).offers(corruption, severity):
                 yield (
                     f"{place}: {data} has no severity {severity} of {corruption}. "
                     "Leave it out of `severities`, or use another data set."
@@ -149,7 +150,8 @@ def _dishonest_choices(study: Study) -> Iterator[str]:
 
     def shifts(needs: Iterable[Need]) -> set[tuple[str, str | None]]:
         streams = {run.stream for need in needs for run in study.runs(need)}
-        return {(stream.data, name) for stream in streams for name, _ in stream.domains}
+        clean = {(stream.clean, None) for stream in streams if stream.clean}
+        return clean | {(data, name) for stream in streams for data, name, _ in stream.passes}
 
     shown = [need for item in study.items for need in item.needs()]
     swept = [need for need in shown if need.sweep and study.runs(need)]

@@ -17,6 +17,7 @@ from shiftlab.papers.table import (
     Column,
     Formula,
     Label,
+    Measure,
     Row,
     Table,
     along,
@@ -28,6 +29,7 @@ from shiftlab.schema import fold
 from shiftlab.study.params import Choice, Comparison
 
 Offered = Callable[[str], tuple[str, ...]]  # the corruptions that a target comes in
+_STREAM = {"batch_size", "order", "concentration", "rounds", "deadline", "forgetting"}
 
 
 def items(comparisons: Mapping[str, Comparison], offered: Offered) -> list[Item]:
@@ -69,26 +71,24 @@ def _table(name: str, comparison: Comparison, offered: Offered) -> Table:
         Need,
         f"own_{name}",
         comparison.model,
-        batch_size=comparison.batch_size,
-        order=order,
-        concentration=comparison.concentration,
+        **comparison.model_dump(include=_STREAM),
     )
-    columns = [column(TARGET, target=target) for target in targets]
-    if len(targets) == 1 and (names := offered(targets[0])):
-        if order.startswith(("continual", "gradual")):
-            make, columns = partial(make, target=targets[0]), along(names, "gradual" in order)
-        elif not joins(order):
-            make, columns = partial(make, target=targets[0]), by_corruption(names)
-    if comparison.calibration:
-        wholes = [each for each in columns if not each.part]
-        labels = [About("target", "ECE on {}") if wholes[1:] else "ECE"] * len(wholes)
-        columns += [Column(x, c.choices, "ece", True) for x, c in zip(labels, wholes, strict=True)]
-    if (against := _against(name, comparison)) is not None:
-        first = next(each.choices for each in columns if not each.part)
-        columns += [
-            Column("Gain", first, "gain", True),
-            Column("95 % interval", first, "interval", True),
+    in_turn = order.startswith(("continual", "gradual"))
+    names = offered(targets[0])
+    if in_turn and targets[1:]:
+        make = partial(make, target=targets[0], then=targets[1:])
+        parts = [
+            Column(About(f"target_{n}"), part=True, within=f"target_{n}")
+            for n in range(1, len(targets) + 1)
         ]
+        columns = [*parts, column("All")]
+    elif targets[1:] or not names or (joins(order) and not in_turn):
+        columns = [column(TARGET, target=target) for target in targets]
+    else:
+        make = partial(make, target=targets[0])
+        columns = along(names, "gradual" in order) if in_turn else by_corruption(names)
+    against = tuple(_rival(name, comparison, wanted) for wanted in comparison.against or ())
+    columns += _measures(comparison, [each for each in columns if not each.part], against)
     levels = comparison.severities if any(map(offered, targets)) else comparison.severities[:1]
     several = len(levels) > 1
     return Table(
@@ -112,6 +112,30 @@ def _table(name: str, comparison: Comparison, offered: Offered) -> Table:
         columns=columns,
         against=against,
     )
+
+
+def _measures(
+    comparison: Comparison, wholes: list[Column], against: tuple[int, ...]
+) -> Iterator[Column]:
+    """The columns that follow the errors."""
+    wanted: list[tuple[bool, str, Measure, str | None]] = [
+        *(
+            (comparison.rounds > 1, f"Round {n}", "error", f"round_{n}")
+            for n in (1, comparison.rounds)
+        ),
+        (comparison.forgetting, "Clean error", "clean_error", None),
+        (comparison.forgetting, "Forgetting", "forgetting", None),
+        (comparison.deadline is not None, "Adapted (%)", "served", None),
+        (comparison.calibration, "ECE", "ece", None),
+    ]
+    for (shown, heading, measure, within), whole in product(wanted, wholes):
+        if shown:
+            label = About("target", f"{heading} on {{}}") if wholes[1:] else heading
+            yield Column(label, whole.choices, measure, part=True, within=within)
+    for rival in against:
+        label = About("rival", "Gain over {}") if against[1:] else "Gain"
+        yield Column(label, wholes[0].choices, "gain", part=True, rival=rival)
+        yield Column("95 % interval", wholes[0].choices, "interval", part=True, rival=rival)
 
 
 def _sensitivity(main: Table, wholes: list[Column]) -> Table:
@@ -139,7 +163,7 @@ def _sensitivity(main: Table, wholes: list[Column]) -> Table:
             Column("Role", first, "role", True),
         ],
         best=None,
-        against=None,
+        against=(),
         note=(
             "The oracle is the setting with the lowest error on these very streams. It takes their "
             "labels to find it, so it is a bound and not a result."
@@ -160,9 +184,7 @@ def _sweep(name: str, comparison: Comparison, choice: Choice, offered: Offered) 
     return Sweep(tuple(dict(zip(choice.sweep, each, strict=True)) for each in values), on)
 
 
-def _against(name: str, comparison: Comparison) -> int | None:
-    if (wanted := comparison.against) is None:
-        return None
+def _rival(name: str, comparison: Comparison, wanted: str) -> int:
     rows = list(enumerate(comparison.methods))
     found = [n for n, each in rows if each.label and _label(each) == wanted]
     found = found or [n for n, each in rows if each.method == fold(wanted)]

@@ -24,6 +24,7 @@ from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.schema import Folded, Name, Precision, Strict, fold
 
 LARGEST_SWEEP = 1000
+MOST_ROUNDS = 100
 MOST_VALUES = 200_000  # in a file, with its aliases written out
 DEEPEST = 40
 
@@ -147,7 +148,10 @@ class Comparison(Thinning):
     batch_size: PositiveInt = 64
     order: Annotated[Order, BeforeValidator(spelt)] = "shuffled"
     concentration: PositiveFloat = 0.01
-    against: str | None = None  # a row's method or label
+    rounds: Annotated[Count, Field(le=MOST_ROUNDS)] = 1
+    deadline: PositiveFloat | None = None  # unadapted forward passes between two batches
+    forgetting: bool = False
+    against: Annotated[tuple[str, ...], Listed, Distinct] | None = None  # rows' methods or labels
     choose_on: Names | None = None  # by default, the targets' held-out corruptions
     sensitivity: bool = False
     calibration: bool = False

@@ -115,6 +115,7 @@ def _lack_of_a_gpu(study: Study, runs: list[Run]) -> Iterator[str]:
 
 def cost(study: Study, items: list[Item], done: Collection[str] = ()) -> dict[str, int]:
     runs, data, models = study.runs_of(items), study.datasets_of(items), study.models_of(items)
+    runs = list(dict.fromkeys([*runs, *(run.twin for run in runs)]))
     images = study.images_of(runs)
     return {
         "runs": len(runs),

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,8 +11,8 @@ from shiftlab import methods, papers
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.data.corruptions import HELD_OUT
 from shiftlab.data.kinds import held_out_name
-from shiftlab.engine.spec import Run, Stream
-from shiftlab.engine.streams import joins
+from shiftlab.engine.spec import Read, Run, Stream
+from shiftlab.engine.streams import joins, levels
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.papers.declare import CLEAN, Item, Need, PerWidth, Times
@@ -72,9 +72,14 @@ class Study:
         return self.scale.roles.get(role, role)
 
     def target(self, need: Need) -> str:
-        if need.target == CLEAN:
-            return self.models.spec(self.bind(need.model)).source
-        return self.bind(need.target)
+        return self.targets(need)[0]
+
+    def targets(self, need: Need) -> list[str]:
+        """The data sets that the need's stream goes through."""
+        return [
+            self.models.spec(self.bind(need.model)).source if role == CLEAN else self.bind(role)
+            for role in (need.target, *need.then)
+        ]
 
     def grid(self, experiment: str) -> Thinning:
         """The scale's grid, thinned for the experiment's paper and then for the experiment."""
@@ -137,9 +142,12 @@ class Study:
 
     def images_of(self, runs: Iterable[Run]) -> int:
         """A user's set counts as empty here, as only its files can tell its size."""
-        streams = [run.stream for run in runs]
-        counts = {data: self.data.count(data) or 0 for data in {s.data for s in streams}}
-        return sum((s.images or counts[s.data]) * len(s.domains) for s in streams)
+        count, streams = cache(self.data.count), [run.stream for run in runs]
+        return sum(
+            (stream.images or count(data) or 0) * stream.rounds
+            for stream in streams
+            for data, _, _ in stream.passes
+        )
 
     def methods_of(self, items: Iterable[Item]) -> set[str]:
         return {need.method for need in self.needs(items)}
@@ -167,7 +175,7 @@ class Study:
     def datasets_of(self, items: list[Item]) -> list[str]:
         """Every data set that the items touch, each after those that it derives from."""
         names = {self.models.spec(model).source for model in self.models_of(items)}
-        names |= {self.target(need) for need in self.needs(items)}
+        names |= {data for need in self.needs(items) for data in self.targets(need)}
         names |= {self.bind(role) for item in items for role in item.pictured()}
         return self.with_bases(names)
 
@@ -190,19 +198,37 @@ class Study:
         return tuple(self.data.spec(name).corruptions) if name in self.data.names else ()
 
     def _streams(self, need: Need, grid: Thinning) -> list[Stream]:
-        data = self.target(need)
-        groups: list[tuple[str, ...]] = [()]
-        severities: list[int | None] = [None]
-        if self.data.spec(data).corrupted:
+        def corruptions(data: str) -> list[str]:
             offered = need.corruptions or self.data.spec(data).corruptions
-            names = [c for c in offered if c in (*grid.corruptions, *HELD_OUT)]
-            severities = [level for level in need.severities if level in grid.severities]
-            joined = joins(need.order) and names
-            groups = [tuple(names)] if joined else [(name,) for name in names]
-        images = None if grid.images == self.data.count(data) else grid.images
-        concentration = need.concentration if need.order == "dirichlet" else None
+            return [c for c in offered if c in (*grid.corruptions, *HELD_OUT)]
+
+        def passes(data: str, severity: int | None) -> list[Read]:
+            if not self.data.spec(data).corrupted:
+                return [(data, None, None)]
+            return [(data, c, k) for c in corruptions(data) for k in levels(need.order, severity)]
+
+        first, *others = self.targets(need)
+        corrupted = [self.data.spec(data).corrupted for data in (first, *others)]
+        severities = [k for k in need.severities if k in grid.severities] if any(corrupted) else [0]
+        groups: list[tuple[str, ...]] = [()]
+        if corrupted[0]:
+            names = corruptions(first)
+            groups = [tuple(names)] if joins(need.order) and names else [(c,) for c in names]
+        whole = all(grid.images == self.data.count(data) for data in (first, *others))
         return [
-            Stream(data, group, severity, images, need.order, concentration, need.batch_size)
+            Stream(
+                first,
+                group,
+                severity if group else None,
+                None if whole else grid.images,
+                need.order,
+                need.concentration if need.order == "dirichlet" else None,
+                need.batch_size,
+                tuple(read for data in others for read in passes(data, severity)),
+                need.rounds,
+                need.deadline,
+                self.models.spec(self.bind(need.model)).source if need.forgetting else None,
+            )
             for severity, group in product(severities, groups)
         ]
 

@@ -20,7 +20,8 @@ def trials(need: Need) -> list[list[Need]]:
     if not need.sweep:
         return []
     on = need.sweep.on
-    return [[replace(c, target=data, corruptions=None) for data in on] for c in candidates(need)]
+    plain = (replace(c, corruptions=None, then=(), forgetting=False) for c in candidates(need))
+    return [[replace(each, target=data) for data in on] for each in plain]
 
 
 class Sweeps:

@@ -19,6 +19,7 @@ from shiftlab.methods.core import stats
 from shiftlab.models.spec import ModelSpec
 from shiftlab.models.weights import card, references
 from shiftlab.progress import progress
+from shiftlab.store import rows
 from shiftlab.store.code import Input
 from shiftlab.store.entries import Key
 from shiftlab.store.parts import Dataset, Part
@@ -138,7 +139,8 @@ class Work:
 
     def jobs(self, method: str | None = None, every_setting: bool = False) -> list[Job]:
         """The study's runs, or one method's. With `every_setting`, all that a sweep may choose."""
-        return self.jobs_of(self.study.runs_of(self.study.items, method, every_setting))
+        runs = self.study.runs_of(self.study.items, method, every_setting)
+        return self.jobs_of(runs if method else [*runs, *(run.twin for run in runs)])
 
     def jobs_of(self, wanted: Iterable[Run]) -> list[Job]:
         study, code_of = self.study, cache(self.codes.running)
@@ -147,14 +149,14 @@ class Work:
         jobs = []
         for run, parts in runs.items():
             weights, code = self.weights(run.model), code_of(run.method, run.model)
-            method, classes = study.method(run.method), self.numbering(run.model, parts[0])
+            method = study.method(run.method)
+            classes = tuple(self.numbering(run.model, part) for part in parts)
             moments = self.moments(run.model, method.inner_layers) if method.needs_stats else None
             images = [self.parts[part]["digest"] for part in parts]
-            images += [classes.numbers, classes.among] * bool(classes.numbers or classes.among)
-            # Models, sets and methods count by what they are, so a new name computes nothing.
-            arrival = [run.stream.order, run.stream.concentration, run.stream.batch_size]
+            for each in dict.fromkeys(classes):
+                images += [each.numbers, each.among] if each.numbers or each.among else []
             made_of = {
-                "spec": value_digest([arrival, run.settings, run.seed]),
+                "spec": value_digest(run.spec),
                 "weights": weights.digest,
                 "moments": moments.digest if moments else "",
                 "images": value_digest(images),
@@ -183,11 +185,12 @@ class Work:
     def decide(self, trials: Iterable[Job]) -> None:
         """Settle each sweep whose trials are all in the store."""
         done = (job for job in trials if self.store.holds(job.key))
-        errors = {job.run.id: self.store.get(job.key)[1]["error"] for job in done}
+        errors = {j.run.id: rows.error(j.run, j.key, self.store, self.labels(j)) for j in done}
         self.study.sweeps.decide(self.study.needs(self.study.items), errors)
 
     def labels(self, job: Job) -> np.ndarray:
-        return np.concatenate([job.numbering.labels(self.parts[p]["labels"]) for p in job.parts])
+        pairs = zip(job.numberings, job.parts, strict=True)
+        return np.concatenate([each.labels(self.parts[part]["labels"]) for each, part in pairs])
 
     def class_names(self, model: str) -> list[str]:
         """Those of the set that it learnt from. None are known while that set is unread."""
@@ -208,8 +211,10 @@ class Work:
         return Part(self.dataset(data), "test", corruption, severity)
 
     def _domains(self, run: Run) -> tuple[Part, ...]:
-        stream, dataset = run.stream, self.dataset(run.stream.data)
-        return tuple(Part(dataset, "test", *domain, stream.images) for domain in stream.domains)
+        return tuple(
+            Part(self.dataset(data), "test", corruption, severity, run.stream.images)
+            for data, corruption, severity in run.reads
+        )
 
     def _look_at(self, parts: Iterable[Part]) -> None:
         """Know the pixels of these parts, by reading those that the store has no digest of."""

@@ -9,7 +9,7 @@ from shiftlab.papers.table import in_words
 from shiftlab.report import style
 from shiftlab.report.captions import Account
 from shiftlab.report.figures.canvas import Drawing, bars, grid, labelled, whiskers
-from shiftlab.report.results import Results, batch_bounds
+from shiftlab.report.results import LAYOUT, Results, batch_bounds
 from shiftlab.report.words import listing
 
 POINTS = 120  # of a curve, at most
@@ -80,9 +80,9 @@ def continual(results: Results, figure: Figure) -> Drawing:
 
 def curve(results: Results, need: Need, points: int = POINTS) -> tuple[np.ndarray, np.ndarray]:
     """Images seen and error, averaged over seeds and over neighbouring batches."""
-    runs = results.arrays(need, ["curve"])
+    runs = results.arrays(need, ["curve", *LAYOUT])
     errors = np.mean(list(runs["curve"]), axis=0)
-    bounds = batch_bounds(results.summaries(need)[0], len(errors))
+    bounds = batch_bounds(runs.iloc[0].to_dict(), len(errors))
     middles, sizes = (bounds[1:] + bounds[:-1]) / 2, np.diff(bounds)
     groups = np.array_split(np.arange(len(errors)), min(points, len(errors)))
     x, y = ([np.average(v[g], weights=sizes[g]) for g in groups] for v in (middles, errors))

@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from shiftlab.papers.declare import Check, Need
-from shiftlab.papers.table import PEAK, Column, Row, Table
+from shiftlab.papers.table import ABBREVIATIONS, Column, Row, Table
 from shiftlab.report.results import Results, Summary
 from shiftlab.report.verdicts import gain
 
@@ -59,8 +59,8 @@ def fill(results: Results, table: Table) -> Filled:
         )
     for _, block in groupby(rows, lambda pair: pair[0].block):
         lines = [cells for _, cells in block]
-        if table.against is not None:
-            _add_gains(results, lines, lines[table.against])
+        for rival in table.against:
+            _add_gains(results, lines, rival)
         if table.parent:
             _add_choice(results, table, lines)
     rows = [(row, cells) for row, cells in rows if _on_grid(cells)]
@@ -80,7 +80,7 @@ def _cell(results: Results, table: Table, row: Row, column: Column) -> Cell:
         return Cell(row, column, need, runs, text=_filters(runs))
     if column.measure in ("gain", "interval", "held_out", "role"):  # from the cells around it
         return Cell(row, column, need, runs)
-    if column.within not in (None, PEAK, *runs[0]["corruption"].split("+")):
+    if column.within in ABBREVIATIONS and column.within not in runs[0]["corruption"].split("+"):
         return Cell(row, column, need, [], OFF_GRID)
     found = results.estimate(need, column.within or column.measure)
     if math.isnan(found.mean):
@@ -94,12 +94,13 @@ def _wholes(cells: list[Cell]) -> list[Cell]:
     return [cell for cell in cells if cell.runs and not cell.column.part]
 
 
-def _add_gains(results: Results, lines: list[list[Cell]], rival: list[Cell]) -> None:
+def _add_gains(results: Results, lines: list[list[Cell]], number: int) -> None:
     """Over all the streams of a row, paired image by image."""
+    rival = lines[number]
     for cells in lines:
         ours, theirs = (tuple(cell.need for cell in _wholes(side)) for side in (cells, rival))
         found = None if cells is rival else gain(Check(ours, theirs), results)
-        for cell in cells:
+        for cell in (cell for cell in cells if cell.column.rival == number):
             if found and cell.column.measure == "gain":
                 cell.mean = found.mean
             if found and found.interval and cell.column.measure == "interval":

@@ -32,11 +32,15 @@ def column_label(study: Study, table: Table, column: Column) -> str:
 def _fill(study: Study, table: Table, label: Label, row: Row, column: Column | None) -> str:
     if isinstance(label, str):
         return label
+    if column and label.topic == "rival":
+        return label.form.replace("{}", row_labels(study, table, table.rows[column.rival])[-1], 1)
     return label.form.replace("{}", _about(study, table.need(row, column), label.topic), 1)
 
 
 def _about(study: Study, need: Need, topic: str) -> str:
     model = study.models.spec(study.bind(need.model))
+    if topic.startswith("target_") and topic[7:].isdigit():
+        return study.data.spec(study.targets(need)[int(topic[7:]) - 1]).label
     match topic:
         case "model":
             return model.label

@@ -51,8 +51,8 @@ def what_ran(results: Results, cells: list[Cell]) -> str:
 
 def _comparing(results: Results, grid: Filled) -> Iterator[str]:
     table = grid.table
-    if table.against is not None:
-        rival = row_labels(results.study, table, table.rows[table.against])[-1]
+    if table.against:
+        rival = listing(row_labels(results.study, table, table.rows[n])[-1] for n in table.against)
         yield (
             f"Gain is in points over {rival}, on all of a row's streams. Its interval is paired "
             "over images, and includes the variation between seeds where there are several, or "
