@@ -138,8 +138,6 @@ def test_damaged_cached_pixels_never_reach_a_result(study, finished):
     shutil.rmtree(study.layout.store / "run")
     job = Work(study).jobs("cfa")[0]
     flip(study.layout.store / f"pixels/{job.parts[0].key.digest}.rows")
-    with pytest.raises(ShiftlabError, match="was damaged and has been dropped"):
-        adapt.run(study, "cfa")
     adapt.run(study, "cfa")
     assert studies.outputs(study.layout.root) == studies.outputs(finished)
 

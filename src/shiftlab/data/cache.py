@@ -1,12 +1,17 @@
-"""A target decoded or generated once, as uint8 on disk, for all the runs that stream it."""
+"""A target decoded or generated once, as uint8 on disk, for all the runs that stream it.
 
+An entry is a file of raw rows, and an index of labels and checksums that is written last. Whoever
+has the rows open holds a shared lock on them, so that no other worker evicts them.
+"""
+
+import fcntl
 import os
-import weakref
 import zlib
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from weakref import finalize
 
 import numpy as np
 from filelock import FileLock
@@ -14,19 +19,15 @@ from filelock import FileLock
 from shiftlab import tensorfile
 from shiftlab.data.images import ImageSet, Indices, Pixels
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import atomic, writing
+from shiftlab.files import writing
 from shiftlab.progress import progress
 
 CHUNK = 256
 
 
-class DamagedPixels(ShiftlabError):
-    """A cached image no longer has its checksum. The entry is gone, so a retry rebuilds it."""
-
-
 @dataclass(frozen=True)
 class PixelCache:
-    """Raw rows beside an index of labels and checksums. Entries unused the longest go first."""
+    """Only entries in use can take it past its capacity. Those unused the longest go first."""
 
     folder: Path
     capacity: float  # bytes
@@ -38,63 +39,93 @@ class PixelCache:
         check: Callable[[], None],
         in_use: Collection[str] = (),
     ) -> ImageSet:
-        """The entry `key`, made from `load()` if need be. `check` may veto keeping a new one.
+        """The entry `key`, made from `load()` if need be, and again if it is lost or damaged.
 
-        Entries `in_use` stay whatever the capacity: unlinked, each worker would make its own copy.
+        `check` may veto keeping a new one. No entry `in_use` is evicted to make room for it.
         """
-        rows, index = self.folder / f"{key}.rows", self.folder / f"{key}.index"
-        with writing(self.folder):
-            self.folder.mkdir(parents=True, exist_ok=True)
-        with writing(rows), FileLock(self.folder / f"{key}.lock"):
-            with suppress(ShiftlabError, FileNotFoundError):
-                return _attach(rows, index)
-            _fill(rows, index, load(), check)
-            images = _attach(rows, index)
-        self._evict(keep={key, *in_use})
-        return images
+
+        def attach(test: Indices) -> _Entry:
+            rows = self.folder / f"{key}.rows"
+            with writing(rows):
+                self.folder.mkdir(parents=True, exist_ok=True)
+                with FileLock(rows.with_suffix(".lock")):
+                    with suppress(ShiftlabError, OSError):
+                        entry = _Entry(rows)
+                        entry.read(test)
+                        return entry
+                    return self._fill(rows, load(), check, in_use)
+
+        entry = attach(np.arange(0))
+
+        def read(chosen: Indices) -> Pixels:
+            nonlocal entry
+            with suppress(ShiftlabError, OSError):
+                return entry.read(chosen)
+            entry = attach(chosen)  # another worker may have mended it already
+            return entry.read(chosen)
+
+        return ImageSet(entry.labels, entry.classes, read)
 
     def drop(self, key: str) -> None:
         (self.folder / f"{key}.index").unlink(missing_ok=True)
         (self.folder / f"{key}.rows").unlink(missing_ok=True)
 
+    def _fill(
+        self, rows: Path, images: ImageSet, check: Callable[[], None], keep: Collection[str]
+    ) -> "_Entry":
+        self.drop(rows.stem)
+        everything, sums = np.arange(len(images)), []
+        first = images.read(everything[:1])
+        with rows.open("w+b") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            try:
+                file.truncate(len(images) * first.nbytes)  # so that other workers count it whole
+                self._evict(keep)
+                for start in progress(range(0, len(images), CHUNK), "decoding", quiet_for=10):
+                    pixels = np.ascontiguousarray(images.read(everything[start : start + CHUNK]))
+                    sums += map(zlib.crc32, pixels)
+                    file.write(pixels.data)
+                file.flush()
+                check()
+            except BaseException:
+                rows.unlink(missing_ok=True)
+                raise
+            arrays = {"labels": images.labels, "sums": np.array(sums, np.int64)}
+            info = {"shape": first.shape[1:], "classes": images.classes}
+            tensorfile.write(rows.with_suffix(".index"), "pixels", 1, arrays, info)
+            return _Entry(rows)
+
     def _evict(self, keep: Collection[str]) -> None:
-        # A run that has an entry open goes on reading it after it is unlinked.
-        with FileLock(self.folder / "evict.lock"), suppress(FileNotFoundError):
-            used = 0
-            for rows in sorted(self.folder.glob("*.rows"), key=lambda file: -file.stat().st_mtime):
-                used += rows.stat().st_size
-                if used > self.capacity and rows.stem not in keep:
-                    self.drop(rows.stem)
+        with FileLock(self.folder / "evict.lock"):
+            stats = {}
+            for rows in self.folder.glob("*.rows"):
+                with suppress(FileNotFoundError):
+                    stats[rows] = rows.stat()
+            used = sum(stat.st_size for stat in stats.values())
+            for rows in sorted(stats, key=lambda rows: stats[rows].st_mtime_ns):
+                # An empty file is one whose maker has yet to lock it.
+                if used > self.capacity and rows.stem not in keep and stats[rows].st_size:
+                    with suppress(BlockingIOError, FileNotFoundError), rows.open("r+b") as file:
+                        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        self.drop(rows.stem)
+                        used -= stats[rows].st_size
 
 
-def _fill(rows: Path, index: Path, images: ImageSet, check: Callable[[], None]) -> None:
-    sums = []
-    with atomic(rows) as scratch, scratch.open("wb") as file:
-        for start in progress(range(0, len(images), CHUNK), "decoding", quiet_for=10):
-            pixels = np.ascontiguousarray(images.read(np.arange(len(images))[start:][:CHUNK]))
-            sums += [zlib.crc32(image.data) for image in pixels]
-            file.write(pixels.data)
-        file.flush()
-        check()
-    arrays = {"labels": images.labels, "sums": np.array(sums, dtype=np.int64)}
-    tensorfile.write(
-        index, "pixels", 1, arrays, {"shape": pixels.shape[1:], "classes": images.classes}
-    )
+class _Entry:
+    """Plain reads, unlike a memory map, leave the process no larger after a long stream."""
 
+    def __init__(self, rows: Path) -> None:
+        self.rows, self.descriptor = rows, os.open(rows, os.O_RDONLY)
+        finalize(self, os.close, self.descriptor)
+        fcntl.flock(self.descriptor, fcntl.LOCK_SH)
+        arrays, info = tensorfile.read(rows.with_suffix(".index"), "pixels", 1, "")
+        self.labels, self.sums = arrays["labels"], arrays["sums"]
+        self.shape, self.classes = info["shape"], tuple(info["classes"])
+        os.utime(rows)
 
-def _attach(rows: Path, index: Path) -> ImageSet:
-    arrays, info = tensorfile.read(index, "pixels", 1, "")
-    size, sums = int(np.prod(info["shape"])), arrays["sums"]
-    # Plain reads, unlike a memory map, leave the process no larger after a long stream.
-    descriptor = os.open(rows, os.O_RDONLY)
-
-    def read(chosen: Indices) -> Pixels:
-        images = [os.pread(descriptor, size, row * size) for row in chosen.tolist()]
-        if list(map(zlib.crc32, images)) != sums[chosen].tolist():
-            index.unlink(missing_ok=True)
-            raise DamagedPixels(f"{rows} was damaged and has been dropped. Run `dvc repro` again.")
-        return np.frombuffer(bytearray().join(images), np.uint8).reshape(-1, *info["shape"])
-
-    weakref.finalize(read, os.close, descriptor)
-    os.utime(rows)
-    return ImageSet(arrays["labels"], tuple(info["classes"]), read)
+    def read(self, chosen: Indices) -> Pixels:
+        size = int(np.prod(self.shape))
+        images = [os.pread(self.descriptor, size, row * size) for row in chosen.tolist()]
+        if list(map(zlib.crc32, images)) != self.sums[chosen].tolist():
+            raise ShiftlabError(f"{self.rows} does not keep what is written to it. Check the disk.")
+        return np.frombuffer(bytearray().join(images), np.uint8).reshape(-1, *self.shape)
