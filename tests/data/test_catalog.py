@@ -63,7 +63,7 @@ def test_nominal_facts(catalog):
 
 
 def test_only_the_published_files_are_called_official(catalog):
-    sets = catalog(imagenet={"path": "elsewhere"})
+    sets = catalog(imagenet={"path": "elsewhere"}, cifar10={"url": "https://mirror.example"})
     assert {name for name in sets.names if sets.spec(name).official} == set(OFFICIAL)
     sets = catalog(imagenet_c={"counts": {"test": 8}})
     for name in ("imagenet_c", "imagenet_c_5000"):
@@ -73,7 +73,7 @@ def test_only_the_published_files_are_called_official(catalog):
 def test_sums_and_sizes_are_the_recorded_ones(catalog, shared):
     lines, sets = (shared / "spec" / "datasets.md").read_text(), catalog()
     for name in OFFICIAL.keys() - {"imagenet_c_5000"}:
-        assert (sets.spec(name).url or "") in lines or name == "imagenet_sketch"
+        assert all(url in lines for url in sets.spec(name).url) or name == "imagenet_sketch"
         for file, expected in sets.spec(name).files.items():
             nearby = [part[:330] for part in lines.split(file + "`")[1:]]
             facts = [expected.checksum.split(":")[1], f"{expected.size:,}" if expected.size else ""]

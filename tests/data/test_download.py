@@ -14,6 +14,7 @@ from shiftlab.errors import ShiftlabError
 from tests import mirror
 
 CONTENT = random.Random(0).randbytes(1 << 20)
+TRIES = len(download.WAITS) + 1
 SUM = f"sha256:{hashlib.sha256(CONTENT).hexdigest()}"
 
 
@@ -57,7 +58,7 @@ def test_a_passing_fault_ends_in_a_clean_retry(server, target, faults, size):
     ],
 )
 def test_a_lasting_fault_is_named_and_nothing_is_kept(server, target, fault, words):
-    server.faults["file"] = [fault] * (1 if fault == 404 else download.ATTEMPTS)
+    server.faults["file"] = [fault] * {404: 1, 500: TRIES}.get(fault, download.WRONG_FILES)
     with pytest.raises(ShiftlabError, match=words):
         download.fetch(f"{server.url}/file", target, SUM, len(CONTENT))
     assert kept(target) == []
@@ -70,7 +71,7 @@ def test_html_and_a_dropped_connection_are_caught_without_a_checksum(server, tar
 
 
 def test_drops_that_make_progress_never_use_up_the_attempts(server, target, monkeypatch):
-    monkeypatch.setattr(download, "ATTEMPTS", 1)
+    monkeypatch.setattr(download, "WAITS", [0])
     server.faults["file"] = ["drop"] * 3
     download.fetch(f"{server.url}/file", target, SUM, len(CONTENT))
     ranges = [wanted for _, wanted in server.requests]
@@ -99,8 +100,25 @@ def test_unpacking_needs_no_filter_which_python_lacks_before_3_11_4(tmp_path, mo
     assert (tmp_path / "out/deep/a").read_bytes() == b"1"
 
 
+def test_an_outage_of_five_minutes_is_waited_out_aloud(server, target, monkeypatch, capsys):
+    pauses = []
+    monkeypatch.setattr(download, "PAUSE", 1)
+    monkeypatch.setattr(download, "time", SimpleNamespace(sleep=pauses.append))
+    server.faults["file"] = [503] * (TRIES - 1)
+    assert download.fetch(f"{server.url}/file", target, SUM).read_bytes() == CONTENT
+    assert sum(pauses) == 300
+    assert "503 Service Unavailable. Trying again in 60 s." in capsys.readouterr().err
+
+
+def test_mirrors_are_tried_in_turn_under_one_checksum(server, target):
+    (server.folder / "forged").write_bytes(CONTENT[::-1])
+    urls = [f"{server.url}/{name}" for name in ("gone", "forged", "file")]
+    assert download.fetch(urls, target, SUM).read_bytes() == CONTENT
+    assert [name for name, _ in server.requests] == ["gone", "forged", "file"]
+
+
 def test_a_later_call_resumes(server, target):
-    server.faults["file"] = ["drop"] + [503] * download.ATTEMPTS
+    server.faults["file"] = ["drop"] + [503] * TRIES
     with pytest.raises(ShiftlabError):
         download.fetch(f"{server.url}/file", target, SUM)
     assert not target.exists()

@@ -82,7 +82,7 @@ def test_a_missing_local_file_is_a_problem_until_it_is_there(tmp_path):
 
 def test_the_first_sum_of_a_hub_file_is_checked_afterwards(tmp_path, monkeypatch):
     file = tmp_path / "model.safetensors"
-    monkeypatch.setattr(references, "cached", lambda weights: file)
+    monkeypatch.setattr(references, "cached", lambda *_: file)
     catalog = ModelCatalog({}, tmp_path)
     file.write_text("first")
     first = fetch_weights(catalog, "beit_b16")["sha256"]
@@ -96,6 +96,7 @@ def test_a_read_only_root_is_a_problem_only_where_something_must_be_written(tmp_
     catalog.checksum_file("deit_b16").parent.mkdir()
     catalog.checksum_file("deit_b16").write_text("0" * 64)
     monkeypatch.setattr(os, "access", lambda path, mode: False)  # no mode stops the superuser
+    monkeypatch.setattr(references, "cached", lambda *_: catalog.checksum_file("deit_b16"))
     for name in ("vit_b16", "mixer_b16", "deit_b16", "tiny_vit_b16"):
         assert catalog.problems(name) == []
     for name, key in (("beit_b16", "checksum"), ("wrn28_10", "weights")):

@@ -127,7 +127,8 @@ def _titled(name: str, parsed: Mapping[str, specs.Spec], given: Mapping[str, Any
     """Settle `official` and `label`, so that no caption passes other data off as a benchmark."""
     spec, values = parsed[name], given.get(name, {})
     base = _titled(spec.base, parsed, given) if isinstance(spec, specs.Derived) else None
-    official = name in OFFICIAL and set(values) <= {"path"} and (base is None or base.official)
+    as_published = name in OFFICIAL and set(values) <= {"path", "url"}
+    official = as_published and (base is None or base.official)
     label = spec.label
     if "label" not in values:
         if name in OFFICIAL and not official:

@@ -89,7 +89,10 @@ class Published(Spec):
     """A set in its makers' own file format."""
 
     path: Text | None = None  # the user's copy; nothing is downloaded when it is given
-    url: Annotated[str, StringConstraints(pattern=r"^https?://")] | None = None  # of the folder
+    url: Annotated[  # of the folder that holds the files, or of several to try in turn
+        tuple[Annotated[str, StringConstraints(pattern=r"^https?://")], ...],
+        BeforeValidator(lambda urls: [urls] if isinstance(urls, str) else urls or ()),
+    ] = ()
     files: dict[str, Download]
     unpacked_bytes: int = 0
     approximate_bytes: int = 0  # of the download, where the files' sizes are not on record

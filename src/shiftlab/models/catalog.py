@@ -29,7 +29,7 @@ _HARMLESS: dict[str, Any] = {
 class ModelCatalog:
     """`own` is the `models:` mapping of params.yaml.
 
-    Downloads that are not from the hub go under `root`. Relative paths start at `base`.
+    Downloads go under `root`. Relative paths start at `base`.
     """
 
     def __init__(
@@ -66,7 +66,7 @@ class ModelCatalog:
         if references.kind(weights) == "url":
             return self.checksum_file(name).with_suffix(".weights")
         if references.kind(weights) != "file":
-            return references.cached(weights)
+            return references.cached(weights, self.root)
         return Places(self.root, self.base).resolve(weights)
 
     def checksum_file(self, name: str) -> Path:
@@ -88,7 +88,7 @@ class ModelCatalog:
             ]
         if spec.weights is None or self._is_local(name) or writable(record.parent):
             return []
-        if references.kind(spec.weights) == "url" and not self.present(name):
+        if not self.present(name):
             need, cure = "its weights downloaded", f"name a copy under models.{name}.weights"
         elif spec.checksum is None and not record.exists():
             need, cure = "its checksum recorded", f"give it under models.{name}.checksum"

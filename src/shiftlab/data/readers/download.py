@@ -1,37 +1,72 @@
-"""Downloads that resume and retry, and that appear only once they are whole and checked."""
+"""Downloads that resume and outlast an outage, and that appear only once whole and checked."""
 
+import sys
 import time
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import requests
 from filelock import FileLock
-from tqdm import tqdm
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
 from shiftlab import __version__
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import file_digest, writing
+from shiftlab.progress import progress
 
-ATTEMPTS = 4  # in a row; one that gets further than any before it is not counted
-PAUSE = 1.0  # seconds before the first retry, doubled for each further one
-LONGEST_PAUSE = 900.0  # seconds that a server may ask us to wait
-TIMEOUT = 60.0  # seconds of silence that count as a dropped connection
-_CHUNK = 1 << 16
-_PASSING = {408, 416, 429}  # the client errors that a retry may cure
+PAUSE = 1.0  # seconds; the unit of the waits below
+WAITS = (1, 2, 4, 8, 15, 30, 60, 60, 60, 60)  # five minutes, counted anew after any progress
+LONGEST_WAIT = 900  # seconds that a server may ask for
+WRONG_FILES = 3  # from one address
+TIMEOUT = 60  # seconds of silence that count as a dropped connection
 
 
-class _BadTransfer(Exception):
-    """One attempt failed, in a way that another may not."""
+class Refused(Exception):
+    """No attempt at this address will succeed today."""
 
-    def __init__(self, cause: str, pause: float = 0) -> None:
+
+class Interrupted(Exception):
+    """One attempt failed, in a way that a later one may not."""
+
+    def __init__(self, cause: str, wait: float = 0) -> None:
         super().__init__(cause)
-        self.pause = pause  # that the server asked for
+        self.wait = wait  # that the server asked for
 
 
-class _Refused(Exception):
-    """No attempt will succeed today."""
+class _WrongFile(Interrupted):
+    pass
+
+
+def may_pass(status: int) -> bool:
+    return status >= 500 or status in (408, 416, 429)
+
+
+def persist(
+    attempt: Callable[[str], Path],
+    addresses: Sequence[str],
+    name: str,
+    received: Callable[[], int] = lambda: 0,
+) -> Path:
+    """Try the addresses in turn until one gives the file, or raise `Refused`."""
+    queue, wrong, waits, furthest = deque(addresses), Counter[str](), iter(WAITS), received()
+    while True:
+        address = queue.popleft()
+        try:
+            return attempt(address)
+        except (Refused, Interrupted) as fault:
+            wrong[address] += isinstance(fault, _WrongFile)
+            if isinstance(fault, Interrupted) and wrong[address] < WRONG_FILES:
+                queue.append(address)
+            if received() > furthest:
+                waits, furthest = iter(WAITS), received()
+            if not queue or (wait := next(waits, None)) is None:
+                raise Refused(str(fault)) from fault
+            pause = max(PAUSE * wait, getattr(fault, "wait", 0))
+            print(f"{name}: {fault}. Trying again in {pause:.0f} s.", file=sys.stderr)
+            time.sleep(pause)
 
 
 def mismatch(path: Path, checksum: str | None, size: int | None = None) -> str | None:
@@ -46,53 +81,44 @@ def mismatch(path: Path, checksum: str | None, size: int | None = None) -> str |
 
 
 def fetch(
-    url: str,
+    url: str | Sequence[str],
     path: Path,
     checksum: str | None = None,
     size: int | None = None,
     by_hand: str = "give its place in params.yaml",
 ) -> Path:
-    """Make `path` the file at `url`, given its checksum as `sha256:…` or `md5:…`.
+    """Make `path` the file at `url`, or at any of several, given `sha256:…` or `md5:…`.
 
     A good copy is left alone, also in a read-only folder. An interrupted transfer waits in
     `<path>.partial` for the next call. Of several processes, one downloads and the others wait.
     `by_hand` tells the user what to do with a copy that they got otherwise.
     """
+    urls, partial = [url] if isinstance(url, str) else url, path.with_name(f"{path.name}.partial")
+
+    def attempt(url: str) -> Path:
+        try:
+            if _length(partial) != size:
+                _transfer(url, partial, size)
+        except requests.RequestException as error:
+            kind = Refused if isinstance(error, ValueError) else Interrupted  # a malformed address
+            raise kind(f"the connection failed ({type(error).__name__})") from error
+        if fault := mismatch(partial, checksum, size):
+            partial.unlink()
+            raise _WrongFile(f"the file is not the one expected: {fault}")
+        return partial.replace(path)
+
     if path.is_file() and not mismatch(path, checksum, size):
         return path
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_name(f".{path.name}.lock")):
-            if not path.is_file() or mismatch(path, checksum, size):
-                try:
-                    _retry(url, path, checksum, size)
-                except _Refused as cause:
-                    raise ShiftlabError(
-                        f"Cannot download {url}: {cause}. Run again later, or get the file by "
-                        f"other means and {by_hand}."
-                    ) from cause
-    return path
-
-
-def _retry(url: str, path: Path, checksum: str | None, size: int | None) -> None:
-    partial = path.with_name(f"{path.name}.partial")
-    failures, furthest = 0, _length(partial)
-    while True:
+    with writing(path), FileLock(path.with_name(f".{path.name}.lock")):
+        if path.is_file() and not mismatch(path, checksum, size):
+            return path
         try:
-            if size is None or _length(partial) != size:
-                _transfer(url, partial, size)
-            if fault := mismatch(partial, checksum, size):
-                partial.unlink()
-                raise _BadTransfer(f"the file is not the one expected: {fault}")
-            partial.replace(path)
-            return
-        except (_BadTransfer, requests.RequestException) as error:
-            failures = 0 if _length(partial) > furthest else failures + 1
-            furthest = max(furthest, _length(partial))
-            if failures == ATTEMPTS:
-                dropped = f"the connection failed ({type(error).__name__})"
-                raise _Refused(error if isinstance(error, _BadTransfer) else dropped) from error
-            time.sleep(max(PAUSE * 2 ** max(failures - 1, 0), getattr(error, "pause", 0)))
+            return persist(attempt, urls, path.name, lambda: _length(partial))
+        except Refused as cause:
+            raise ShiftlabError(
+                f"Cannot download {' or '.join(urls)}: {cause}. Run again later, or get the file "
+                f"by other means and {by_hand}."
+            ) from cause
 
 
 def _transfer(url: str, partial: Path, size: int | None) -> None:
@@ -104,29 +130,22 @@ def _transfer(url: str, partial: Path, size: int | None) -> None:
         if reply.status_code == 416:
             partial.unlink(missing_ok=True)
         if not reply.ok:
-            cause = f"the server answered {reply.status_code} {reply.reason}"
-            if reply.status_code < 500 and reply.status_code not in _PASSING:
-                raise _Refused(cause)
-            pause = 0.0
+            cause, wait = f"the server answered {reply.status_code} {reply.reason}", 0.0
             with suppress(InvalidHeader):
-                pause = Retry().parse_retry_after(reply.headers.get("Retry-After", "0"))
-            if pause > LONGEST_PAUSE:
-                raise _Refused(f"{cause}, and asks for a wait of {pause / 60:.0f} minutes")
-            raise _BadTransfer(cause, pause)
-        if reply.status_code != 206:
-            start = 0
-        chunks = reply.iter_content(_CHUNK)
-        first = next(chunks, b"")
-        if not first:
-            raise _BadTransfer("the server sent an empty file")
+                wait = Retry().parse_retry_after(reply.headers.get("Retry-After", "0"))
+            if wait > LONGEST_WAIT:
+                raise Refused(f"{cause}, and asks for a wait of {wait / 60:.0f} minutes")
+            raise Interrupted(cause, wait) if may_pass(reply.status_code) else Refused(cause)
+        start = start if reply.status_code == 206 else 0
+        chunks = reply.iter_content(1 << 16)
+        if not (first := next(chunks, b"")):
+            raise _WrongFile("the server sent an empty file")
         if first.lstrip().lower().startswith((b"<!doctype html", b"<html")):
-            raise _BadTransfer("the server sent an HTML page, such as a login or quota notice")
+            raise _WrongFile("the server sent an HTML page, such as a login or quota notice")
         length = reply.headers.get("Content-Length")
         total = start + int(length) if length else size
-        with (
-            partial.open("ab" if start else "wb") as file,
-            tqdm(desc=partial.stem, initial=start, total=total, unit="B", unit_scale=True) as bar,
-        ):
+        bar = progress(None, partial.stem, initial=start, total=total, unit="B", unit_scale=True)
+        with bar, partial.open("ab" if start else "wb") as file:
             bar.update(file.write(first))
             for chunk in chunks:
                 bar.update(file.write(chunk))

@@ -132,12 +132,12 @@ class FetchedProvider(Provider[Published]):
         expected, own = self.files[file], self._workshop(file) / file
         path = self.find(file)
         if path is None or path == own:
-            url = f"{(self.spec.url or '').rstrip('/')}/{file}"
+            urls = [f"{url.rstrip('/')}/{file}" for url in self.spec.url]
             by_hand = (
                 f"put it in {self.places.root / self.name}, or name a folder that holds it under "
                 f"datasets.{self.name}.path"
             )
-            return download.fetch(url, own, expected.checksum, expected.size, by_hand)
+            return download.fetch(urls, own, expected.checksum, expected.size, by_hand)
         if fault := download.mismatch(path, expected.checksum, expected.size):
             raise ShiftlabError(
                 f"{path} is not the published file: {fault}. Replace it, or move it away."

@@ -1,14 +1,20 @@
 """Finding or downloading a model's starting weights, and checking their sum."""
 
+import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import RemoteEntryNotFoundError
+from huggingface_hub.errors import (
+    LocalEntryNotFoundError,
+    OfflineModeIsEnabled,
+    RemoteEntryNotFoundError,
+)
 
-from shiftlab.data.readers.download import fetch
+from shiftlab.data.readers.download import Interrupted, Refused, fetch, may_pass, persist
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import atomic, file_digest
+from shiftlab.files import atomic, file_digest, writing
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.weights import references
 from shiftlab.models.weights.statedict import read_state
@@ -22,6 +28,12 @@ def fetch_weights(catalog: ModelCatalog, name: str) -> dict[str, Any]:
     if weights is None:
         return {"format": MANIFEST_FORMAT, "weights": None}
     _, digest = locate(catalog, name)
+    if catalog.spec(name).checksum is None and references.kind(weights) != "file":
+        print(
+            f"Warning: {name} is unverified, since it has no checksum. To hold others to the same "
+            f"weights, set models.{name}.checksum to {digest}.",
+            file=sys.stderr,
+        )
     return {"format": MANIFEST_FORMAT, "weights": references.shown(weights), "sha256": digest}
 
 
@@ -34,7 +46,7 @@ def locate(catalog: ModelCatalog, name: str) -> tuple[Path, str]:
     if references.kind(spec.weights) == "url":
         assert path is not None
         return path, _download(name, spec.weights, path, spec.checksum)
-    path = path or _from_hub(name, spec.weights)
+    path = path or _from_hub(name, spec.weights, catalog.root)
     digest = file_digest(path)
     expected = spec.checksum
     if expected is None and references.kind(spec.weights) != "file":
@@ -71,19 +83,34 @@ def _download(name: str, url: str, path: Path, pinned: str | None) -> str:
     return digest
 
 
-def _from_hub(name: str, weights: str) -> Path:
-    repository = references.repository(weights)
-    for file in references.HUB_FILES:
-        try:
-            return Path(hf_hub_download(repository, file))
-        except RemoteEntryNotFoundError:
-            continue
-        except OSError as error:
-            raise ShiftlabError(
-                f"Cannot download {repository} from Hugging Face: {error}\nCheck the name and the "
-                f"connection, or download the file by hand and give its path as "
-                f"models.{name}.weights."
-            ) from error
-    raise ShiftlabError(
-        f"{repository} has neither {' nor '.join(references.HUB_FILES)}. Name another repository."
-    )
+def _from_hub(name: str, weights: str, root: Path) -> Path:
+    repository, folder = references.repository(weights), references.hub_folder(root)
+
+    def attempt(_: str) -> Path:
+        for file in references.HUB_FILES:
+            try:
+                with writing(folder), suppress(RemoteEntryNotFoundError):
+                    return Path(hf_hub_download(repository, file, cache_dir=folder))
+            except ShiftlabError:
+                raise
+            except Exception as error:  # the hub lets those of its HTTP library through
+                raise _fault(error) from error
+        raise Refused(f"it has neither {' nor '.join(references.HUB_FILES)}")
+
+    try:
+        return persist(attempt, [repository], repository)
+    except Refused as cause:
+        raise ShiftlabError(
+            f"Cannot download {repository} from Hugging Face: {cause}. Check the name and the "
+            f"connection, or download the file by hand and give its path as models.{name}.weights."
+        ) from cause
+
+
+def _fault(error: BaseException) -> Exception:
+    if isinstance(error, LocalEntryNotFoundError):
+        error = error.__cause__ or error
+    if status := getattr(getattr(error, "response", None), "status_code", None):
+        return (Interrupted if may_pass(status) else Refused)(f"the server answered {status}")
+    if isinstance(error, OfflineModeIsEnabled | ValueError):
+        return Refused(str(error).rstrip("."))
+    return Interrupted(f"the connection failed ({type(error).__name__})")

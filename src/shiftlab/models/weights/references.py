@@ -36,11 +36,19 @@ def repository(weights: str) -> str:
     return weights if "/" in weights else f"timm/{weights}"
 
 
-def cached(weights: str) -> Path | None:
-    """Where a hub model's file already lies on this machine."""
+def hub_folder(root: Path) -> Path:
+    return root / "weights" / "hub"
+
+
+def cached(weights: str, root: Path) -> Path | None:
+    """Where a hub model's file already lies: under `root`, or in the hub's own cache."""
     from huggingface_hub import try_to_load_from_cache
 
-    found = (try_to_load_from_cache(repository(weights), file) for file in HUB_FILES)
+    found = (
+        try_to_load_from_cache(repository(weights), file, folder)
+        for folder in (hub_folder(root), None)
+        for file in HUB_FILES
+    )
     return next((Path(path) for path in found if isinstance(path, str)), None)
 
 
