@@ -19,7 +19,7 @@ from shiftlab.engine.feeding import in_batches
 from shiftlab.files import downloads
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.weights.pretrained import assemble
-from shiftlab.photos.signs import signs
+from shiftlab.photos.warnings import signs
 
 IMAGES, SHORT, BATCH = 640, 192, 64
 ADAM = {"optimizer": "adam", "clip": None, "precision": "auto"}

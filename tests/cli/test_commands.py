@@ -17,13 +17,13 @@ import shiftlab
 from shiftlab.cli.main import app
 from shiftlab.cli.photos import split_settings
 from shiftlab.data.classes import Classes
+from shiftlab.data.folders import photo_sets
 from shiftlab.data.folders.photos import read_photo
 from shiftlab.engine.passes import Answers
 from shiftlab.errors import ShiftlabError
 from shiftlab.models.checkpoint import Classifier, load
 from shiftlab.models.nets.architectures import build
-from shiftlab.photos import album
-from shiftlab.photos.signs import signs
+from shiftlab.photos.warnings import signs
 
 NAMES = ["cat", "=1+1", "<b>é|l, *x*"]
 PIXELS = np.random.default_rng(0).integers(0, 256, (18, 16, 16, 3), np.uint8)
@@ -249,7 +249,7 @@ def test_cheap_mistakes_are_reported_without_importing_torch():
 
 def test_several_methods_decode_once_and_each_gives_its_own_answers(monkeypatch):
     reads = []
-    monkeypatch.setattr(album, "read_photo", lambda *a: reads.append(a) or read_photo(*a))
+    monkeypatch.setattr(photo_sets, "read_photo", lambda *a: reads.append(a) or read_photo(*a))
     said = run(
         f"{ADAPT} --method tent,t3a --method pl --lr 9 --pl.lr 3 --batch-stats false --out all"
     )

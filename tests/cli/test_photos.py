@@ -9,7 +9,7 @@ from torchvision import transforms
 
 from shiftlab.data.folders import photos
 from shiftlab.data.folders.listing import scan
-from shiftlab.data.folders.photo_sets import darkness
+from shiftlab.data.folders.photo_sets import ImageFolder
 from shiftlab.data.folders.photos import check_photo, read_photo
 from shiftlab.errors import ShiftlabError
 
@@ -150,4 +150,4 @@ def test_an_odd_exif_tag_does_not_stop_the_turn(tmp_path):
 @pytest.mark.parametrize(("top", "dark"), [(4095, True), (65535, False)])
 def test_dark_16_bit_images_are_noted(tmp_path, top, dark):
     Image.fromarray(np.full((8, 8), top, np.uint16)).save(tmp_path / "a.png")
-    assert ("16-bit" in darkness(tmp_path, ["a.png"])) == dark
+    assert ("16-bit" in "".join(ImageFolder(tmp_path, scan(tmp_path), 8, 8).check())) == dark

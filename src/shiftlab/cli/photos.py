@@ -93,14 +93,13 @@ def adapt(
         raise ShiftlabError("--labels and --unlabelled contradict each other. Give only one.")
 
     from shiftlab.data.folders.labels import Columns
-    from shiftlab.photos import job
-    from shiftlab.photos.request import Folder, Request, Subject
+    from shiftlab.photos.request import Folder, ModelOptions, Request
 
     names = [
         name for each in method or () for name in ([each] if ".py" in each else each.split(","))
     ]
     request = Request(
-        subject=Subject(model, architecture, classes, resize, mean, std),
+        model=ModelOptions(model, architecture, classes, resize, mean, std),
         target=Folder(
             images, labels, not unlabelled, Columns(path_column, label_column, only_listed)
         ),
@@ -114,7 +113,12 @@ def adapt(
         among=among,
         resume=resume,
     )
-    typer.echo(job.adapt(request))
+    request.check_out()
+    listing = request.target.scan()
+
+    from shiftlab.photos import job
+
+    typer.echo(job.adapt(request, listing))
 
 
 def stats(
@@ -136,12 +140,16 @@ def stats(
 ) -> None:
     """Save a model's source statistics, for `shiftlab adapt --stats`."""
     from shiftlab.data.folders.labels import Columns
-    from shiftlab.photos import job
-    from shiftlab.photos.request import Folder, Subject
+    from shiftlab.photos.request import Folder, ModelOptions, check_new
 
-    subject = Subject(model, architecture, classes, resize, mean, std)
+    options = ModelOptions(model, architecture, classes, resize, mean, std)
     source = Folder(folder, labels, columns=Columns(path_column, label_column, only_listed))
-    typer.echo(job.stats(subject, source, out, method or ()))
+    check_new([out])
+    listing = source.scan_labelled()
+
+    from shiftlab.photos import job
+
+    typer.echo(job.stats(options, source, listing, out, method or ()))
 
 
 def split_settings(words: list[str]) -> tuple[Path, dict[str, Any]]:

@@ -1,78 +1,79 @@
-"""The two jobs. Each checks what is cheap first, and imports torch only after that."""
+"""The two jobs, once the command line has checked all that needs no torch."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from shiftlab.data.folders.labels import read_names
+from shiftlab.data.folders.listing import Listing
+from shiftlab.engine import passes
 from shiftlab.errors import ShiftlabError
-from shiftlab.photos.request import REPORT, Folder, Request, Subject, check_new
+from shiftlab.methods import METHODS, lookup
+from shiftlab.methods.core.method import Method
+from shiftlab.methods.core.stats import SourceStats
+from shiftlab.models.weights.references import shown
+from shiftlab.photos import methods, outputs, report, result
+from shiftlab.photos.inputs import Photos, open_classifier, open_photos
+from shiftlab.photos.request import REPORT, Folder, ModelOptions, Request, check_new
+
+FISHER_IMAGES = 2000
+CHECKSUMS = 20_000  # source files that a moment file can recognise
 
 
-def adapt(request: Request) -> str:
-    """Adapt to the target folder, write the outputs, and return a summary."""
+def adapt(request: Request, listing: Listing) -> str:
+    """Adapt to the listed images of the target folder, write the outputs, and return a summary."""
+    choices = methods.choose(request)
+    request = replace(request, methods=[each.name for each in choices])
     request.check_out()
-    listing = request.target.scan()
-    subset = read_names(request.among) if request.among else None
-
-    from shiftlab.methods import METHODS
-    from shiftlab.methods.core.stats import SourceStats
-    from shiftlab.photos import outcome, outputs, report
-    from shiftlab.photos.album import Album
-    from shiftlab.photos.entrants import entrants
-    from shiftlab.schema import fold
-
-    chosen = entrants(request)
-    request = replace(request, methods=[each.name for each in chosen])
-    request.check_out()
-    readers = [each for each in chosen if each.method.needs_stats]
+    readers = [each.method for each in choices if each.method.needs_stats]
     if readers and not (request.source or request.stats):
         raise ShiftlabError(
-            f"{readers[0].method.title} needs source statistics. Give --source with a folder of "
-            "training images, or --stats with a file from `shiftlab stats`. "
-            "Tent and T3A need neither."
+            f"{readers[0].title} needs source statistics. Give --source with a folder of training "
+            "images, or --stats with a file from `shiftlab stats`. Tent and T3A need neither."
         )
     moments = SourceStats.load(request.stats) if readers and request.stats else None
-    source = request.source if readers else None
-    source_listing = source.scan_source() if source else None
-
-    classifier, classes = outcome.open_subject(request.subject)
-    resize = request.subject.resize
-    among = None if subset is None else classes.subset(subset, request.among)
-    album = Album(request.target.path, listing, classifier, classes, resize)
-    if among and album.labels is not None and (outside := set(album.labels.tolist()) - set(among)):
-        name = classes.spelt(album.spelling)[min(outside)]
-        raise ShiftlabError(f"{request.among} lacks '{name}', which some images have. Add it.")
-    if source and source_listing:
+    classifier, resize = open_classifier(request.model), request.model.resize
+    photos = open_photos(request.target.path, listing, classifier, resize)
+    among = _among(request.among, photos) if request.among else None
+    if readers and (source := request.source):
+        training = open_photos(source.path, source.scan_labelled(), classifier, resize)
         # Fisher information costs backward passes, and of our methods only EATA reads it.
-        fisher = any(fold(each.name) not in METHODS.keys() - {"eata"} for each in readers)
-        training = Album(source.path, source_listing, classifier, classes, resize)
-        moments = outcome.measure(training, request.subject, fisher, [e.method for e in readers])
-
-    models = [each.make(classifier.module, moments, request.seed, among) for each in chosen]
-    outcomes = outcome.stream(models, album, request.batch_size, request.seed, among)
-    outputs.write(request, chosen, outcomes)
-    return "\n".join([*report.summary(outcomes), f"See {request.out / REPORT}"])
+        fisher = any(m is lookup("eata") or m not in map(lookup, METHODS) for m in readers)
+        moments = _measure(training, request.model, fisher, readers)
+    models = [each.make(classifier.module, moments, request.seed, among) for each in choices]
+    results = result.run(request, photos, models, among)
+    outputs.write(request, choices, results)
+    return "\n".join([*report.summary(results), f"See {request.out / REPORT}"])
 
 
-def stats(subject: Subject, folder: Folder, out: Path, methods: Sequence[str] = ()) -> str:
+def stats(
+    model: ModelOptions, folder: Folder, listing: Listing, out: Path, names: Sequence[str]
+) -> str:
     """Write the moment file of a labelled folder, and return a summary."""
-    check_new([out])
-    listing = folder.scan_source()
-
-    from shiftlab.photos import outcome
-    from shiftlab.photos.album import Album
-    from shiftlab.photos.entrants import find
-
-    readers = list(map(find, methods))
-    classifier, classes = outcome.open_subject(subject)
-    album = Album(folder.path, listing, classifier, classes, subject.resize)
-    moments = outcome.measure(album, subject, True, readers)
-    check_new([out])
+    readers = list(map(methods.find, names))
+    photos = open_photos(folder.path, listing, open_classifier(model), model.resize)
+    moments = _measure(photos, model, True, readers)
+    check_new([out])  # again, since this may have taken hours
     moments.save(out)
-    return (
-        f"Wrote {out}, from {moments.images:,} images of {int((moments.counts > 0).sum()):,} of "
-        f"the model's {len(moments.counts):,} classes."
-        + f"\nWarning: {album.dark}"
-        * bool(album.dark)
-    )
+    notes = [f"Warning: {note}" for note in photos.warnings]
+    return "\n".join([f"Wrote {out}, from {report.coverage(moments)}.", *notes])
+
+
+def _among(file: Path, photos: Photos) -> tuple[int, ...]:
+    among = photos.classes.subset(read_names(file), file)
+    if photos.labels is not None and (outside := set(photos.labels.tolist()) - set(among)):
+        name = photos.classes.spelt(photos.spelling)[min(outside)]
+        raise ShiftlabError(f"{file} lacks '{name}', which some images have. Add it.")
+    return among
+
+
+def _measure(
+    photos: Photos, model: ModelOptions, fisher: bool, readers: Sequence[type[Method]]
+) -> SourceStats:
+    layers = [layer for method in readers for layer in method.inner_layers]
+    names = shown(model.model), photos.folder.path.resolve().name
+    fisher_images = FISHER_IMAGES if fisher else 0
+    moments = passes.measure(photos.classifier, photos.images, fisher_images, *names, layers)
+    return replace(moments, marks=torch.from_numpy(photos.checksums[:CHECKSUMS]))

@@ -14,20 +14,21 @@ from scipy.stats import binomtest
 from shiftlab import __version__
 from shiftlab.data.classes import Classes
 from shiftlab.engine.passes import Answers
+from shiftlab.methods.core.stats import SourceStats
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.weights.references import shown
-from shiftlab.photos.outcome import Outcome
 from shiftlab.photos.request import PLOT, PREDICTIONS, REPORT, WEIGHTS, Request, short_name
-from shiftlab.photos.signs import warnings
+from shiftlab.photos.result import Result
+from shiftlab.photos.warnings import warnings
 from shiftlab.report import style
 from shiftlab.report.markup import escape, table
 
 ROWS = 10  # of the table of classes or of changes
 
 
-def headline(outcome: Outcome) -> str:
-    before, after = outcome.before.predictions, outcome.after.predictions
-    title, labels = outcome.adapted.title, outcome.album.labels
+def headline(result: Result) -> str:
+    before, after = result.before.predictions, result.after.predictions
+    title, labels = result.adapted.title, result.photos.labels
     if labels is None:
         changed = before != after
         return f"{title} changed {changed.sum():,} of {len(after):,} predictions."
@@ -37,28 +38,33 @@ def headline(outcome: Outcome) -> str:
     )
 
 
-def summary(outcomes: Sequence[Outcome]) -> list[str]:
+def summary(results: Sequence[Result]) -> list[str]:
     """The lines that the command prints."""
-    notes = dict.fromkeys(note for outcome in outcomes for note in warnings(outcome))
-    return [*map(headline, outcomes), *(f"Warning: {note}" for note in notes)]
+    notes = dict.fromkeys(note for result in results for note in warnings(result))
+    return [*map(headline, results), *(f"Warning: {note}" for note in notes)]
 
 
-def markdown(request: Request, outcome: Outcome, weights: Classifier) -> str:
-    labelled = outcome.album.labels is not None
+def coverage(stats: SourceStats) -> str:
+    present, classes = int((stats.counts > 0).sum()), len(stats.counts)
+    return f"{stats.images:,} images of {present:,} of the model's {classes:,} classes"
+
+
+def markdown(request: Request, result: Result, weights: Classifier) -> str:
+    labelled = result.photos.labels is not None
     parts = [
-        f"# {escape(outcome.adapted.title)} on {escape(request.target.path.resolve().name)}",
-        *map(escape, summary([outcome])),
+        f"# {escape(result.adapted.title)} on {escape(request.target.path.resolve().name)}",
+        *map(escape, summary([result])),
         f"![The stream, and the model's confidence]({PLOT})",
-        *(_errors if labelled else _changes)(outcome, outcome.album.classes),
+        *(_errors if labelled else _changes)(result, result.photos.classes),
         "## The run",
-        _table(["What", "Value"], _facts(request, outcome, weights)),
+        _table(["What", "Value"], _facts(request, result, weights)),
     ]
     return "\n\n".join(parts) + "\n"
 
 
-def comparison(request: Request, outcomes: Sequence[Outcome]) -> str:
+def comparison(request: Request, results: Sequence[Result]) -> str:
     """Several methods on the same images, in the same order."""
-    labels, before = outcomes[0].album.labels, outcomes[0].before
+    labels, before = results[0].photos.labels, results[0].before
 
     def line(name: str, answers: Answers, notes: int) -> list[str]:
         scored = [] if labels is None else [_percent(answers.predictions != labels)]
@@ -73,9 +79,9 @@ def comparison(request: Request, outcomes: Sequence[Outcome]) -> str:
         ]
 
     rows = [line("Unadapted", before, 0)]
-    for name, outcome in zip(request.methods, outcomes, strict=True):
-        link = f"[{escape(outcome.adapted.title)}]({quote(short_name(name))}/{REPORT})"
-        rows.append(line(link, outcome.after, len(warnings(outcome))))
+    for name, result in zip(request.methods, results, strict=True):
+        link = f"[{escape(result.adapted.title)}]({quote(short_name(name))}/{REPORT})"
+        rows.append(line(link, result.after, len(warnings(result))))
     headings = [
         "Method",
         *["Error"] * (labels is not None),
@@ -85,22 +91,22 @@ def comparison(request: Request, outcomes: Sequence[Outcome]) -> str:
         "Warnings",
     ]
     parts = [
-        f"# {len(outcomes)} methods on {escape(request.target.path.resolve().name)}",
+        f"# {len(results)} methods on {escape(request.target.path.resolve().name)}",
         table(headings, "l" + "r" * len(headings[1:]), rows),
         "Without labels, neither confidence nor agreement tells which method is best."
         if labels is None
         else "This is one order of the stream. The lowest error looks better than it is, since it "
         "was picked on these labels.",
-        *map(escape, summary(outcomes)[len(outcomes) :]),
+        *map(escape, summary(results)[len(results) :]),
         f"![The stream, and the models' confidence]({PLOT})",
     ]
     return "\n\n".join(parts) + "\n"
 
 
-def _errors(outcome: Outcome, classes: Classes) -> list[str]:
-    labels = outcome.album.labels
+def _errors(result: Result, classes: Classes) -> list[str]:
+    labels = result.photos.labels
     assert labels is not None
-    before, after = outcome.before.predictions != labels, outcome.after.predictions != labels
+    before, after = result.before.predictions != labels, result.after.predictions != labels
     mended, spoilt = int((before & ~after).sum()), int((after & ~before).sum())
     chance = binomtest(mended, mended + spoilt).pvalue if mended + spoilt else 1.0
     change = np.abs(np.bincount(labels, after) - np.bincount(labels, before))
@@ -115,8 +121,8 @@ def _errors(outcome: Outcome, classes: Classes) -> list[str]:
     ]
 
 
-def _changes(outcome: Outcome, classes: Classes) -> list[str]:
-    pairs = list(zip(outcome.before.predictions, outcome.after.predictions, strict=True))
+def _changes(result: Result, classes: Classes) -> list[str]:
+    pairs = list(zip(result.before.predictions, result.after.predictions, strict=True))
     changes = Counter((classes.names[a], classes.names[b]) for a, b in pairs if a != b)
     rows = [(*pair, count) for pair, count in changes.most_common(ROWS)]
     before, after = (len(set(side)) for side in zip(*pairs, strict=True))
@@ -127,56 +133,49 @@ def _changes(outcome: Outcome, classes: Classes) -> list[str]:
     ]
 
 
-def _facts(request: Request, outcome: Outcome, weights: Classifier) -> list[tuple[str, str]]:
-    album, adapted, card = outcome.album, outcome.adapted, weights.card
-    source = album.classifier.module.state_dict()
+def _facts(request: Request, result: Result, weights: Classifier) -> list[tuple[str, str]]:
+    photos, adapted, card = result.photos, result.adapted, weights.card
+    source = photos.classifier.module.state_dict()
     moved = any(not value.equal(source[k]) for k, value in weights.module.state_dict().items())
     saved = "the weights at the end of the stream"
-    if outcome.uses_batch_stats:
+    if result.uses_batch_stats:
         saved += ", with BatchNorm statistics of your images"
-    batches = -(-len(album) // outcome.batch_size)
+    batches, folder = -(-len(result.order) // result.batch_size), photos.folder
     facts = {
-        "Model": f"{shown(request.subject.model)}, with mean {card['mean']} and std {card['std']}",
+        "Model": f"{shown(request.model.model)}, with mean {card['mean']} and std {card['std']}",
         "Settings": ", ".join(f"{key} = {v}" for key, v in card["adapted"]["settings"].items()),
-        "Stream": f"seed {adapted.seed}, batch size {outcome.batch_size}, batches: {batches:,}",
-        "Geometry": f"{album.as_is.sum():,} images as they are; {(~album.as_is).sum():,} with the "
-        f"short side taken to {album.resize} and a centre crop of {album.crop}",
-        PREDICTIONS: f"classes are given as {album.spelling}",
+        "Stream": f"seed {adapted.seed}, batch size {result.batch_size}, batches: {batches:,}",
+        "Geometry": f"short side {folder.resize}, centre crop {folder.crop}",
+        PREDICTIONS: f"classes are given as {photos.spelling}",
         WEIGHTS: saved if moved else f"the source's weights: {adapted.title} changed none",
         "Software": f"shiftlab {__version__}, on {adapted.device.type}",
     }
     if adapted.needs_stats:
-        counts = adapted.stats.counts
-        facts["Source statistics"] = (
-            f"{adapted.stats.images:,} images of {int((counts > 0).sum()):,} of the model's "
-            f"{len(counts):,} classes" + f", from {adapted.stats.data}" * bool(adapted.stats.data)
-        )
-    if album.classifier.grey:
+        facts["Source statistics"] = f"{coverage(adapted.stats)}, from {adapted.stats.data}"
+    if photos.classifier.grey:
         facts["Input"] = "grey; --mean and --std set its normalisation"
     if request.among:
         facts["Classes"] = f"only the {adapted.network.classes:,} in {request.among.name}"
     if request.resume:
         facts["Resumed"] = f"from {request.resume.resolve().name}"
-    if album.skipped:
-        facts["Other files"] = album.left_out()
     return list(facts.items())
 
 
-def plot(path: Path, outcomes: Sequence[Outcome]) -> None:
-    outcome = outcomes[0]
-    order, labels = outcome.order, outcome.album.labels
+def plot(path: Path, results: Sequence[Result]) -> None:
+    result = results[0]
+    order, labels = result.order, result.photos.labels
     seen, bins = np.arange(1, len(order) + 1), np.linspace(0, 1, 21).tolist()
-    first = min(outcome.batch_size, len(order) // 4)  # a mean of very few images only jumps about
-    sides = [("Before", outcome.before, style.GREY)] + [
+    first = min(result.batch_size, len(order) // 4)  # a mean of very few images only jumps about
+    sides = [("Before", result.before, style.GREY)] + [
         (f"With {style.literal(each.adapted.title)}", each.after, colour)
-        for each, colour in zip(outcomes, cycle(style.PALETTE[:-1]))
+        for each, colour in zip(results, cycle(style.PALETTE[:-1]))
     ]
     with mpl.rc_context(style.RC):
         figure = Figure()
         running, spread = figure.subplots(1, 2)
         for name, answers, colour in sides:
-            if labels is not None or answers is not outcome.before:
-                reference = outcome.before.predictions if labels is None else labels
+            if labels is not None or answers is not result.before:
+                reference = result.before.predictions if labels is None else labels
                 share = 100 * (answers.predictions != reference)[order].cumsum() / seen
                 running.plot(seen[first:], share[first:], color=colour)
             spread.hist(answers.confidences, bins, histtype="step", color=colour, label=name)

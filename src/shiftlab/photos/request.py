@@ -8,6 +8,7 @@ from typing import Any
 
 from shiftlab.data.folders.labels import Columns
 from shiftlab.data.folders.listing import Listing, scan
+from shiftlab.data.folders.photo_sets import scan_labelled
 from shiftlab.errors import ShiftlabError
 from shiftlab.schema import fold
 
@@ -18,7 +19,7 @@ OUTPUTS = (PREDICTIONS, WEIGHTS, STATE, REPORT, PLOT)
 
 
 @dataclass(frozen=True)
-class Subject:
+class ModelOptions:
     """The model, and how images and labels reach it."""
 
     model: str
@@ -39,18 +40,13 @@ class Folder:
     def scan(self) -> Listing:
         return scan(self.path, self.labels, labelled=self.labelled, columns=self.columns)
 
-    def scan_source(self) -> Listing:
-        if (listing := self.scan()).labels is None:
-            raise ShiftlabError(
-                f"Source statistics need labels, and {self.path} has no class folders. Sort its "
-                "images into them, or give their labels to `shiftlab stats --labels`."
-            )
-        return listing
+    def scan_labelled(self) -> Listing:
+        return scan_labelled(self.path, self.labels, columns=self.columns)
 
 
 @dataclass(frozen=True)
 class Request:
-    subject: Subject
+    model: ModelOptions
     target: Folder
     methods: Sequence[str]
     settings: dict[str, Any]

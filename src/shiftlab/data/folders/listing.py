@@ -39,12 +39,8 @@ def scan(
     if not folder.is_dir():
         raise ShiftlabError(f"{folder} is not a folder. Name the folder that holds the images.")
     files = sorted(_walk(folder, "", frozenset()), key=lambda path: (clean(path), path))
-    paths: list[str] = []
-    skipped: list[str] = []
-    for path in files:
-        (paths if path.lower().endswith(SUFFIXES) or is_image(folder / path) else skipped).append(
-            path
-        )
+    paths = [path for path in files if path.lower().endswith(SUFFIXES) or is_image(folder / path)]
+    skipped = sorted(set(files).difference(paths))
     if not paths:
         others = f" (only other files, such as {skipped[0]})" if skipped else ""
         raise ShiftlabError(f"{folder} holds no images{others}. Add JPEG, PNG, WebP or TIFF files.")

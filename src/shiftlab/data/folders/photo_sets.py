@@ -1,9 +1,10 @@
-"""Image files as image sets, decoded as they are read."""
+"""The one reader of image folders: for ImageNet, for a study's own sets and for the commands."""
 
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,32 +19,62 @@ from shiftlab.data.provider import LocalProvider
 from shiftlab.data.specs import Folder
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import file_digest
+from shiftlab.progress import progress
 
-P = TypeVar("P")
 T = TypeVar("T")
 _THREADS = min(16, os.cpu_count() or 1)
+_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class ImageFolder:
+    """Image files, decoded as they are read. The last four fields are `read_photo`'s."""
+
+    path: Path
+    listing: Listing
+    resize: int | None
+    crop: int
+    upright: bool = False
+    as_is: bool = False
+
+    def __len__(self) -> int:
+        return len(self.listing.paths)
+
+    def read(self, rows: Indices) -> Pixels:
+        geometry = self.resize, self.crop, self.upright, self.as_is
+        photos = self.each(lambda path: read_photo(path, *geometry), rows)
+        return np.array(photos, np.uint8).reshape(-1, self.crop, self.crop, 3)
+
+    def each(self, job: Callable[[Path], T], rows: Iterable[int]) -> list[T]:
+        with ThreadPoolExecutor(_THREADS) as pool:  # Pillow decodes without Python's lock
+            return list(pool.map(job, [self.path / self.listing.paths[row] for row in rows]))
+
+    def numbered(self, classes: Sequence[str] | None) -> ImageSet:
+        return ImageSet(*number(self.listing.labels or [], classes), self.read)
+
+    def check(self) -> list[str]:
+        """Refuse a damaged image now, and not hours into a run. Returns any warnings."""
+        rows, notes = range(len(self)), []
+        for start in progress(rows[::_AT_ONCE], "checking", quiet_for=3):
+            some = rows[start : start + _AT_ONCE]
+            self.each(lambda path: check_photo(path, self.resize, self.crop), some)
+        if np.mean(self.each(is_dark, rows[:: max(1, len(rows) // 64)])) > 0.5:
+            notes.append(
+                f"The 16-bit images in {self.path} use a quarter of their range or less, as 12-bit "
+                "cameras write them, so they reach the model dark. Scale them as its training "
+                "images were."
+            )
+        if skipped := self.listing.skipped:
+            files = "1 file" if len(skipped) == 1 else f"{len(skipped):,} files"
+            notes.append(f"{self.path}: left out {files} of other formats, such as {skipped[0]}.")
+        return notes
 
 
 def photo_set(
-    folder: Path,
-    listing: Listing,
-    classes: Sequence[str] | None,
-    resize: int | None,
-    crop: int,
-    upright: bool = False,
-    as_is: bool = False,
+    folder: Path, listing: Listing, classes: Sequence[str], resize: int | None, crop: int
 ) -> ImageSet:
-    labels, classes = number(listing.labels or [], classes)
-    paths = listing.paths
-
-    def read(rows: Indices) -> Pixels:
-        photos = each(
-            lambda path: read_photo(path, resize, crop, upright, as_is),
-            [folder / paths[r] for r in rows],
-        )
-        return np.array(photos, np.uint8).reshape(-1, crop, crop, 3)
-
-    return ImageSet(labels, classes, read)
+    """A published set, decoded as its papers do."""
+    return ImageFolder(folder, listing, resize, crop).numbered(classes)
 
 
 def scan_labelled(
@@ -55,26 +86,11 @@ def scan_labelled(
     listing = scan(folder, labels_csv, classes, columns=columns)
     if listing.labels is None:
         raise ShiftlabError(
-            f"The images in {folder} have no labels. Put them in one folder for each class, "
-            "or name a CSV file under 'train_labels' or 'test_labels'."
+            f"The images in {folder} need labels. Put them in one folder for each class, or name "
+            "a file of labels: `shiftlab stats --labels`, or in a study `train_labels` or "
+            "`test_labels`."
         )
     return listing
-
-
-def each(job: Callable[[P], T], paths: Iterable[P]) -> list[T]:
-    with ThreadPoolExecutor(_THREADS) as pool:  # Pillow decodes without Python's lock
-        return list(pool.map(job, paths))
-
-
-def darkness(folder: Path, paths: Sequence[str]) -> str:
-    """A note, if most of a sample of the images are 16-bit ones that use few of their bits."""
-    dark = each(is_dark, [folder / path for path in paths[:: max(1, len(paths) // 64)]])
-    if 2 * sum(dark) <= len(dark):
-        return ""
-    return (
-        f"The 16-bit images in {folder} use a quarter of their range or less, as 12-bit cameras "
-        "write them, so they reach the model dark. Scale them as its training images were."
-    )
 
 
 class FolderProvider(LocalProvider[Folder]):
@@ -87,13 +103,8 @@ class FolderProvider(LocalProvider[Folder]):
         return problems
 
     def fetch(self) -> None:
-        """Meet a damaged image now, and not hours into a run."""
         for split in self.splits:
-            folder, paths = self.path(split), self.listing(split).paths
-            for start in range(0, len(paths), 1024):
-                some = [folder / path for path in paths[start : start + 1024]]
-                each(lambda path: check_photo(path, self.spec.resize, self.spec.crop), some)
-            if note := darkness(folder, paths):
+            for note in self._images(split).check():
                 print(f"Warning: {note}", file=sys.stderr)
 
     def contents(self) -> dict[str, str]:
@@ -114,15 +125,16 @@ class FolderProvider(LocalProvider[Folder]):
         classes = self.spec.classes
         if classes is None and split == "test" and self.spec.train:
             classes = number(self.listing("train").labels or [])[1]
-        listing = self.listing(split, classes)
-        geometry = self.spec.resize, self.spec.crop
-        return photo_set(
-            self.path(split), listing, classes, *geometry, True, not self.spec.always_resize
-        )
-
-    def _csv(self, split: str) -> Path | None:
-        return self.path(key) if getattr(self.spec, key := f"{split}_labels") else None
+        return self._images(split, classes).numbered(classes)
 
     def listing(self, split: str, classes: Sequence[str] | None = None) -> Listing:
         columns = Columns(self.spec.path_column, self.spec.label_column, self.spec.only_listed)
         return scan_labelled(self.path(split), self._csv(split), classes, columns)
+
+    def _images(self, split: str, classes: Sequence[str] | None = None) -> ImageFolder:
+        spec, listing = self.spec, self.listing(split, classes)
+        as_is = not spec.always_resize
+        return ImageFolder(self.path(split), listing, spec.resize, spec.crop, True, as_is)
+
+    def _csv(self, split: str) -> Path | None:
+        return self.path(key) if getattr(self.spec, key := f"{split}_labels") else None

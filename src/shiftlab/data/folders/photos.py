@@ -37,9 +37,7 @@ _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, struct.error, ImageCms.Py
 
 
 def is_image(path: Path) -> bool:
-    """By its suffix, or else by how it begins."""
-    if path.name.lower().endswith(SUFFIXES):
-        return True
+    """By how it begins, for a file whose suffix does not tell."""
     if not path.is_file():
         return False
     marked = [kind for kind in _FORMATS if Image.OPEN[kind][1]]
@@ -78,14 +76,12 @@ def read_photo(
     return np.array(image.crop((left, top, left + crop, top + crop)))
 
 
-def check_photo(path: Path | str, resize: int | None, crop: int) -> tuple[int, int]:
-    """The stored width and height, or `read_photo`'s error. Quick: JPEGs are decoded small."""
+def check_photo(path: Path | str, resize: int | None, crop: int) -> None:
+    """Raise what `read_photo` would. It is quick, since JPEGs are decoded small."""
     with _opened(path) as file:
-        size = file.size
-        _resized(size, path, resize, crop)
+        _resized(file.size, path, resize, crop)
         file.draft(None, (1, 1))
         file.load()
-    return size
 
 
 @contextmanager

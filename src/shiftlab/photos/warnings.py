@@ -11,7 +11,7 @@ from shiftlab.methods.core.method import GradientMethod, Method
 from shiftlab.methods.lame import LAME
 from shiftlab.methods.roid import ROID
 from shiftlab.methods.t3a import T3A
-from shiftlab.photos.outcome import Outcome
+from shiftlab.photos.result import Result
 from shiftlab.report.words import counted
 from shiftlab.store import flags
 
@@ -21,17 +21,17 @@ FALL = 0.05  # in mean confidence
 _OWN_SCALE = (LAME, ROID, T3A)  # their confidences cannot be compared with the model's
 
 
-def warnings(outcome: Outcome) -> list[str]:
-    album, adapted = outcome.album, outcome.adapted
-    batches = in_batches(outcome.order, outcome.batch_size)
-    found = signs(adapted, outcome.uses_batch_stats, batches, outcome.before, outcome.after)
+def warnings(result: Result) -> list[str]:
+    photos, adapted = result.photos, result.adapted
+    batches = in_batches(result.order, result.batch_size)
+    found = signs(adapted, result.uses_batch_stats, batches, result.before, result.after)
     marks = adapted.stats.marks if adapted.needs_stats else None
-    if marks is not None and (shared := int(np.isin(album.marks, marks.numpy()).sum())):
+    if marks is not None and (shared := int(np.isin(photos.checksums, marks.numpy()).sum())):
         found["source"] = (
             f"At least {shared:,} of these images are among the source images, so {adapted.title} "
             "has seen their labels and looks better than it is. Use training images as the source."
         )
-    return [*found.values(), *filter(None, [album.dark])]
+    return [*found.values(), *photos.warnings]
 
 
 def signs(

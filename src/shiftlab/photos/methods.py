@@ -19,7 +19,9 @@ CURE = "Give --resume the --out folder of an earlier `shiftlab adapt`."
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Choice:
+    """A method that the user asked for."""
+
     name: str  # as given
     method: type[Method]
     settings: dict[str, Any]
@@ -59,7 +61,7 @@ def find(name: str) -> type[Method]:
     return method
 
 
-def entrants(request: Request) -> list[Entrant]:
+def choose(request: Request) -> list[Choice]:
     """With --resume, the methods and settings are by default those of the earlier call."""
     saved = _saved(request.resume) if request.resume else {}
     names = list(request.methods or saved or ["cfa"])
@@ -86,7 +88,7 @@ def entrants(request: Request) -> list[Entrant]:
         settings |= {key: value for key, value in given if key in method.Settings.model_fields}
         settings |= {key.rpartition(".")[2]: v for key, v in given if key.startswith(f"{short}.")}
         method.Settings.parse(settings, method.title)
-        found.append(Entrant(name, method, settings, path))
+        found.append(Choice(name, method, settings, path))
     return found
 
 

@@ -1,0 +1,86 @@
+"""A method's predictions on a folder, beside the unadapted model's, and its final weights."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from shiftlab.data.images import Indices
+from shiftlab.engine import passes
+from shiftlab.engine.feeding import in_batches
+from shiftlab.engine.passes import NO_ANSWER, Answers
+from shiftlab.engine.streams import arrange
+from shiftlab.errors import ShiftlabError
+from shiftlab.methods import lookup
+from shiftlab.methods.core.batchnorm import batch_norms
+from shiftlab.methods.core.method import Method
+from shiftlab.methods.core.precision import arithmetic
+from shiftlab.models.checkpoint import Classifier
+from shiftlab.photos.inputs import Photos
+from shiftlab.photos.request import Request
+
+NORM_IMAGES = 2048  # for the BatchNorm statistics of the saved weights
+
+
+@dataclass(frozen=True)
+class Result:
+    photos: Photos
+    adapted: Method
+    order: Indices
+    batch_size: int
+    before: Answers
+    after: Answers
+
+    @property
+    def uses_batch_stats(self) -> bool:
+        return self.adapted.settings.batch_stats and bool(batch_norms(self.adapted.model))
+
+    @torch.no_grad()
+    def weights(self) -> Classifier:
+        """The weights at the end of the stream, as an ordinary model."""
+        source, adapted = self.photos.classifier, self.adapted
+        module, state = copy.deepcopy(source.module), adapted.model.state_dict()
+        module.load_state_dict({k: state.get(k, v) for k, v in module.state_dict().items()})
+        if self.uses_batch_stats:  # the source's stored statistics do not suit these weights
+            for layer in batch_norms(module):
+                layer.reset_running_stats()
+                layer.train().momentum = None
+            size = min(max(self.batch_size, 2), len(self.order))
+            sample = self.order[: max(NORM_IMAGES, size)]
+            batches = [rows for rows in in_batches(sample, size) if len(rows) == size]
+            for images, _ in passes.inputs(source, self.photos.images, batches, "saving"):
+                with arithmetic(adapted.network.precision, source.device):
+                    module(images)
+        if not all(value.isfinite().all() for value in module.state_dict().values()):
+            raise ShiftlabError(f"{adapted.title} left NaN in the weights. {remedy(adapted)}")
+        settings = adapted.settings.model_dump(mode="json")
+        history = {"method": adapted.title, "settings": settings, "seed": adapted.seed}
+        news = {"clean_error": None, "published_error": None, "adapted": history}
+        return Classifier(module, source.card | news)
+
+
+def run(
+    request: Request, photos: Photos, models: Sequence[Method], among: Sequence[int] | None
+) -> list[Result]:
+    """Predict each batch with the unadapted model, and with each adapting one."""
+    classifier, precision = photos.classifier, models[0].settings.precision
+    every = [lookup("source")(classifier.module, among=among, precision=precision), *models]
+    order = arrange("shuffled", [photos.images.labels], request.seed)
+    batches = in_batches(order, request.batch_size)
+    answers = passes.stream(every, classifier, photos.images, batches, "adapting", True)
+    failed = np.stack([each.predictions[order] == NO_ANSWER for each in answers], 1)
+    for image, first in np.argwhere(failed)[:1]:
+        cure = remedy(every[first]) if first else "Check the weights."
+        batch = image // request.batch_size + 1
+        raise ShiftlabError(f"{every[first].title} gave NaN at batch {batch}. {cure}")
+    pairs = zip(models, answers[1:], strict=True)
+    return [Result(photos, m, order, request.batch_size, answers[0], after) for m, after in pairs]
+
+
+def remedy(adapted: Method) -> str:
+    """What may steady a method, among the settings that it has."""
+    if "lr" in type(adapted.settings).model_fields:
+        return "Lower --lr, or set --clip 1."
+    return "Try a larger --batch-size, or another --method."
