@@ -91,17 +91,13 @@ def installed(path: Path) -> bool:
     return packaged or path.is_relative_to(sysconfig.get_path("stdlib"))
 
 
-def signature(paths: Iterable[str | Path], read_at: int | None = None) -> str:
-    """A digest that any edit of these files changes, taken without reading them.
-
-    If one was edited after the time `read_at`, no later signature equals this one.
-    """
+def signature(paths: Iterable[str | Path]) -> str:
+    """A digest that any edit of these files changes, taken without reading them."""
     digest = hashlib.sha256()
     for path in paths:
         try:
             stat = os.stat(path)  # noqa: PTH116 (a million Path objects would take longer)
-            state = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-            state += " too new" if read_at and stat.st_ctime_ns > read_at else ""
+            state = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
         except OSError:
             state = "absent"
         digest.update(os.fsencode(f"{path}\0{state}\0"))

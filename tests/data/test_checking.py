@@ -1,6 +1,9 @@
 """Fetching goes on past a failure, and checking looks only at what was read."""
 
+import hashlib
+import os
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -9,7 +12,7 @@ from torchvision.datasets.folder import pil_loader
 
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.data.folders.photos import read_photo
-from shiftlab.data.readers import fetched, imagenet_shifts
+from shiftlab.data.readers import digits
 from shiftlab.errors import ShiftlabError
 from shiftlab.stages import download
 from tests import mirror, studies
@@ -40,7 +43,7 @@ def test_a_failed_download_names_its_key_and_folder_and_the_others_go_on(
 
 
 @pytest.mark.parametrize("name", ["imagenet_c", "cifar10_c"])
-def test_checking_a_part_lists_and_hashes_nothing_until_that_part_changes(
+def test_checking_a_part_hashes_nothing_until_that_part_changes(
     served, tmp_path, monkeypatch, name
 ):
     with mirror.serve(served) as server:
@@ -51,11 +54,87 @@ def test_checking_a_part_lists_and_hashes_nothing_until_that_part_changes(
     else:
         catalog.provider(name).get("fog.npy").write_bytes(b"other")
     with monkeypatch.context() as patch:
-        patch.delattr(imagenet_shifts, "scan")
-        patch.delattr(fetched, "file_digest")
+        patch.delattr(hashlib, "file_digest")
         catalog.verify(name, manifest, ("test", "snow", 3))
     with pytest.raises(ShiftlabError, match="has changed"):
         catalog.verify(name, manifest, ("test", "fog", 3))
+
+
+def forge(path):
+    """Change one bit, and put the file's size and time back."""
+    before, content = path.stat(), bytearray(path.read_bytes())
+    content[len(content) * 3 // 4] ^= 1
+    path.write_bytes(content)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.fixture
+def everything(served, tmp_path, monkeypatch):
+    """A catalogue with a set of every kind, whose files all lie under `tmp_path`."""
+
+    def copied(package, name, inside=digits._inside):
+        copy = tmp_path / name.rpartition("/")[2]
+        return copy if copy.exists() else shutil.copy(inside(package, name), copy)
+
+    monkeypatch.setattr(digits, "_inside", copied)
+    np.savez(tmp_path / "own.npz", images=mirror.pixels("test"), labels=mirror.labels("test"))
+    for path in mirror.SKETCHES:
+        (tmp_path / "photos" / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "photos" / path).write_bytes(mirror.photo(path))
+    shutil.copytree(served / "data", tmp_path, dirs_exist_ok=True)
+    with mirror.serve(served) as server:
+        own = mirror.overrides(server.url) | {
+            "arrays": {"kind": "arrays", "test": "own.npz"},
+            "folder": {"kind": "folder", "test": "photos"},
+            "imagenet_r": {"path": "photos", "counts": {"test": 8}},
+            "mnist5k_blend": {"base": "uci_digits"},
+        }
+        own["imagenet_c"] |= {"corruptions": ["shot_noise"], "severities": [1]}
+        own["imagenet_c_5000"] |= {"corruptions": ["shot_noise"], "severities": [1]}
+        yield DataCatalog(own, tmp_path, tmp_path, tmp_path / "memory")
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        ("arrays", "own.npz"),
+        ("folder", "sketch_1.JPEG"),
+        ("cifar10_generated", "test_batch.bin"),
+        ("cifar10_c", "fog.npy"),
+        ("uci_digits_c", "digits.csv.gz"),
+        ("mnist5k_blend", "china.jpg"),
+        ("svhn", "test_32x32.mat"),
+        ("imagenet", "ILSVRC2012_val_00000001.JPEG"),
+        ("imagenet", "n*_2.JPEG"),
+        ("imagenet_c_5000", "shot_noise/1/*/*.JPEG"),
+        ("imagenet_sketch", "sketch/*/sketch_1.JPEG"),
+        ("imagenet_r", "sketch_1.JPEG"),
+    ],
+)
+def test_one_changed_bit_counts_in_every_kind_of_set(everything, tmp_path, name, file):
+    manifest = everything.prepare(name)
+    everything.verify(name, manifest)
+    forge(min(tmp_path.rglob(file)))
+    with pytest.raises(ShiftlabError, match="has changed"):
+        everything.verify(name, manifest)
+
+
+@pytest.mark.parametrize("skew", [-300, 300])
+def test_a_wrong_clock_neither_fakes_an_edit_nor_hides_one(everything, tmp_path, monkeypatch, skew):
+    now, file_digest, reads = time.time_ns, hashlib.file_digest, []
+    monkeypatch.setattr(time, "time_ns", lambda: now() + skew * 10**9)
+    monkeypatch.setattr(time, "time", lambda: time.time_ns() / 1e9)
+
+    def edited_just_after_the_first(*arguments):
+        reads.append(file_digest(*arguments))
+        if len(reads) == 1:
+            forge(tmp_path / "own.npz")
+        return reads[-1]
+
+    monkeypatch.setattr(hashlib, "file_digest", edited_just_after_the_first)
+    first, second, third = (everything.contents("arrays") for _ in range(3))
+    assert first != second == third
+    assert len(reads) == 2
 
 
 @pytest.mark.parametrize("mode", ["CMYK", "RGBA", "L"])

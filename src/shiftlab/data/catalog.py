@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from shiftlab.data import corruptions, kinds
-from shiftlab.data.digests import Memory
+from shiftlab.data.digests import digests
 from shiftlab.data.folders.labels import read_names
 from shiftlab.data.images import ImageSet
 from shiftlab.data.provider import Places, Provider
@@ -31,7 +31,7 @@ class DataCatalog:
         base: Path = Path(),
         memory: Path | None = None,
     ) -> None:
-        self._memory = Memory(memory)
+        self._memory = memory
         self._specs = kinds.parse(own)
         self._parents = {kinds.held_out_name(n): n for n, s in self._specs.items() if s.corrupted}
         self._parents = {name: n for name, n in self._parents.items() if name not in self._specs}
@@ -135,7 +135,7 @@ class DataCatalog:
     def contents(self, name: str) -> dict[str, str]:
         """A digest for each of the set's own files or folders."""
         provider = self.provider(name)
-        return self._memory.recall(provider) or self._memory.learn(provider)
+        return digests(provider, provider.entries(), self._memory)
 
     def prepare(self, name: str, done: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Find or fetch the set, check it, and return its manifest.
@@ -162,9 +162,7 @@ class DataCatalog:
                 for condition in conditions
             }
         manifest = {"format": MANIFEST_FORMAT, "name": name, "splits": sizes}
-        return (
-            manifest | {"spec": self.settings(name), "files": self._memory.learn(provider)} | base
-        )
+        return manifest | {"spec": self.settings(name), "files": self.contents(name)} | base
 
     def verify(
         self,
@@ -188,23 +186,17 @@ class DataCatalog:
         if manifest.get("spec") != self.settings(name):
             raise ShiftlabError(f"The settings of '{name}' differ from its manifest's. {REDO}")
         if isinstance(provider.spec, Derived):
-            return self.verify(provider.spec.base, manifest.get("base", {}), part)
-        entries = part and provider.reads(part[0], part[1] or "", part[2] or 0)
-        if self._memory.recall(provider, entries) == manifest["files"]:
-            return None
+            self.verify(provider.spec.base, manifest.get("base", {}), part)
+        said = f"The data of '{name}' has changed since its manifest was written"
         try:
             self._require(provider)
-            then, now = manifest["files"], self._memory.learn(provider)
+            read = provider.reads(part[0], part[1] or "", part[2] or 0) if part else None
+            now = digests(provider, read or provider.entries(), self._memory)
         except (ShiftlabError, OSError) as error:
-            raise ShiftlabError(
-                f"The data of '{name}' has changed since its manifest was written. {REDO}\n{error}"
-            ) from error
-        if changed := sorted(key for key in {*then, *now} if then.get(key) != now.get(key)):
-            raise ShiftlabError(
-                f"The data of '{name}' has changed since its manifest was written "
-                f"({', '.join(changed[:5])}). {REDO}"
-            )
-        return None
+            raise ShiftlabError(f"{said}. {REDO}\n{error}") from error
+        then = manifest["files"]
+        if changed := sorted(key for key in read or {*then, *now} if then.get(key) != now.get(key)):
+            raise ShiftlabError(f"{said} ({', '.join(changed[:5])}). {REDO}")
 
     def open(
         self,

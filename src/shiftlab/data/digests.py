@@ -1,42 +1,34 @@
-"""The digests of a set's files, remembered until the files' sizes or times change."""
+"""The digests of a set's files, remembered until a file is touched.
+
+A file is compared with its own earlier state and never with a clock, which may differ from the
+file server's. That state includes the change time, which no program can set back.
+"""
 
 import time
-from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from shiftlab.data.provider import Provider
-from shiftlab.errors import ShiftlabError
 from shiftlab.files import read_json, signature, value_digest, write_json
 
 
-@dataclass(frozen=True)
-class Memory:
-    folder: Path | None  # None remembers nothing
+def digests(provider: Provider, entries: list[str], memory: Path | None) -> dict[str, str]:
+    if memory is None:
+        return {entry: provider.digest(entry) for entry in entries}
+    found, stale = {}, {}
+    for entry in entries:
+        note = memory / f"{value_digest([provider.name, entry, str(provider.places)])}.json"
+        state = signature(provider.watched(entry))
+        found[entry] = read_json(note).get(state, "")
+        if not found[entry]:
+            stale[entry] = note, state
+    # An edit within the same tick as the last one keeps the state, so that tick must end first.
+    time.sleep(max((_tick(provider.source(entry)) for entry in stale), default=0))
+    for entry, (note, state) in stale.items():
+        found[entry] = provider.digest(entry)
+        write_json(note, {state: found[entry]})
+    return found
 
-    def recall(
-        self, provider: Provider, entries: Iterable[str] | None = None
-    ) -> dict[str, str] | None:
-        """The set's contents, if the files behind `entries` (or all) are untouched since."""
-        note = read_json(self._note(provider)) if self.folder else {}
-        try:
-            for entry in note["contents"] if entries is None else entries:
-                if signature(provider.watched(entry)) != note["signatures"][entry]:
-                    return None
-            return note["contents"]
-        except (KeyError, OSError, ShiftlabError):
-            return None
 
-    def learn(self, provider: Provider) -> dict[str, str]:
-        """Read the set's contents."""
-        began, contents = time.time_ns(), provider.contents()
-        if self.folder and contents:
-            signatures = {each: signature(provider.watched(each), began) for each in contents}
-            write_json(self._note(provider), {"contents": contents, "signatures": signatures})
-        return contents
-
-    def _note(self, provider: Provider) -> Path:
-        assert self.folder is not None
-        spec: dict[str, Any] = provider.spec.model_dump(mode="json", exclude={"label"})
-        return self.folder / f"{value_digest([provider.name, spec, str(provider.places)])}.json"
+def _tick(path: Path) -> float:
+    """The longest step of the file system's times. Lustre, for one, keeps whole seconds."""
+    return 0.02 if path.stat().st_ctime_ns % 10**9 else 2

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from shiftlab.data.images import ImageSet
 from shiftlab.data.specs import Derived, Local, Spec
-from shiftlab.files import PACKAGE
+from shiftlab.files import PACKAGE, file_digest
 
 S = TypeVar("S", bound=Spec)
 D = TypeVar("D", bound=Derived)
@@ -55,17 +55,24 @@ class Provider(ABC, Generic[S]):
         """Make the set present, and check its files against any published sums."""
         return
 
-    def contents(self) -> dict[str, str]:
-        """A digest for each file or folder that is read, under a name that is no path."""
-        return {}
+    def entries(self) -> list[str]:
+        """A name for each file or folder that is read, which is the same on every machine."""
+        return []
+
+    def source(self, entry: str) -> Path:
+        """Where that file or folder lies."""
+        raise KeyError(entry)
+
+    def digest(self, entry: str) -> str:
+        return file_digest(self.source(entry))
 
     def watched(self, entry: str) -> Iterable[str | Path]:
-        """The files and folders whose sizes and times change when that entry of `contents` does."""
-        return ()
+        """Every file that decides the entry's digest."""
+        return [self.source(entry)]
 
-    def reads(self, split: str, corruption: str, severity: int) -> list[str] | None:
-        """The entries of `contents` that `open` depends on. None is all of them."""
-        return None
+    def reads(self, split: str, corruption: str, severity: int) -> list[str]:
+        """The entries that `open` depends on."""
+        return self.entries()
 
     @abstractmethod
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
@@ -98,6 +105,13 @@ class LocalProvider(Provider[U]):
 
     def path(self, key: str) -> Path:
         return self.places.resolve(getattr(self.spec, key))
+
+    def entries(self) -> list[str]:
+        keys = (key for split in self.splits for key in (split, f"{split}_labels"))
+        return [key for key in keys if getattr(self.spec, key, None)]
+
+    def source(self, entry: str) -> Path:
+        return self.path(entry)
 
     def missing(self, key: str, wanted: str) -> list[str]:
         path = self.path(key)

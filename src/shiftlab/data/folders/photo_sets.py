@@ -18,7 +18,6 @@ from shiftlab.data.images import ImageSet, Indices, Pixels
 from shiftlab.data.provider import LocalProvider
 from shiftlab.data.specs import Folder
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import file_digest
 from shiftlab.progress import progress
 
 T = TypeVar("T")
@@ -107,13 +106,10 @@ class FolderProvider(LocalProvider[Folder]):
             for note in self._images(split).check():
                 print(f"Warning: {note}", file=sys.stderr)
 
-    def contents(self) -> dict[str, str]:
-        digests = {}
-        for split in self.splits:
-            digests[split] = content_digest(self.path(split), self.listing(split).paths)
-            if csv := self._csv(split):
-                digests[f"{split}_labels"] = file_digest(csv)
-        return digests
+    def digest(self, entry: str) -> str:
+        if entry not in self.splits:  # a CSV file
+            return super().digest(entry)
+        return content_digest(self.path(entry), self.listing(entry).paths)
 
     def watched(self, entry: str) -> Iterable[str | Path]:
         place = self.path(entry)

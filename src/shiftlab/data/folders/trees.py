@@ -3,10 +3,12 @@
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from pathlib import Path
 
 from shiftlab.files import file_digest
+from shiftlab.progress import progress
 
 CONTENT_LIMIT = 4 * 10**9  # bytes
 
@@ -27,19 +29,15 @@ def size_digest(folder: Path, paths: Sequence[str], names: Sequence[str] | None 
     return f"sizes:{digest.hexdigest()}"
 
 
-def with_subfolders(path: Path) -> list[Path]:
-    """A file, or a folder and its class folders, whose times change as images come and go."""
-    if not path.is_dir():
-        return [path]
-    with os.scandir(path) as entries:
-        return [path, *sorted(Path(entry) for entry in entries if entry.is_dir())]
-
-
-def content_digest(folder: Path, paths: Sequence[str]) -> str:
-    """A digest of the files' names and SHA-256 sums."""
-    digest = hashlib.sha256()
-    for path in paths:
-        digest.update(os.fsencode(f"{path}\0{file_digest(folder / path)}\0"))
+def content_digest(folder: Path, paths: Sequence[str], names: Sequence[str] | None = None) -> str:
+    """The same of the files' SHA-256 sums."""
+    digest, names = hashlib.sha256(), names or paths
+    with ThreadPoolExecutor() as pool:  # a file server answers several requests at once
+        for start in progress(range(0, len(paths), 1024), f"hashing {folder.name}", quiet_for=10):
+            some = slice(start, start + 1024)
+            sums = pool.map(file_digest, map(folder.joinpath, paths[some]))
+            for name, found in zip(names[some], sums, strict=True):
+                digest.update(os.fsencode(f"{name}\0{found}\0"))
     return f"contents:{digest.hexdigest()}"
 
 

@@ -17,7 +17,7 @@ from shiftlab.data.provider import LocalProvider
 from shiftlab.data.readers.small import SIDE, array_set
 from shiftlab.data.specs import Arrays
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import file_digest, writing
+from shiftlab.files import writing
 
 MAX_CLASSES = 100_000
 _CURE = "Save it with numpy.savez(file, images=..., labels=...)."
@@ -26,12 +26,6 @@ _CURE = "Save it with numpy.savez(file, images=..., labels=...)."
 class ArrayProvider(LocalProvider[Arrays]):
     def problems(self) -> list[str]:
         return [fault for split in self.splits for fault in self.missing(split, "file")]
-
-    def contents(self) -> dict[str, str]:
-        return {split: file_digest(self.path(split)) for split in self.splits}
-
-    def watched(self, entry: str) -> list[Path]:
-        return [self.path(entry)]
 
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         path = self.path(split)

@@ -5,19 +5,18 @@ folder for each checksum, so that files from a mirror never pass for the officia
 """
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar
 
 from filelock import FileLock
 
-from shiftlab.data.folders.trees import with_subfolders
 from shiftlab.data.provider import Provider
 from shiftlab.data.readers import archives, download
 from shiftlab.data.specs import Download, Published
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import file_digest, writable, writing
+from shiftlab.files import writable, writing
 
 
 class FetchedProvider(Provider[Published]):
@@ -117,12 +116,11 @@ class FetchedProvider(Provider[Published]):
                 f"in there. Check datasets.{self.name}, or give an unpacked copy as its 'path'."
             )
 
-    def contents(self) -> dict[str, str]:
-        paths = [path for paths in self.needs().values() for path in paths]
-        return {path: file_digest(self.get(path)) for path in paths}
+    def entries(self) -> list[str]:
+        return [path for paths in self.needs().values() for path in paths]
 
-    def watched(self, entry: str) -> Iterable[Path]:
-        return with_subfolders(self.get(entry))
+    def source(self, entry: str) -> Path:
+        return self.get(entry)
 
     def _workshop(self, file: str) -> Path:
         digest = self.files[file].checksum.partition(":")[2]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from shiftlab.data.folders.listing import Listing, scan
 from shiftlab.data.folders.photo_sets import photo_set
-from shiftlab.data.folders.trees import size_digest, with_subfolders
+from shiftlab.data.folders.trees import content_digest
 from shiftlab.data.images import ImageSet
 from shiftlab.data.readers.fetched import FetchedProvider, decoding
 from shiftlab.data.readers.imagenet_classes import WNIDS
@@ -48,7 +48,23 @@ def _first(folders: Iterable[Path], flat: bool) -> Path | None:
     return next((f for f in folders if has_classes(f) or (flat and _is_flat(f))), None)
 
 
-class ImageNet(FetchedProvider):
+class ImageFolders(FetchedProvider):
+    """A set whose entries are folders of images."""
+
+    def images(self, entry: str) -> tuple[Path, list[str], list[str]]:
+        """The entry's folder, the images' paths in it, and their names in its digest."""
+        paths = scan(self.source(entry), labelled=False).paths
+        return self.source(entry), paths, paths
+
+    def digest(self, entry: str) -> str:
+        return content_digest(*self.images(entry))
+
+    def watched(self, entry: str) -> Iterator[str | Path]:
+        folder, paths, _ = self.images(entry)
+        return (f"{folder}/{path}" for path in paths)
+
+
+class ImageNet(ImageFolders):
     FOLDERS = ("ImageNet", "ILSVRC2012")
 
     def needs(self) -> dict[str, list[str]]:
@@ -81,19 +97,22 @@ class ImageNet(FetchedProvider):
             ]
         )
 
-    def contents(self) -> dict[str, str]:
-        """Files go by `<wnid>/<name>`, so every layout has the same manifest."""
-        digests = {}
-        for split in self.splits:
-            folder, listing = self._listing(split)
-            pairs = zip(listing.labels or [], listing.paths, strict=True)
-            names = [f"{wnid}/{path.rpartition('/')[2]}" for wnid, path in pairs]
-            digests[split] = size_digest(folder, listing.paths, names)
-        return digests
+    def entries(self) -> list[str]:
+        return self.splits
 
-    def watched(self, entry: str) -> Iterator[Path]:
-        if folder := self._folder(entry):
-            yield from with_subfolders(folder)
+    def source(self, entry: str) -> Path:
+        if (folder := self._folder(entry)) is None:
+            raise ShiftlabError(self.request([TRAIN if entry == "train" else VAL]))
+        return folder
+
+    def images(self, entry: str) -> tuple[Path, list[str], list[str]]:
+        """Files go by `<wnid>/<name>`, so every layout has the same manifest."""
+        folder, listing = self._listing(entry)
+        pairs = zip(listing.labels or [], listing.paths, strict=True)
+        return folder, listing.paths, [f"{wnid}/{path.rpartition('/')[2]}" for wnid, path in pairs]
+
+    def watched(self, entry: str) -> Iterator[str | Path]:
+        yield from super().watched(entry)
         yield from filter(None, map(self.find, (DEVKIT, _META, _TRUTH, _SOLUTION)))
 
     def reads(self, split: str, corruption: str, severity: int) -> list[str]:
@@ -109,10 +128,7 @@ class ImageNet(FetchedProvider):
         return _first([*named, *itself, own], flat=split == "test")
 
     def _listing(self, split: str) -> tuple[Path, Listing]:
-        folder = self._folder(split)
-        if folder is None:
-            raise ShiftlabError(self.request([TRAIN if split == "train" else VAL]))
-        if has_classes(folder):
+        if has_classes(folder := self.source(split)):
             return folder, scan(folder, classes=WNIDS)
         wnids, rows = self._validation_wnids(), []
         for path in scan(folder, labelled=False).paths:

@@ -1,6 +1,5 @@
 """ImageNet-C, RobustBench's subset of it, and the natural shifts of ImageNet's classes."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,11 +7,9 @@ from shiftlab.data.classes import Classes, UnknownClass
 from shiftlab.data.corruptions import HELD_OUT
 from shiftlab.data.folders.listing import Listing, scan
 from shiftlab.data.folders.photo_sets import photo_set, scan_labelled
-from shiftlab.data.folders.trees import size_digest
 from shiftlab.data.images import ImageSet
 from shiftlab.data.provider import DerivedProvider
-from shiftlab.data.readers.fetched import FetchedProvider
-from shiftlab.data.readers.imagenet import has_classes
+from shiftlab.data.readers.imagenet import ImageFolders, has_classes
 from shiftlab.data.readers.imagenet_classes import WNIDS, robustbench_files
 from shiftlab.data.specs import Derived
 from shiftlab.errors import ShiftlabError
@@ -26,7 +23,7 @@ _ARCHIVES = {
 }
 
 
-class ImageNetC(FetchedProvider):
+class ImageNetC(ImageFolders):
     """Its images were cropped before they were corrupted, so every pixel is kept."""
 
     FOLDERS = tuple(
@@ -47,9 +44,6 @@ class ImageNetC(FetchedProvider):
             for family, corruptions in _ARCHIVES.items()
             if f"{family}.tar" in self.files
         }
-
-    def contents(self) -> dict[str, str]:
-        return {path: _digest(self.get(path)) for paths in self.needs().values() for path in paths}
 
     def reads(self, split: str, corruption: str, severity: int) -> list[str]:
         return [f"{corruption}/{severity}"]
@@ -73,7 +67,7 @@ class RobustBenchSubset(DerivedProvider[Derived]):
         return photo_set(folder, listing, WNIDS, resize=None, crop=224)
 
 
-class Sketch(FetchedProvider):
+class Sketch(ImageFolders):
     FOLDERS = ("ImageNet-Sketch", "imagenet-sketch")
 
     def needs(self) -> dict[str, list[str]]:
@@ -86,17 +80,17 @@ class Sketch(FetchedProvider):
         folders = (top / name for top in self.folders() for name in ("", "sketch", "images"))
         return next(filter(has_classes, folders), None)
 
-    def contents(self) -> dict[str, str]:
-        return {"test": _digest(self.get("sketch"))}
+    def entries(self) -> list[str]:
+        return ["test"]
 
-    def watched(self, entry: str) -> Iterable[Path]:
-        return super().watched("sketch")
+    def source(self, entry: str) -> Path:
+        return self.get("sketch")
 
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         return _by_wnid(self.get("sketch"), resize=224)
 
 
-class NaturalShift(FetchedProvider):
+class NaturalShift(ImageFolders):
     """ImageNet-R, -A or -V2: the user's folder, with a subfolder for each WordNet id or number."""
 
     FOLDERS = ("imagenet-r", "imagenet-a", "imagenetv2-matched-frequency-format-val")
@@ -122,9 +116,6 @@ class NaturalShift(FetchedProvider):
             f"its folder under datasets.{self.name}.path."
         ]
 
-    def contents(self) -> dict[str, str]:
-        return {".": _digest(self.get("."))}
-
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         listing = scan_labelled(folder := self.get("."))
         try:
@@ -136,10 +127,6 @@ class NaturalShift(FetchedProvider):
             ) from None
         listing = Listing(listing.paths, [WNIDS[number] for number in numbers])
         return photo_set(folder, listing, WNIDS, resize=256, crop=224)
-
-
-def _digest(folder: Path) -> str:
-    return size_digest(folder, scan(folder, labelled=False).paths)
 
 
 def _by_wnid(folder: Path, resize: int | None) -> ImageSet:
