@@ -1,8 +1,10 @@
 """What `corrupt` promises for every corruption."""
 
 import io
+import os
 import subprocess
 import sys
+import threading
 import tracemalloc
 
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 from PIL import Image
 
 from shiftlab.data.corruptions import CORRUPTIONS, FAMILIES, corrupt, noise_sigma, parameters
+from shiftlab.data.corruptions.operations import OPERATIONS
 from shiftlab.errors import ShiftlabError
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -94,7 +97,9 @@ def test_refusals(change, message):
         corrupt(**{**call, "seeds": [0, 1], **change})
 
 
-def test_working_memory_does_not_grow_with_the_batch():
+def test_working_memory_does_not_grow_with_the_batch(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 1)
+
     def extra(count):
         clean = images(count, 224)
         tracemalloc.start()
@@ -104,6 +109,21 @@ def test_working_memory_does_not_grow_with_the_batch():
         return peak - clean.nbytes
 
     assert extra(16) < 1.2 * extra(2)
+
+
+def test_a_batch_is_generated_on_all_cores(monkeypatch):
+    together, calls = threading.Barrier(4, timeout=30), []
+
+    def meet(x, *_):
+        calls.append(len(x))
+        if len(calls) > 1:
+            together.wait()
+        return x
+
+    monkeypatch.setattr(os, "cpu_count", lambda: 4)
+    monkeypatch.setitem(OPERATIONS, "fog", meet)
+    clean = images(5, 224)
+    assert np.array_equal(corrupt(clean, "fog", 1, constants=224, seeds=range(5)), clean)
 
 
 def test_the_import_is_light():

@@ -1,6 +1,8 @@
 """The fifteen common corruptions of Hendrycks and Dietterich (2019), seeded and batched."""
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -54,11 +56,17 @@ def corrupt(
     _check(pixels, seeds, jpeg)
     step = max(1, _PIXELS_AT_ONCE // (pixels.shape[1] * pixels.shape[2]))
     result = np.empty(pixels.shape, np.uint8)
-    for start in range(0, len(pixels), step):
+
+    def work(start: int) -> None:
         rows = slice(start, start + step)
         rngs = [np.random.default_rng([s, ALL.index(name), severity]) for s in seeds[rows]]
         chunk = truncate(OPERATIONS[name](pixels[rows], rngs, *values))
         result[rows] = chunk if jpeg is None else jpeg_compression(chunk, rngs, jpeg)
+
+    starts = range(0, len(pixels), step)
+    list(map(work, starts[:1]))  # alone, since it makes the tables that the others share
+    with ThreadPoolExecutor(os.cpu_count()) as pool:  # NumPy and Pillow release Python's lock
+        list(pool.map(work, starts[1:]))
     return result
 
 

@@ -76,12 +76,13 @@ def pane(number: int) -> Pixels:
 
 
 @cache
-def _tiled(number: int, shrink: int, height: int, width: int) -> Pixels:
-    shrunk = pane(number)[shrink // 2 :: shrink, shrink // 2 :: shrink]  # with no anti-aliasing
-    return np.pad(shrunk, ((0, height), (0, width), (0, 0)), mode="wrap")
+def _tiled(shrink: int, height: int, width: int) -> Pixels:
+    panes = np.stack([pane(number) for number in range(len(LOOKS))])
+    shrunk = panes[:, shrink // 2 :: shrink, shrink // 2 :: shrink]  # with no anti-aliasing
+    return np.pad(shrunk, ((0, 0), (0, height), (0, width), (0, 0)), mode="wrap")
 
 
 def crop(rng: np.random.Generator, height: int, width: int, shrink: int) -> Pixels:
     """A random part of a random pane, made `shrink` times smaller first."""
     number, top, left = rng.integers([len(LOOKS), SIDE // shrink, SIDE // shrink]).tolist()
-    return _tiled(number, shrink, height, width)[top : top + height, left : left + width]
+    return _tiled(shrink, height, width)[number, top : top + height, left : left + width]
