@@ -42,7 +42,7 @@ gpu-check: $(READY)
 	$(BIN)/python -m benchmarks --gpu
 
 $(READY): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "shiftlab needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11, 4) and "shiftlab needs Python 3.11.4 or newer. Name one, as in: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --constraint constraints.txt --editable ".[dev,ray,transformers]"
 	touch $@

@@ -195,7 +195,7 @@ def test_what_a_set_lacks_is_refused(toy, arguments, words):
 def test_a_manifest_notices_changes_to_data_and_settings(toy, catalog, tmp_path):
     manifest = toy.prepare("toy_c")
     toy.verify("toy_c", manifest)
-    with pytest.raises(ShiftlabError, match="newer"):
+    with pytest.raises(ShiftlabError, match="new format"):
         toy.verify("toy_c", manifest | {"format": 2})
     with pytest.raises(ShiftlabError, match="damaged"):
         toy.verify("toy_c", {})

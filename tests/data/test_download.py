@@ -92,14 +92,6 @@ def test_we_name_ourselves_and_wait_as_long_as_a_server_asks(server, target, mon
     assert server.agents == {f"shiftlab/{shiftlab.__version__}"}
 
 
-def test_unpacking_needs_no_filter_which_python_lacks_before_3_11_4(tmp_path, monkeypatch):
-    for name in ("extract", "extractall"):
-        monkeypatch.delattr(tarfile.TarFile, name)
-    (tmp_path / "set.tar").write_bytes(mirror.tar({"deep/a": b"1"}))
-    archives.unpack(tmp_path / "set.tar", tmp_path / "out")
-    assert (tmp_path / "out/deep/a").read_bytes() == b"1"
-
-
 def test_an_outage_of_five_minutes_is_waited_out_aloud(server, target, monkeypatch, capsys):
     pauses = []
     monkeypatch.setattr(download, "PAUSE", 1)

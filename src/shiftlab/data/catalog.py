@@ -1,6 +1,7 @@
 """Every data set of a study, by name: what it is, whether it is here, and its images."""
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -64,11 +65,8 @@ class DataCatalog:
 
     def among_file(self, name: str) -> Path | None:
         wanted = self._among(name)
-        return (
-            self._places.resolve(wanted)
-            if isinstance(wanted, str) and wanted != "present"
-            else None
-        )
+        is_file = isinstance(wanted, str) and wanted != "present"
+        return self._places.resolve(str(wanted)) if is_file else None
 
     def among(self, name: str) -> Sequence[str] | None:
         """The only classes that a model may predict, or the word `present` for the set's own."""
@@ -96,16 +94,10 @@ class DataCatalog:
         spec = self.spec(name)
         if not isinstance(spec, Published) or not spec.unpacked_bytes:
             return self.download_bytes(name)
-        whole = (
-            sum(file.size or 0 for file in spec.files.values())
-            if spec.corrupted and spec.url
-            else 0
-        )
-        return (
-            spec.unpacked_bytes * self.download_bytes(name) // whole
-            if whole
-            else spec.unpacked_bytes
-        )
+        if not spec.corrupted:
+            return spec.unpacked_bytes
+        whole = sum(file.size or 0 for file in spec.files.values())
+        return int(spec.unpacked_bytes * (self.download_bytes(name) / whole if whole else 1))
 
     def present(self, name: str) -> bool:
         """Whether the set opens with nothing downloaded or unpacked first."""
@@ -130,7 +122,7 @@ class DataCatalog:
 
     def address(self, name: str) -> str:
         """Where the class that reads the set is defined, as `module:Class`."""
-        return f"shiftlab.data.{kinds.KINDS[self.spec(name).kind].provider}"
+        return f"shiftlab.data.{kinds.KINDS[self.spec(name).kind][1]}"
 
     def contents(self, name: str) -> dict[str, str]:
         """A digest for each of the set's own files or folders."""
@@ -150,9 +142,7 @@ class DataCatalog:
             raise ShiftlabError("\n".join(problems))
         base = {"base": self.prepare(spec.base, done)} if isinstance(spec, Derived) else {}
         provider.fetch()
-        conditions = [("", 0)]
-        if spec.corrupted:
-            conditions = [(c, s) for c in spec.corruptions for s in spec.severities]
+        conditions = list(product(spec.corruptions, spec.severities)) or [("", 0)]
         if isinstance(spec, Corrupted):
             sizes = base["base"]["splits"]
         else:
@@ -175,14 +165,8 @@ class DataCatalog:
         With a `part` (split, corruption and severity), only the files behind that are looked at.
         """
         provider = self.provider(name)
-        version = manifest.get("format") if isinstance(manifest, Mapping) else None
-        if isinstance(version, int) and version > MANIFEST_FORMAT:
-            raise ShiftlabError(
-                f"The manifest of '{name}' has format {version}, newer than this shiftlab reads "
-                f"({MANIFEST_FORMAT}). Upgrade shiftlab, or run `dvc repro -f download`."
-            )
-        if version != MANIFEST_FORMAT or not isinstance(manifest.get("files"), Mapping):
-            raise ShiftlabError(f"The manifest of '{name}' is damaged. {REDO}")
+        if manifest.get("format") != MANIFEST_FORMAT or not isinstance(manifest.get("files"), dict):
+            raise ShiftlabError(f"The manifest of '{name}' is damaged, or in a new format. {REDO}")
         if manifest.get("spec") != self.settings(name):
             raise ShiftlabError(f"The settings of '{name}' differ from its manifest's. {REDO}")
         if isinstance(provider.spec, Derived):
@@ -237,10 +221,8 @@ class DataCatalog:
             raise ShiftlabError("\n".join(provider.problems()) or absent)
 
     def _open(self, provider: Provider, split: str, corruption: str, severity: int) -> ImageSet:
-        images, nominal = (
-            provider.open(split, corruption, severity),
-            self.count(provider.name, split),
-        )
+        images = provider.open(split, corruption, severity)
+        nominal = self.count(provider.name, split)
         if nominal is not None and len(images) != nominal:
             part = f"{corruption} at severity {severity}" if corruption else f"the {split} split"
             raise ShiftlabError(

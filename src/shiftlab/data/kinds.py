@@ -1,7 +1,7 @@
 """The kinds of data set, and how `params.yaml`'s `datasets` become checked specifications."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from shiftlab.data import specs
 from shiftlab.data.builtin import BUILT_IN, IMAGENET_C_EXTRA, OFFICIAL
@@ -9,30 +9,25 @@ from shiftlab.data.corruptions import HELD_OUT
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.schema import Name, Strict, fold
 
-
-class Kind(NamedTuple):
-    spec: type[specs.Spec]
-    provider: str  # a class under shiftlab.data, imported on first use
-
-
-KINDS = {
-    "arrays": Kind(specs.Arrays, "readers.arrays:ArrayProvider"),
-    "folder": Kind(specs.Folder, "folders.photo_sets:FolderProvider"),
-    "corrupted": Kind(specs.Corrupted, "readers.corrupted:CorruptedProvider"),
-    "digits": Kind(specs.Digits, "readers.digits:DigitProvider"),
-    "restyled": Kind(specs.Restyled, "readers.digits:RestyledProvider"),
-    "cifar10": Kind(specs.Published, "readers.cifar:Cifar10"),
-    "cifar100": Kind(specs.Published, "readers.cifar:Cifar100"),
-    "cifar_c": Kind(specs.Published, "readers.cifar:CifarC"),
-    "imagenet": Kind(specs.Published, "readers.imagenet:ImageNet"),
-    "imagenet_c": Kind(specs.Published, "readers.imagenet_shifts:ImageNetC"),
-    "robustbench": Kind(specs.Derived, "readers.imagenet_shifts:RobustBenchSubset"),
-    "imagenet_sketch": Kind(specs.Published, "readers.imagenet_shifts:Sketch"),
-    "imagenet_folder": Kind(specs.Published, "readers.imagenet_shifts:NaturalShift"),
-    "svhn": Kind(specs.Published, "readers.digit_files:Svhn"),
-    "mnist": Kind(specs.Published, "readers.digit_files:Mnist"),
-    "mnist_m": Kind(specs.Published, "readers.digit_files:MnistM"),
-    "usps": Kind(specs.Published, "readers.digit_files:Usps"),
+# Each kind's specification, and its provider: a class under shiftlab.data, imported on first use.
+KINDS: dict[str, tuple[type[specs.Spec], str]] = {
+    "arrays": (specs.Arrays, "readers.arrays:ArrayProvider"),
+    "folder": (specs.Folder, "folders.photo_sets:FolderProvider"),
+    "corrupted": (specs.Corrupted, "readers.corrupted:CorruptedProvider"),
+    "digits": (specs.Digits, "readers.digits:DigitProvider"),
+    "restyled": (specs.Restyled, "readers.digits:RestyledProvider"),
+    "cifar10": (specs.Published, "readers.cifar:Cifar10"),
+    "cifar100": (specs.Published, "readers.cifar:Cifar100"),
+    "cifar_c": (specs.Published, "readers.cifar:CifarC"),
+    "imagenet": (specs.Published, "readers.imagenet:ImageNet"),
+    "imagenet_c": (specs.Published, "readers.imagenet_shifts:ImageNetC"),
+    "robustbench": (specs.Derived, "readers.imagenet_shifts:RobustBenchSubset"),
+    "imagenet_sketch": (specs.Published, "readers.imagenet_shifts:Sketch"),
+    "imagenet_folder": (specs.Published, "readers.imagenet_shifts:NaturalShift"),
+    "svhn": (specs.Published, "readers.digit_files:Svhn"),
+    "mnist": (specs.Published, "readers.digit_files:Mnist"),
+    "mnist_m": (specs.Published, "readers.digit_files:MnistM"),
+    "usps": (specs.Published, "readers.digit_files:Usps"),
 }
 OWN_KINDS = ("arrays", "folder", "corrupted")
 
@@ -103,7 +98,7 @@ def _parse(name: str, values: Any, place: str) -> specs.Spec:
             cure = suggest(str(file), defaults["files"])
             raise ShiftlabError(f"{place}.files: unknown file '{file}'. {cure}")
         merged["files"] = {**defaults["files"], **values["files"]}
-    return KINDS[kind].spec.parse(merged, place)
+    return KINDS[kind][0].parse(merged, place)
 
 
 def _base_faults(parsed: Mapping[str, specs.Spec]) -> list[str]:

@@ -106,9 +106,7 @@ def _footprint(architecture: str, options: str, size: int, modulate: tuple[str, 
         torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor),
     ):
         model(torch.empty(_IMAGES, 3, size, size, device="meta"))
-    weights = COPIES * sum(p.nbytes for p in model.parameters()) + 2 * sum(
-        p.nbytes for p in adapted
-    )
+    weights = sum(p.nbytes for p in [*model.parameters()] * COPIES + adapted * 2)
     return Footprint(weights, sum(kept.values()) // _IMAGES, counter.get_total_flops() // _IMAGES)
 
 

@@ -89,17 +89,10 @@ _LARGE: Table = {
 # fmt: on
 
 # For small images under shifts as strong as ImageNet-C's: its intensities, and CIFAR-C's lengths.
-_INTENSITIES: tuple[str, ...] = (
-    *FAMILIES["noise"],
-    "fog",
-    "brightness",
-    "contrast",
-    "jpeg_compression",
-)
-_INTENSITIES += ("speckle_noise", "saturate")
+_INTENSITIES = ("fog", "brightness", "contrast", "jpeg_compression", "speckle_noise", "saturate")
 _HYBRID: Table = {
     **_SMALL,
-    **{name: _LARGE[name] for name in _INTENSITIES},
+    **{name: _LARGE[name] for name in (*FAMILIES["noise"], *_INTENSITIES)},
     "frost": [(keep, amount, 5) for keep, amount, _ in _LARGE["frost"]],
 }
 

@@ -5,7 +5,7 @@ import shutil
 import tarfile
 import zipfile
 import zlib
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 from tqdm import tqdm
@@ -69,17 +69,5 @@ def _untar(file: IO[bytes], folder: Path, nested: bool = False) -> None:
                 if inner := archive.extractfile(member):
                     _untar(inner, folder / Path(member.name).stem.lstrip("."), nested=True)
             else:
-                _extract(archive, member, folder)
+                archive.extract(member, folder, set_attrs=False, filter="data")
             archive.members.clear()  # type: ignore[attr-defined]  # or it keeps every header
-
-
-def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:
-    """Plain files and folders alone. `tarfile` has its own filter only from Python 3.11.4."""
-    name = PurePosixPath(member.name)
-    if name.is_absolute() or ".." in name.parts or not (member.isfile() or member.isdir()):
-        raise tarfile.TarError(f"'{name}' is no plain file, or lies outside the destination")
-    path = folder / name
-    (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
-    if content := archive.extractfile(member):
-        with path.open("wb") as file:
-            shutil.copyfileobj(content, file)

@@ -1,12 +1,10 @@
 """ImageNet's class order and RobustBench's subset. Both lists are RobustBench's: see `lists/`."""
 
-from importlib.resources import files
+from pathlib import Path
 
 
 def _lines(name: str) -> tuple[str, ...]:
-    return tuple(
-        (files("shiftlab.data.readers") / "lists" / name).read_text(encoding="ascii").split()
-    )
+    return tuple((Path(__file__).with_name("lists") / name).read_text(encoding="ascii").split())
 
 
 WNIDS = _lines("imagenet_wnids.txt")  # the WordNet id of every class number

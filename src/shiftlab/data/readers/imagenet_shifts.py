@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shiftlab.data.classes import Classes, UnknownClass
-from shiftlab.data.corruptions import HELD_OUT
+from shiftlab.data.corruptions import FAMILIES, HELD_OUT
 from shiftlab.data.folders.listing import Listing, scan
 from shiftlab.data.folders.photo_sets import photo_set, scan_labelled
 from shiftlab.data.images import ImageSet
@@ -14,24 +14,14 @@ from shiftlab.data.readers.imagenet_classes import WNIDS, robustbench_files
 from shiftlab.data.specs import Derived
 from shiftlab.errors import ShiftlabError
 
-_ARCHIVES = {
-    "noise": ("gaussian_noise", "shot_noise", "impulse_noise"),
-    "blur": ("defocus_blur", "glass_blur", "motion_blur", "zoom_blur"),
-    "weather": ("snow", "frost", "fog", "brightness"),
-    "digital": ("contrast", "elastic_transform", "pixelate", "jpeg_compression"),
-    "extra": HELD_OUT,
-}
+_ARCHIVES = FAMILIES | {"extra": HELD_OUT}
+_TOPS = ("ImageNet-C", "imagenet-c")
 
 
 class ImageNetC(ImageFolders):
     """Its images were cropped before they were corrupted, so every pixel is kept."""
 
-    FOLDERS = tuple(
-        f"{top}{family}"
-        for top in ("", "ImageNet-C/", "imagenet-c/")
-        for family in ("", *_ARCHIVES)
-        if top or family
-    )
+    FOLDERS = (*_ARCHIVES, *(f"{top}/{each}" for top in _TOPS for each in ("", *_ARCHIVES)))
 
     def needs(self) -> dict[str, list[str]]:
         return {

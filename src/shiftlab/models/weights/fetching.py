@@ -38,52 +38,42 @@ def fetch_weights(catalog: ModelCatalog, name: str) -> dict[str, Any]:
 
 
 def locate(catalog: ModelCatalog, name: str) -> tuple[Path, str]:
-    """The file of the model's starting weights and its SHA-256, downloaded if need be."""
-    spec, path = catalog.spec(name), catalog.path(name)
+    """The file of the model's starting weights and its SHA-256, downloaded if need be.
+
+    Without a pinned sum, the first download that holds tensors sets it.
+    """
+    spec, path, record = catalog.spec(name), catalog.path(name), catalog.checksum_file(name)
     assert spec.weights is not None
     if problems := catalog.problems(name):
         raise ShiftlabError("\n".join(problems))
-    if references.kind(spec.weights) == "url":
-        assert path is not None
-        return path, _download(name, spec.weights, path, spec.checksum)
-    path = path or _from_hub(name, spec.weights, catalog.root)
+    kind, by_hand = references.kind(spec.weights), f"give its path as models.{name}.weights"
+    expected = spec.checksum or (record.read_text() if kind != "file" and record.exists() else None)
+    path = path or _from_hub(spec.weights, catalog.root, by_hand)
+    if kind == "url":
+        fetch(spec.weights, path, expected and f"sha256:{expected}", by_hand=by_hand)
+        if expected:
+            return path, expected
+        try:
+            read_state(path)
+        except ShiftlabError as error:
+            path.unlink()
+            raise ShiftlabError(
+                f"{references.shown(spec.weights)} did not give a whole checkpoint, so nothing was "
+                f"kept. Run again, or download it by hand and {by_hand}."
+            ) from error
     digest = file_digest(path)
-    expected = spec.checksum
-    if expected is None and references.kind(spec.weights) != "file":
-        record = catalog.checksum_file(name)
-        if not record.exists():
-            with atomic(record) as scratch:
-                scratch.write_text(digest)
-        expected = record.read_text()
     if expected not in (None, digest):
         raise ShiftlabError(
             f"{path} has SHA-256 {digest}, but {name} should have {expected}. Delete the "
             f"file and get it again, or correct models.{name}.checksum."
         )
+    if expected is None and kind != "file":
+        with atomic(record) as scratch:
+            scratch.write_text(digest)
     return path, digest
 
 
-def _download(name: str, url: str, path: Path, pinned: str | None) -> str:
-    """Without a pinned sum, the first download that holds tensors sets it."""
-    record, by_hand = path.with_suffix(".sha256"), f"give its path as models.{name}.weights"
-    if known := pinned or (record.read_text() if record.exists() else None):
-        fetch(url, path, f"sha256:{known}", by_hand=by_hand)
-        return known
-    fetch(url, path, by_hand=by_hand)
-    try:
-        read_state(path)
-    except ShiftlabError as error:
-        path.unlink()
-        raise ShiftlabError(
-            f"{references.shown(url)} did not give a whole checkpoint, so nothing was kept. Run "
-            f"again, or download it by hand and {by_hand}."
-        ) from error
-    with atomic(record) as scratch:
-        scratch.write_text(digest := file_digest(path))
-    return digest
-
-
-def _from_hub(name: str, weights: str, root: Path) -> Path:
+def _from_hub(weights: str, root: Path, by_hand: str) -> Path:
     repository, folder = references.repository(weights), references.hub_folder(root)
 
     def attempt(_: str) -> Path:
@@ -102,7 +92,7 @@ def _from_hub(name: str, weights: str, root: Path) -> Path:
     except Refused as cause:
         raise ShiftlabError(
             f"Cannot download {repository} from Hugging Face: {cause}. Check the name and the "
-            f"connection, or download the file by hand and give its path as models.{name}.weights."
+            f"connection, or download the file by hand and {by_hand}."
         ) from cause
 
 
