@@ -25,7 +25,7 @@ def params(**changes):
         "grid": {
             "seeds": [1],
             "images": 128,
-            "rate_factor": 25,
+            "thin": {"own": {"rate_factor": 25}},
             "corruptions": ["snow", "pixelate"],
         },
     }

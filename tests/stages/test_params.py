@@ -118,7 +118,7 @@ def test_the_real_scale_needs_nothing_from_its_user_and_one_line_gives_the_offic
 def test_the_paper_plan_names_all_that_is_missing_together(tmp_path):
     (tmp_path / "params.yaml").write_text(SHIPPED, encoding="utf-8")
     summary = plan(Study.load(tmp_path, "paper"))
-    assert summary["groups"]["cfa"]["runs"] == 5679
+    assert summary["groups"]["cfa"]["runs"] == 5679 + 30  # with Source's twins
     assert summary["runs"] == sum(group["runs"] for group in summary["groups"].values())
     assert summary["done"] == 0
     assert summary["uncounted"] == []

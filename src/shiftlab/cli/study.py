@@ -42,10 +42,16 @@ def init(
 def plan(
     scale: Scale = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    settings: Annotated[
+        bool, typer.Option("--settings", help="Show each run's settings, and their origins.")
+    ] = False,
 ) -> None:
     """Check params.yaml. Show the cost of each table, what is done, and why the rest is not."""
     from shiftlab.study import plan
 
+    if settings:
+        print(plan.settings(load(scale)))
+        return
     summary = plan.plan(load(scale))
     print(json.dumps(summary, indent=1) if as_json else plan.describe(summary))
 

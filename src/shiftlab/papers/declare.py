@@ -48,6 +48,12 @@ class Need:
     one_seed: bool = False
     sweep: "Sweep | None" = None  # further settings, which held-out data chooses among
 
+    @property
+    def comparison(self) -> str:
+        """Its name under `comparisons` in params.yaml. Empty for a paper's table."""
+        group, _, name = self.experiment.partition("_")
+        return name if group == "own" else ""
+
 
 @dataclass(frozen=True)
 class Sweep:

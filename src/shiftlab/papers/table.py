@@ -22,7 +22,8 @@ class About:
     """A label that the report fills in from what a row or column really ran.
 
     `topic` is `model`, `target`, `method`, `sigma`, `architecture`, `weights`, `mean`, `std`,
-    `batch_size`, `rival` (a column's), or the name of one of the method's settings.
+    `batch_size`, `rival` (a column's), or the name of one of the method's settings. In
+    `form`, {} stands for that, and {lr} for the rate.
     """
 
     topic: str

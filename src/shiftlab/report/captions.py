@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from shiftlab.data.corruptions import CORRUPTIONS
 from shiftlab.engine.streams import Order, joins
 from shiftlab.papers import PAPERS
-from shiftlab.papers.declare import Need, Times
+from shiftlab.papers.declare import Need
 from shiftlab.papers.table import ABBREVIATIONS, in_words
 from shiftlab.report.published.match import Matcher
 from shiftlab.report.results import Results, set_size
@@ -87,7 +87,8 @@ class Account:
         said: dict[str, None] = {}
         for need in self.needs:
             if sweep := need.sweep:
-                chosen = sweep.settings[study.sweeps.choice(need)]
+                chosen, ran = sweep.settings[study.sweeps.choice(need)], study.settings(need)
+                chosen = {name: ran.get(name, value) for name, value in chosen.items()}
                 values = listing(f"{name} = {spell(value)}" for name, value in chosen.items())
                 data = (study.data.spec(study.target(trial)) for trial in trials(need)[0])
                 where = listing(spec.label for spec in data)
@@ -98,7 +99,7 @@ class Account:
                     f"{study.method(need.method).title}{level} has {values}, which of "
                     f"{counted(len(sweep.settings), 'setting')} had the lowest error on {where}."
                 )
-                said[text] = None
+                said[" ".join([text, *study.sweeps.doubts(need)])] = None
         return iter(said)
 
     def _order(self) -> Order | None:
@@ -186,13 +187,13 @@ class Account:
         changes: dict[str, dict[str, None]] = defaultdict(dict)
         for need in needs:
             method = study.method(need.method)
-            given = (study.params.methods | study.params.own_methods).get(need.method, {})
-            for name, value in (given | study.scale.grid.methods.get(need.method, {})).items():
-                if spell(value) != spell(method.Settings.model_fields[name].default):
-                    own = study.sweeps.settled(need).settings
-                    if name not in own or isinstance(own[name], Times):
-                        used = study.settings(need).get(name, value)
-                        changes[method.title][f"{name} = {spell(used)}"] = None
+            for name, (value, origin) in study.resolved(need).items():
+                default = method.Settings.model_fields[name].default
+                if origin.endswith("rate_factor") and isinstance(default, float):
+                    default *= study.grid(need.experiment).rate_factor
+                given = origin.startswith(("methods.", "own_methods.", "scales."))
+                if given and spell(value) != spell(default):
+                    changes[method.title][f"{name} = {spell(value)}"] = None
         if changes:
             listed = "; ".join(f"{title} has {listing(each)}" for title, each in changes.items())
             yield f"Unlike the defaults, {listed}."

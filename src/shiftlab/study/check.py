@@ -36,6 +36,11 @@ def _unknown_names(study: Study) -> Iterator[str]:
     methods = [*METHODS, *params.own_methods]
     yield from _unknown("methods", "method", params.methods, METHODS)
     yield from _unknown(f"{here}.grid.methods", "method", scale.grid.methods, methods)
+    for name in scale.grid.methods.keys() & params.own_methods.keys():
+        yield (
+            f"{here}.grid.methods.{name}: these settings reach only the papers' tables. Move them "
+            f"to own_methods.{name}, or to the method's row of a comparison."
+        )
     for name in params.own_methods.keys() & METHODS.keys():
         yield f"own_methods.{name}: a built-in method has that name. Choose another."
     yield from _unknown(f"{here}.tables", "table", scale.tables, [*GROUPS, *study.catalogue])
@@ -114,7 +119,7 @@ def _bad_streams(study: Study) -> Iterator[str]:
     if not study.items:
         yield f"scales.{study.name}.tables: it selects nothing. Add a table or a comparison."
     distinct = {
-        (need.experiment, need.model, need.target, need.severities, need.order): need
+        (need.experiment, need.model, need.target, need.then, need.severities, need.order): need
         for need in study.needs(study.items)
     }
     for need in distinct.values():
@@ -122,8 +127,7 @@ def _bad_streams(study: Study) -> Iterator[str]:
 
 
 def _bad_stream(study: Study, need: Need) -> Iterator[str]:
-    group, _, name = need.experiment.partition("_")
-    place = f"comparisons.{name}" if group == "own" else f"scales.{study.name}.grid"
+    place = f"comparisons.{need.comparison}" if need.comparison else f"scales.{study.name}.grid"
     for stream in {run.stream for run in study.runs(need)}:
         if "gradual" in stream.order and not stream.corruptions:
             yield (
@@ -157,10 +161,7 @@ def _dishonest_choices(study: Study) -> Iterator[str]:
     swept = [need for need in shown if need.sweep and study.runs(need)]
     reported = shifts(shown) if swept else set()
     for need in swept:
-        place, held_out = (
-            f"comparisons.{need.experiment.partition('_')[2]}.choose_on",
-            trials(need)[0],
-        )
+        place, held_out = f"comparisons.{need.comparison}.choose_on", trials(need)[0]
         for data in sorted({data for data, _ in shifts(held_out) & reported}):
             yield (
                 f"{place}: a selected table reports '{data}', so choosing on it would tune on test "

@@ -148,7 +148,9 @@ def _sensitivity(main: Table, wholes: list[Column]) -> Table:
                 "settings": line.choices["settings"] | settings,
                 "sweep": None,
             }
-            rows.append(Row((*line.labels, _spelt(settings)), choices, str(number)))
+            rows.append(
+                Row((*line.labels, About("method", _spelt(settings))), choices, str(number))
+            )
     first = wholes[0].choices
     return replace(
         main,
@@ -207,4 +209,5 @@ def _label(choice: Choice) -> Label:
 
 
 def _spelt(settings: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name} = {value}" for name, value in settings.items())
+    """The report fills in `lr`, as a `rate_factor` may change it."""
+    return ", ".join(f"{k} = {'{lr}' if k == 'lr' else value}" for k, value in settings.items())

@@ -1,8 +1,11 @@
 """What a study will cost, and what stands in its way. It needs no data, network or GPU."""
 
+import json
 import shutil
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,7 @@ from shiftlab.study import footprint as memory
 from shiftlab.study import timing
 from shiftlab.study.standing import ADOPTABLE, NEW, Index, Piece, pieces
 from shiftlab.study.study import Study
+from shiftlab.study.sweeps import candidates
 
 COPIES_OF_WEIGHTS = 4  # as downloaded, in the store, in the workspace and in DVC's cache
 BYTES_FOR_AN_IMAGE = 8  # its prediction, in the store, the results and DVC's cache
@@ -64,6 +68,21 @@ def describe(summary: dict[str, Any]) -> str:
     if summary["obstacles"]:
         notes += ["\nTo mend before `dvc repro`:", *(f"- {each}" for each in summary["obstacles"])]
     return "\n".join([tabulate(lines, header, intfmt=",", floatfmt=".1f"), "", *notes])
+
+
+def settings(study: Study) -> str:
+    """Each method's final settings, and where each came from. Runs that agree are listed once."""
+    found: dict[tuple[str, str], dict[str, set[Run]]] = defaultdict(lambda: defaultdict(set))
+    for need in chain.from_iterable(map(candidates, study.needs(study.items))):
+        if runs := study.runs(need):
+            lines = [(k, json.dumps(v), origin) for k, (v, origin) in study.resolved(need).items()]
+            text = tabulate(sorted(lines), tablefmt="plain", disable_numparse=True)
+            found[need.method, text][need.experiment].update(runs)
+    return "\n\n".join(
+        f"{method}: {len(set().union(*runs.values())):,} runs in {', '.join(runs)}\n"
+        + textwrap.indent(text, "  ")
+        for (method, text), runs in sorted(found.items())
+    )
 
 
 def obstacles(study: Study) -> list[str]:

@@ -15,16 +15,19 @@ from shiftlab.engine.spec import Read, Run, Stream
 from shiftlab.engine.streams import joins, levels
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.models.catalog import ModelCatalog
-from shiftlab.papers.declare import CLEAN, Item, Need, PerWidth, Times
+from shiftlab.papers.declare import CLEAN, Item, Need
 from shiftlab.store.entries import Store
 from shiftlab.study import comparisons
 from shiftlab.study.check import check
 from shiftlab.study.layout import Layout, find_root
 from shiftlab.study.params import Params, Thinning, read_params
+from shiftlab.study.settings import Setting, resolve
 from shiftlab.study.sweeps import Sweeps, candidates, trials
 
 if TYPE_CHECKING:
     from shiftlab.methods.core.method import Method
+
+_THINNING = set(Thinning.model_fields)
 
 
 class Study:
@@ -44,7 +47,7 @@ class Study:
         own = comparisons.items(params.comparisons, self._offered)
         self.catalogue = {item.name: item for item in (*papers.ITEMS, *own)}
         self._classes: dict[str, type[Method]] = {}
-        self._settings: dict[str, str] = {}
+        self._settings: dict[str, dict[str, Setting]] = {}
         self._grids: dict[str, Thinning] = {}
         self.sweeps = Sweeps(self.runs)
 
@@ -82,16 +85,14 @@ class Study:
         ]
 
     def grid(self, experiment: str) -> Thinning:
-        """The scale's grid, thinned for the experiment's paper and then for the experiment."""
+        """The scale's grid, thinned for the experiment's paper and then for the experiment. Its
+        `rate_factor` suits the stand-ins, so a user's comparison does not inherit that."""
         if experiment not in self._grids:
-            group, _, rest = experiment.partition("_")
-            thin = self.scale.grid.thin
+            grid, (group, _, rest) = self.scale.grid, experiment.partition("_")
             own = self.params.comparisons.get(rest) if group == "own" else None
-            values: dict[str, Any] = {}
-            for layer in filter(
-                None, [self.scale.grid, thin.get(group), thin.get(experiment), own]
-            ):
-                values |= layer.model_dump(include=set(Thinning.model_fields), exclude_unset=True)
+            values = grid.model_dump(include=_THINNING - ({"rate_factor"} if own else set()))
+            for layer in filter(None, [grid.thin.get(group), grid.thin.get(experiment), own]):
+                values |= layer.model_dump(include=_THINNING, exclude_unset=True)
             self._grids[experiment] = Thinning(**values)
         return self._grids[experiment]
 
@@ -104,9 +105,16 @@ class Study:
     def own_file(self, method: str) -> Path | None:
         return self.layout.own_method(method) if method in self.params.own_methods else None
 
+    def resolved(self, need: Need) -> dict[str, Setting]:
+        """Every setting of the need's runs, with where it came from."""
+        need = self.sweeps.settled(need)
+        key = repr((need.experiment, need.model, need.method, need.settings))
+        if key not in self._settings:
+            self._settings[key] = resolve(self, need)
+        return self._settings[key]
+
     def settings(self, need: Need) -> dict[str, Any]:
-        """Every setting of the need's runs, with the scale's factor on the rate of SGD."""
-        return dict(json.loads(self._settings_json(self.sweeps.settled(need))))
+        return {name: setting.value for name, setting in self.resolved(need).items()}
 
     def skips(self, need: Need) -> bool:
         """Whether the grid's `skip` names the need's method, model or target."""
@@ -122,10 +130,10 @@ class Study:
         """The need's runs that are on this scale's grid: none, if it is thinned away."""
         if self.skips(need):
             return []
-        need, grid = self.sweeps.settled(need), self.grid(need.experiment)
+        grid = self.grid(need.experiment)
         # The order of a stream cannot change what an unadapted model predicts.
         seeds = (0,) if need.method == "source" else grid.seeds[: 1 if need.one_seed else None]
-        model, settings = self.bind(need.model), self._settings_json(need)
+        model, settings = self.bind(need.model), json.dumps(self.settings(need), sort_keys=True)
         return [
             Run(model, stream, need.method, settings, seed)
             for stream, seed in product(self._streams(need, grid), seeds)
@@ -231,34 +239,3 @@ class Study:
             )
             for severity, group in product(severities, groups)
         ]
-
-    def _settings_json(self, need: Need) -> str:
-        factors = {name: v.factor for name, v in need.settings.items() if isinstance(v, Times)}
-        grid = self.grid(need.experiment)
-        values = {
-            "precision": grid.precision,
-            **(self.params.methods | self.params.own_methods).get(need.method, {}),
-            **self.scale.grid.methods.get(need.method, {}),
-            **{name: value for name, value in need.settings.items() if name not in factors},
-        }
-        for name, value in values.items():
-            if isinstance(value, PerWidth):
-                values[name] = self._width(need) ** -value.power
-        key = repr((need.method, values, factors, grid.rate_factor))
-        if key not in self._settings:
-            parsed = self.method(need.method).Settings.parse(values, f"methods.{need.method}")
-            full = parsed.model_dump(mode="json")
-            full |= {name: full[name] * factor for name, factor in factors.items()}
-            if full.get("optimizer") == "sgd":
-                full["lr"] = float(f"{full['lr'] * grid.rate_factor:.12g}")
-            self._settings[key] = json.dumps(full, sort_keys=True)
-        return self._settings[key]
-
-    def _width(self, need: Need) -> int:
-        model = self.bind(need.model)
-        if (width := self.models.spec(model).width) is None:
-            raise ShiftlabError(
-                f"models.{model}.width: {need.experiment} weighs its loss by the width of the "
-                "model's features. Give that width."
-            )
-        return int(width)

@@ -1,7 +1,8 @@
 """Which of a sweep's settings is reported: the one with the lowest error on held-out data."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from math import isclose
 from statistics import fmean
 
 from shiftlab.engine.spec import Run
@@ -46,10 +47,27 @@ class Sweeps:
         """The held-out error of each setting, once all are known."""
         return self._errors.get(_name(need), [])
 
-    def choice(self, need: Need) -> int:
-        """The first of the lowest."""
+    def best(self, need: Need) -> list[int]:
+        """The settings that share the lowest held-out error."""
         errors = self.errors(need)
-        return errors.index(min(errors)) if errors else 0
+        return [number for number, error in enumerate(errors) if isclose(error, min(errors))]
+
+    def choice(self, need: Need) -> int:
+        return min(self.best(need), default=0)
+
+    def doubts(self, need: Need) -> Iterator[str]:
+        """Sentences on why the choice may not be the method's best setting."""
+        if not need.sweep or not (best := self.best(need)):
+            return
+        if best[1:]:
+            yield f"It tied with {len(best) - 1} of the others, and is only the first listed."
+        tried = need.sweep.settings
+        for name in tried[0]:
+            values, winners = [each[name] for each in tried], [tried[n][name] for n in best]
+            if values[1:] and all(type(value) in (int, float) for value in values):
+                for end, edge in (("lowest", min(values)), ("highest", max(values))):
+                    if edge != 0 and set(winners) == {edge} != set(values):
+                        yield f"Its {name} is the {end} tried, so a better one may lie beyond."
 
     def settled(self, need: Need) -> Need:
         return candidates(need)[self.choice(need)] if need.sweep else need

@@ -34,7 +34,10 @@ def _fill(study: Study, table: Table, label: Label, row: Row, column: Column | N
         return label
     if column and label.topic == "rival":
         return label.form.replace("{}", row_labels(study, table, table.rows[column.rival])[-1], 1)
-    return label.form.replace("{}", _about(study, table.need(row, column), label.topic), 1)
+    need, form = table.need(row, column), label.form
+    if "{lr}" in form:
+        form = form.replace("{lr}", _about(study, need, "lr"))
+    return form.replace("{}", _about(study, need, label.topic), 1)
 
 
 def _about(study: Study, need: Need, topic: str) -> str:

@@ -1,0 +1,80 @@
+"""The order of precedence of a setting, and what a sweep says of its choice."""
+
+import pytest
+
+from shiftlab.errors import ShiftlabError
+from shiftlab.papers import later
+from shiftlab.report.tables.labels import row_labels
+from shiftlab.study import plan
+from shiftlab.study.sweeps import trials
+from tests import studies
+
+
+def load(root, rows, **keys):
+    values = studies.params()
+    values["methods"] |= {"roid": {"lr": 0.002}}
+    grid = {"rate_factor": 25, "methods": {"roid": {"flip": False}}, "thin": keys.pop("thin", {})}
+    values["scales"]["mini"]["grid"] |= grid
+    values["comparisons"]["mini"] |= {"methods": rows, **keys}
+    study = studies.load(root, values)
+    return study, study.catalogue["own_mini"]
+
+
+def test_a_papers_table_takes_the_scales_adjustments(tmp_path):
+    study, _ = load(tmp_path, ["roid"])
+    found = study.resolved(later.need("roid", "net", momentum=0.5))
+    assert found["lr"] == (0.05, "methods.roid, times 25 by rate_factor")
+    assert found["flip"] == (False, "scales.mini.grid.methods.roid")
+    assert found["momentum"] == (0.5, "table later_streams")
+    assert found["optimizer"] == ("sgd", "default")
+
+
+@pytest.mark.parametrize(
+    ("keys", "rate"),
+    [({}, 0.001), ({"rate_factor": 3}, 0.003), ({"thin": {"own": {"rate_factor": 2}}}, 0.002)],
+)
+def test_a_comparison_takes_only_its_own_factor_and_names_the_rate_that_ran(tmp_path, keys, rate):
+    study, table = load(tmp_path, [{"method": "roid", "settings": {"lr": 0.001}}], **keys)
+    runs = study.runs_of([table])
+    assert {(run.settings["lr"], run.settings["flip"]) for run in runs} == {(rate, True)}
+    assert row_labels(study, table, table.rows[0]) == [f"ROID (lr = {rate})"]
+    lines = [line.split() for line in plan.settings(study).splitlines()]
+    assert lines[0] == ["roid:", "2", "runs", "in", "own_mini"]
+    assert ["flip", "true", "default"] in lines
+
+
+def test_a_method_of_ones_own_is_refused_among_the_scales_adjustments(tmp_path):
+    values = studies.params(own_methods={"mine": {}})
+    values["scales"]["mini"]["grid"]["methods"] = {"mine": {"lr": 1}}
+    with pytest.raises(ShiftlabError, match=r"Move them to own_methods\.mine"):
+        studies.load(tmp_path, values)
+
+
+@pytest.mark.parametrize(
+    ("errors", "choice", "doubts"),
+    [
+        ([30, 20, 25], 1, []),
+        ([30, 20, 10], 2, ["highest tried"]),
+        ([10, 20, 30], 0, ["lowest tried"]),
+        ([30, 20, 20], 1, ["tied with 1"]),
+        ([20, 20, 20], 0, ["tied with 2"]),
+    ],
+)
+def test_a_tie_or_a_winner_at_the_edge_is_told(tmp_path, errors, choice, doubts):
+    study, table = load(tmp_path, [{"method": "tent", "sweep": {"lr": [0.001, 0.01, 0.1]}}])
+    (need,) = table.needs()
+    pairs = zip(trials(need), errors, strict=True)
+    study.sweeps.decide([need], {r.id: error for (t,), error in pairs for r in study.runs(t)})
+    assert study.sweeps.choice(need) == choice
+    for sentence, words in zip(study.sweeps.doubts(need), doubts, strict=True):
+        assert words in sentence
+
+
+def test_a_continual_comparison_over_two_targets_is_one_stream(tmp_path):
+    study, table = load(tmp_path, ["tent"], targets=["mnist5k_c", "clean"], order="continual")
+    (run,) = study.runs_of([table])
+    assert run.reads == [
+        ("mnist5k_c", "snow", 5),
+        ("mnist5k_c", "pixelate", 5),
+        ("mnist5k", None, None),
+    ]
