@@ -13,6 +13,7 @@ from shiftlab.data.cache import PixelCache
 from shiftlab.data.images import ImageSet
 from shiftlab.engine import meters
 from shiftlab.engine.execute import execute
+from shiftlab.engine.protocols import Frozen
 from shiftlab.engine.spec import Run, Stream
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods import lookup
@@ -166,6 +167,21 @@ def test_measuring_forgetting_changes_no_prediction(classifier, method):
     arguments = lookup(method), classifier, None, [images(8)] * 2
     probed = execute(replace(run, stream=replace(stream, clean="c")), *arguments, images(8))
     assert (probed.arrays["confidences"] == execute(run, *arguments).arrays["confidences"]).all()
+
+
+@pytest.mark.parametrize("method", ["t3a", "neo", "foa", "rotta", "cotta"])
+def test_a_frozen_method_predicts_with_what_it_has_learnt(method):
+    size = {"img_size": 8, "patch_size": 4, "embed_dim": 16, "depth": 2, "num_heads": 2}
+    model = build("resnet26", 4) if method == "rotta" else build("vit_tiny_patch16_224", 4, **size)
+    x, layers = inputs(images(8), np.arange(8)), lookup(method).inner_layers
+    stats = shiftlab.source_stats(model, [(-x, torch.arange(8) % 4)], layers=layers)
+    small = {"foa": {"population": 2}, "cotta": {"copies": 2}, "rotta": {"update_every": 8}}
+    adapted = shiftlab.adapt(model, method, stats=stats, **small.get(method, {}))
+    adapted(x)
+    frozen = Frozen(adapted)(x)
+    assert not frozen.equal(adapted.predict(x).logits) and frozen.equal(Frozen(adapted)(x))
+    if method in ("rotta", "cotta"):
+        torch.testing.assert_close(frozen, adapted.teacher(x).logits)
 
 
 def test_a_run_of_the_last_release_keeps_its_id_and_its_results_open():

@@ -74,6 +74,17 @@ class FOA(Method):
         self.mark_stepped()
         return F.linear(f + shift, *self.network.classifier(self.title))
 
+    def predict_only(self, images: Tensor) -> Tensor:
+        if self.r is None:
+            return self.predict(images).logits
+        width = len(self.r)
+        f = (
+            self.class_tokens(images, self.constant(self.search.winner))[:, -width:]
+            if self.settings.prompts
+            else self.predict(images).features
+        )
+        return F.linear(f + self.mu_0[-width:] - self.r, *self.network.classifier(self.title))
+
     def class_tokens(self, images: Tensor, prompts: Tensor) -> Tensor:
         """g, with the prompts put in after the position embedding."""
         vit: Any = self.model

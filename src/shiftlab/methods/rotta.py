@@ -58,6 +58,9 @@ class RoTTA(GradientMethod):
                 self.learn()
         return logits
 
+    def predict_only(self, images: Tensor) -> Tensor:
+        return self.teacher(images).logits
+
     def make_room(self, y: int, badness: float) -> bool:
         """Whether a newcomer of class y gets a place, perhaps that of the worst of its rivals."""
         n, sizes = self.settings.memory, {label: len(m) for label, m in self.held.items()}

@@ -50,6 +50,9 @@ class T3A(Method):
         self.mark_stepped()
         return features @ self.prototypes.T
 
+    def predict_only(self, images: Tensor) -> Tensor:
+        return self.predict(images).features @ self.prototypes.T
+
     def absorb(self, features: Tensor) -> None:
         """Add supports, and update only the prototypes that they touch.
 
