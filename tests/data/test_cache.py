@@ -39,6 +39,12 @@ def test_an_entry_stays_while_a_worker_has_it_open_and_no_longer(cache):
     assert held(cache) == "de"
 
 
+def test_images_that_are_read_once_never_take_the_cache_past_its_limit(cache):
+    readers = [cache.open(key, lambda: IMAGES, lambda: None, if_room=True) for key in "abcd"]
+    assert held(cache) == "ab"
+    assert all(np.array_equal(images.read(ROWS), PIXELS) for images in readers)
+
+
 def test_room_is_made_before_an_entry_is_written(cache):
     seen = []
     use(cache, "a"), use(cache, "b")

@@ -8,8 +8,8 @@ import fcntl
 import os
 import zlib
 from collections.abc import Callable, Collection
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from weakref import finalize
 
@@ -38,22 +38,24 @@ class PixelCache:
         load: Callable[[], ImageSet],
         check: Callable[[], None],
         in_use: Collection[str] = (),
+        if_room: bool = False,
     ) -> ImageSet:
         """The entry `key`, made from `load()` if need be, and again if it is lost or damaged.
 
         `check` may veto keeping a new one. No entry `in_use` is evicted to make room for it.
+        With `if_room`, images that do not fit the capacity are returned uncached.
         """
 
-        def attach(test: Indices) -> _Entry:
+        def attach(test: Indices) -> ImageSet:
             rows = self.folder / f"{key}.rows"
             with writing(rows):
                 self.folder.mkdir(parents=True, exist_ok=True)
                 with FileLock(rows.with_suffix(".lock")):
                     with suppress(ShiftlabError, OSError):
-                        entry = _Entry(rows)
+                        entry = _attach(rows)
                         entry.read(test)
                         return entry
-                    return self._fill(rows, load(), check, in_use)
+                    return self._fill(rows, load(), check, in_use, if_room)
 
         entry = attach(np.arange(0))
 
@@ -64,68 +66,71 @@ class PixelCache:
             entry = attach(chosen)  # another worker may have mended it already
             return entry.read(chosen)
 
-        return ImageSet(entry.labels, entry.classes, read)
+        return replace(entry, read=read)
 
     def drop(self, key: str) -> None:
         (self.folder / f"{key}.index").unlink(missing_ok=True)
         (self.folder / f"{key}.rows").unlink(missing_ok=True)
 
     def _fill(
-        self, rows: Path, images: ImageSet, check: Callable[[], None], keep: Collection[str]
-    ) -> "_Entry":
+        self,
+        rows: Path,
+        images: ImageSet,
+        check: Callable[[], None],
+        keep: Collection[str],
+        if_room: bool,
+    ) -> ImageSet:
         self.drop(rows.stem)
-        everything, sums = np.arange(len(images)), []
-        first = images.read(everything[:1])
-        with rows.open("w+b") as file:
-            fcntl.flock(file, fcntl.LOCK_SH)
-            try:
+        first = images.read(np.arange(1))
+        with ExitStack() as stack, ExitStack() as on_failure:
+            with FileLock(self.folder / "evict.lock"):
+                if not self._make_room(len(images) * first.nbytes, keep) and if_room:
+                    return images
+                file = stack.enter_context(rows.open("w+b"))
+                on_failure.callback(self.drop, rows.stem)
+                fcntl.flock(file, fcntl.LOCK_SH)
                 file.truncate(len(images) * first.nbytes)  # so that other workers count it whole
-                self._evict(keep)
-                for start in progress(range(0, len(images), CHUNK), "decoding", quiet_for=10):
-                    pixels = np.ascontiguousarray(images.read(everything[start : start + CHUNK]))
-                    sums += map(zlib.crc32, pixels)
-                    file.write(pixels.data)
-                file.flush()
-                check()
-            except BaseException:
-                rows.unlink(missing_ok=True)
-                raise
+            sums: list[int] = []
+            for start in progress(range(0, len(images), CHUNK), "decoding", quiet_for=10):
+                pixels = images.read(np.arange(start, min(start + CHUNK, len(images))))
+                sums += [zlib.crc32(image.tobytes()) for image in pixels]
+                file.write(pixels.tobytes())
+            file.flush()
+            check()
             arrays = {"labels": images.labels, "sums": np.array(sums, np.int64)}
             info = {"shape": first.shape[1:], "classes": images.classes}
             tensorfile.write(rows.with_suffix(".index"), "pixels", 1, arrays, info)
-            return _Entry(rows)
+            on_failure.pop_all()
+            return _attach(rows)
 
-    def _evict(self, keep: Collection[str]) -> None:
-        with FileLock(self.folder / "evict.lock"):
-            stats = {}
-            for rows in self.folder.glob("*.rows"):
-                with suppress(FileNotFoundError):
-                    stats[rows] = rows.stat()
-            used = sum(stat.st_size for stat in stats.values())
-            for rows in sorted(stats, key=lambda rows: stats[rows].st_mtime_ns):
-                # An empty file is one whose maker has yet to lock it.
-                if used > self.capacity and rows.stem not in keep and stats[rows].st_size:
-                    with suppress(BlockingIOError, FileNotFoundError), rows.open("r+b") as file:
-                        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                        self.drop(rows.stem)
-                        used -= stats[rows].st_size
+    def _make_room(self, size: int, keep: Collection[str]) -> bool:
+        stats = {}
+        for rows in self.folder.glob("*.rows"):
+            with suppress(FileNotFoundError):
+                stats[rows] = rows.stat()
+        excess = size + sum(stat.st_size for stat in stats.values()) - self.capacity
+        for rows in sorted(stats, key=lambda rows: stats[rows].st_mtime_ns):
+            if excess > 0 and rows.stem not in keep:
+                with suppress(BlockingIOError, FileNotFoundError), rows.open("r+b") as file:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    self.drop(rows.stem)
+                    excess -= stats[rows].st_size
+        return excess <= 0
 
 
-class _Entry:
-    """Plain reads, unlike a memory map, leave the process no larger after a long stream."""
+def _attach(rows: Path) -> ImageSet:
+    # Plain reads, unlike a memory map, leave the process no larger after a long stream.
+    descriptor = os.open(rows, os.O_RDONLY)
 
-    def __init__(self, rows: Path) -> None:
-        self.rows, self.descriptor = rows, os.open(rows, os.O_RDONLY)
-        finalize(self, os.close, self.descriptor)
-        fcntl.flock(self.descriptor, fcntl.LOCK_SH)
-        arrays, info = tensorfile.read(rows.with_suffix(".index"), "pixels", 1, "")
-        self.labels, self.sums = arrays["labels"], arrays["sums"]
-        self.shape, self.classes = info["shape"], tuple(info["classes"])
-        os.utime(rows)
+    def read(chosen: Indices) -> Pixels:
+        size = int(np.prod(info["shape"]))
+        images = [os.pread(descriptor, size, row * size) for row in chosen.tolist()]
+        if list(map(zlib.crc32, images)) != arrays["sums"][chosen].tolist():
+            raise ShiftlabError(f"{rows} does not keep what is written to it. Check the disk.")
+        return np.frombuffer(bytearray().join(images), np.uint8).reshape(-1, *info["shape"])
 
-    def read(self, chosen: Indices) -> Pixels:
-        size = int(np.prod(self.shape))
-        images = [os.pread(self.descriptor, size, row * size) for row in chosen.tolist()]
-        if list(map(zlib.crc32, images)) != self.sums[chosen].tolist():
-            raise ShiftlabError(f"{self.rows} does not keep what is written to it. Check the disk.")
-        return np.frombuffer(bytearray().join(images), np.uint8).reshape(-1, *self.shape)
+    finalize(read, os.close, descriptor)
+    fcntl.flock(descriptor, fcntl.LOCK_SH)
+    arrays, info = tensorfile.read(rows.with_suffix(".index"), "pixels", 1, "")
+    os.utime(rows)
+    return ImageSet(arrays["labels"], tuple(info["classes"]), read)
