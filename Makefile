@@ -1,4 +1,4 @@
-# Every target first sets up .venv from the pinned versions in constraints.txt.
+# A target first sets up .venv from the pinned versions in constraints.txt.
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
@@ -35,11 +35,9 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks
 
-gpu-check: $(READY)
-	$(BIN)/python -c 'from shiftlab.store.devices import choose; choose("cuda")'
-	$(BIN)/pytest -m gpu
-	$(BIN)/shiftlab doctor --scale paper
-	$(BIN)/python -m benchmarks --gpu
+# It sets nothing up, so that it also runs in an environment of your own.
+gpu-check:
+	"$(PYTHON)" -m benchmarks.gpu_check
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11, 4) and "shiftlab needs Python 3.11.4 or newer. Name one, as in: make PYTHON=python3.11")'
