@@ -124,6 +124,7 @@ scales:
         generated: {precision: fp32}
         benchmark_01: {precision: fp32}
         benchmark_02: {images: 400}  # 30 batches of 200 in a stream
+        benchmark_protocols: {images: 2000}
         benchmark_memo: {images: 40}
         later: {corruptions: [gaussian_noise, defocus_blur, fog, contrast], images: 2048}
         later_small: {images: 128}

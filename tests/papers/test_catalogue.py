@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from shiftlab.papers import cfa, later, nhl
+from shiftlab.papers import benchmark, cfa, later, nhl
 from shiftlab.papers.table import Table
 from shiftlab.study.params import Params, read_yaml
 from shiftlab.study.study import Study
@@ -146,6 +146,12 @@ def test_ttt_runs_on_its_own_model_with_twice_the_copies_on_imagenet(paper):
 )
 def test_sgd_rates_follow_the_batch_size(paper, method, model, stream, rate):
     assert paper.settings(later.need(method, model, stream))["lr"] == pytest.approx(rate)
+
+
+def test_the_real_leaderboard_has_the_whole_continual_stream():
+    real = study("real")
+    for method in ("tent", "neo", "zerosiam", "come"):
+        assert real.images_of(real.runs(benchmark.entry(method))[:1]) == 150_000
 
 
 def test_roid_has_a_window_on_small_batches_alone(paper):

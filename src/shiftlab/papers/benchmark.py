@@ -1,5 +1,6 @@
 """Every method in the setting of github.com/mariodoebler/test-time-adaptation, on CIFAR-10."""
 
+from dataclasses import replace
 from typing import Any
 
 from shiftlab.papers.declare import Figure, Need, Paper
@@ -50,13 +51,22 @@ def sorted_row(method: str) -> Need:
     )
 
 
-def entry(method: str, order: Any = "continual", experiment: str = "benchmark_02") -> Need:
-    """Source and MEMO treat each image alone, so one stream stands for all."""
+def entry(method: str, order: Any = "continual", experiment: str = "") -> Need:
+    """The continual stream is an experiment of its own, so that a scale can thin the others alone.
+    Source and MEMO treat each image alone, so one order stands for all."""
     size, settings = CIFAR[method]
+    experiment = experiment or ("benchmark_continual" if order == "continual" else "benchmark_02")
     order = "continual" if method in ("source", "memo") else order
     return Need(experiment, "resnet26", "cifar10_c", method, settings, batch_size=size, order=order)
 
 
+def protocol(method: str, **stream: Any) -> Need:
+    """Batches of 64, as the protocols' authors use. RDumb then resets once every 64,000 images."""
+    return replace(entry(method, experiment="benchmark_protocols"), batch_size=64, **stream)
+
+
+_PROBED = "source norm t3a neo tent come eata rdumb sar deyo roid zerosiam cfa".split()  # noqa: SIM905
+_FORGETTING, _DEADLINE = {"forgetting": True}, {"deadline": 1.0}
 # MEMO is costly enough to be thinned by itself, so it is ranked against Source alone.
 _RANKED = [method for method in CIFAR if method != "memo"]
 _ROWS = [row(METHOD, About("batch_size"), method=method) for method in _RANKED] + [
@@ -101,6 +111,22 @@ PAPER = Paper(
                 "FOA needs a ViT, TTT a rotation branch, and the oracle labels, so they are absent."
             ),
         ),
+        Table(
+            name="benchmark_03",
+            title="Forgetting, and a deadline",
+            make=protocol,
+            headings=("Method",),
+            rows=[row(METHOD, method=method) for method in _PROBED],
+            columns=[
+                Column("Error", _FORGETTING),
+                Column("Clean error", _FORGETTING, "clean_error", part=True),
+                Column("Forgetting", _FORGETTING, "forgetting", part=True),
+                Column("GFLOPs", _FORGETTING, "flops", part=True),
+                Column("Error with the deadline", _DEADLINE),
+                Column("Adapted (%)", _DEADLINE, "served", part=True),
+            ],
+            note="Each method has the leaderboard's settings.",
+        ),
         Figure(
             name="benchmark_fig1",
             title="The leaderboard",
@@ -108,6 +134,15 @@ PAPER = Paper(
                 (s, method): entry(method, order)
                 for s, order in STREAMS.items()
                 for method in _RANKED
+            },
+        ),
+        Figure(
+            name="benchmark_fig2",
+            title="Recurring shifts",
+            drawing="own_rounds",
+            series={
+                (method,): protocol(method, rounds=5)
+                for method in ("source", "tent", "eata", "roid", "rdumb", "zerosiam")
             },
         ),
     ),
