@@ -1,7 +1,7 @@
 """A run as a frozen value: everything that a user can choose about it."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -97,7 +97,6 @@ class Run:
 
     @cached_property
     def id(self) -> str:
-        fields = asdict(self)
-        for name in _UNRECORDED.keys() - self.stream.protocol.keys():
-            del fields["stream"][name]
-        return value_digest(fields)[:16]
+        stream = {name: v for name, v in vars(self.stream).items() if name not in _UNRECORDED}
+        whole = {field.name: getattr(self, field.name) for field in fields(self)}
+        return value_digest(whole | {"stream": stream | self.stream.protocol})[:16]
