@@ -69,6 +69,11 @@ class ModelCatalog:
             return references.cached(weights, self.root)
         return Places(self.root, self.base).resolve(weights)
 
+    def trained(self, name: str) -> Path | None:
+        """The file that holds the result of the model's training, if it has one."""
+        file = self.spec(name).trained
+        return None if file is None else Places(self.root, self.base).resolve(file)
+
     def checksum_file(self, name: str) -> Path:
         """Where the sum of a first download is kept, for a model that pins none."""
         return self.root / "weights" / f"{value_digest(self.spec(name).weights)[:16]}.sha256"

@@ -6,6 +6,8 @@ from typing import Any
 from shiftlab.models.originals import HALF, Fields
 from shiftlab.models.weights import references
 
+_DECIDE_TRAINING = ("architecture", "options", "weights", "source", "size", "mean", "std", "recipe")
+
 
 def inherit(parent: Fields, own: Mapping[str, Any]) -> Fields:
     """`own` over `parent`, without the inherited facts that `own` has made untrue."""
@@ -22,6 +24,8 @@ def inherit(parent: Fields, own: Mapping[str, Any]) -> Fields:
         _forget(fields, "parameters")
     if own.get("recipe"):
         _forget(fields, "origin")
+    if any(own.get(key, parent.get(key)) != parent.get(key) for key in _DECIDE_TRAINING):
+        _forget(fields, "trained")
     for key in ("options", "recipe"):
         if isinstance(own.get(key), Mapping):
             inherited = dict(fields.get(key) or {})

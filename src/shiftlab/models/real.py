@@ -1,10 +1,55 @@
 """The real scale's models: real networks, within what a CPU can train in an hour or two."""
 
-from shiftlab.models.originals import PUBLISHED, Fields
+from shiftlab.models.originals import HALF, IMAGENET, PUBLISHED, Fields
 
 _MEMO = "https://raw.githubusercontent.com/zhangmarvin/memo/228b290/cifar-10-exps/results"
 
+_TRAINED = "$SHIFTLAB_PACKAGE/models/trained"
+
+# name: label, timm tag, feature width, millions of parameters, normalisation
+_BACKBONES: dict[str, tuple[str, str, int, float, Fields]] = {
+    "vit_ti16": ("ViT-Ti/16", "vit_tiny_patch16_224.augreg_in21k_ft_in1k", 192, 5.5, HALF),
+    "vit_s16": ("ViT-S/16", "vit_small_patch16_224.augreg_in21k_ft_in1k", 384, 21.6, HALF),
+    "deit_s16": ("DeiT-S/16", "deit_small_patch16_224.fb_in1k", 384, 21.6, IMAGENET),
+    "resnet18": ("ResNet-18", "resnet18.a1_in1k", 512, 11.2, IMAGENET),
+    "resnet50": ("ResNet-50", "resnet50.a1_in1k", 2048, 23.7, IMAGENET),
+}
+_LOW_RANK: Fields = {
+    "epochs": 1,
+    "batch_size": 64,
+    "optimizer": "adamw",
+    "lr": 3e-3,
+    "warmup": 50,
+    "flip": True,
+    "rank": 8,
+    "precision": "auto",
+}
+
+
+def _tuned(backbone: str, source: str, size: int = 96, **recipe: object) -> Fields:
+    label, tag, width, millions, normalisation = _BACKBONES[backbone]
+    return {
+        "label": f"{label} at {size} px",
+        "architecture": tag.partition(".")[0],
+        "weights": tag,
+        "source": source,
+        "size": size,
+        "width": width,
+        "parameters": round(millions * 1e6),
+        "origin": f"timm {tag}, with a low-rank update that is shipped with shiftlab",
+        "recipe": _LOW_RANK | recipe,
+        "trained": f"{_TRAINED}/{backbone}_{source}.safetensors",
+        **normalisation,
+    }
+
+
 REAL: dict[str, Fields] = {
+    "vit_ti16_cifar100": _tuned("vit_ti16", "cifar100"),
+    "vit_ti16_cifar10": _tuned("vit_ti16", "cifar10"),
+    "vit_s16_cifar100": _tuned("vit_s16", "cifar100"),
+    "deit_s16_cifar100": _tuned("deit_s16", "cifar100"),
+    "resnet18_cifar100": _tuned("resnet18", "cifar100"),
+    "resnet50_cifar100": _tuned("resnet50", "cifar100"),
     "resnet26_short": PUBLISHED["resnet26"]
     | {
         "label": "ResNet-26 (22 epochs)",

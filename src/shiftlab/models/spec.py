@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from shiftlab.schema import Folded, Name, Precision, Strict
+from shiftlab.schema import Folded, Name, Precision, Strict, unrecorded
 
 
 def _per_channel(value: Any) -> Any:
@@ -47,6 +47,7 @@ class Recipe(Strict):
     flip: bool = False
     augmix: bool = False
     rotation: Annotated[Literal["all", "one"], Folded] | None = None  # turns shown of each image
+    rank: PositiveInt | None = unrecorded(None)  # of the update to each matrix; None trains all
     precision: Precision = "fp32"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
@@ -71,6 +72,7 @@ class ModelSpec(Strict):
     mean: Annotated[tuple[Level, Level, Level], BeforeValidator(_per_channel)]
     std: Annotated[tuple[Spread, Spread, Spread], BeforeValidator(_per_channel)]
     recipe: Recipe | None = None  # None: used as published
+    trained: Annotated[str, Field(min_length=1)] | None = None  # the recipe's result, as a file
     published_error: Annotated[float, Field(ge=0, le=100)] | None = None
     width: PositiveInt | None = None  # of the feature that the classifier reads
     parameters: PositiveInt | None = None  # roughly, to estimate downloads and disk
@@ -78,6 +80,10 @@ class ModelSpec(Strict):
     origin: str
     fisher_images: PositiveInt = 2000
     stats_images: PositiveInt | None = None
+
+    @property
+    def needs_training(self) -> bool:
+        return self.recipe is not None and self.trained is None
 
     @field_validator("checksum")
     @classmethod
@@ -93,6 +99,10 @@ class ModelSpec(Strict):
     def _can_be_made(self) -> Self:
         if self.weights is None and self.recipe is None:
             raise ValueError("give it `weights` to load, a `recipe` to train by, or both.")
+        if self.trained and not self.recipe:
+            raise ValueError("`trained` is the result of a `recipe`. Give that too.")
+        if self.recipe and self.recipe.rank and not self.weights:
+            raise ValueError("`recipe.rank` trains an update. Give it `weights` to start from.")
         if self.recipe and self.recipe.rotation and not self.architecture.endswith("_ttt"):
             raise ValueError(
                 f"{self.architecture} has no rotation branch. Set `recipe.rotation` to null, "

@@ -68,7 +68,12 @@ class Cifar10(FetchedProvider):
                 pixels[batch == k] = chosen.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
             return pixels
 
-        return ImageSet(np.concatenate(labels), self.CLASSES, read)
+        images = ImageSet(np.concatenate(labels), self.CLASSES, read)
+        if (self.STEM, split) == ("cifar-10", "test"):
+            return images
+        # Copies of the other splits go round in several orders, and all must give the same streams.
+        digests = [hashlib.md5(image).digest() for batch in planes for image in batch]
+        return images.take(np.lexsort((images.labels, digests)))
 
     def _batch(self, path: Path) -> tuple[np.ndarray, Indices]:
         if path.suffix == ".bin":

@@ -1,5 +1,6 @@
 """Make a source model: load its starting weights, train it by its recipe, and score it."""
 
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -7,11 +8,14 @@ import torch
 
 from shiftlab.data.images import ImageSet
 from shiftlab.engine.feeding import in_batches, read_ahead
+from shiftlab.engine.training import low_rank
 from shiftlab.engine.training.loop import autocast, fit
 from shiftlab.files import value_digest
 from shiftlab.methods.core.precision import arithmetic, resolve
-from shiftlab.models.catalog import ModelCatalog
+from shiftlab.methods.core.randomness import seeded
+from shiftlab.models.catalog import ModelCatalog, Recipe
 from shiftlab.models.checkpoint import Classifier
+from shiftlab.models.weights import update
 from shiftlab.models.weights.card import NETWORK
 from shiftlab.models.weights.pretrained import assemble
 from shiftlab.progress import progress
@@ -19,27 +23,41 @@ from shiftlab.progress import progress
 BATCH_SIZE = 64
 
 
+def train(
+    start: Classifier, recipe: Recipe, images: ImageSet, resume: Path, stretches: int | None = None
+) -> Classifier:
+    """A trained copy. Training goes on from the snapshot at `resume`, if a killed one left it."""
+    device, learner = start.device, Classifier(deepcopy(start.module), dict(start.card))
+    if recipe.rank:
+        with seeded(recipe.seed, torch.device("cpu")):
+            low_rank.attach(learner.module, recipe.rank)
+    learner.module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    recipe = recipe.model_copy(update={"precision": resolve(recipe.precision, device)})
+    network = [start.card[entry] for entry in (*NETWORK, "sha256")]
+    key = value_digest([network, recipe.model_dump(mode="json"), images.labels.tolist()])
+    learner.card["history"] = fit(learner, recipe, images, resume, key, stretches)
+    return learner
+
+
 def produce(
     catalog: ModelCatalog,
     name: str,
-    train: ImageSet | None,
+    images: ImageSet | None,
     classes: int,
     device: torch.device | str,
     resume: Path,
     stretches: int | None = None,
 ) -> Classifier:
-    """Training goes on from the snapshot at `resume`, if a killed one left it."""
-    spec, device = catalog.spec(name), torch.device(device)
-    classifier = assemble(catalog, name, classes)
-    classifier.module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if spec.recipe is not None:
-        assert train is not None
-        precision = resolve(spec.recipe.precision, device)
-        recipe = spec.recipe.model_copy(update={"precision": precision})
-        start = [classifier.card[entry] for entry in (*NETWORK, "sha256")]
-        key = value_digest([start, recipe.model_dump(mode="json"), train.labels.tolist()])
-        classifier.card["history"] = fit(classifier, recipe, train, resume, key, stretches)
-    return classifier
+    spec, start = catalog.spec(name), assemble(catalog, name, classes)
+    start.module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if not spec.needs_training:
+        return start
+    assert images is not None and spec.recipe is not None
+    learner = train(start, spec.recipe, images, resume, stretches)
+    if not spec.recipe.rank:
+        return learner
+    update.apply(start.module, low_rank.changes(learner.module))
+    return Classifier(start.module, learner.card)
 
 
 @torch.no_grad()

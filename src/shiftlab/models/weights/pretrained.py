@@ -13,7 +13,7 @@ from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build
 from shiftlab.models.nets.catalog import NETS
 from shiftlab.models.originals import IMAGENET, PUBLISHED
-from shiftlab.models.weights import hub, references
+from shiftlab.models.weights import hub, references, update
 from shiftlab.models.weights.card import Card
 from shiftlab.models.weights.fetching import locate
 from shiftlab.models.weights.layouts import State, rearranged
@@ -53,6 +53,8 @@ def assemble(catalog: ModelCatalog, name: str, classes: int | None) -> Classifie
     module = build(spec.architecture, card["classes"], seed=seed, **card["options"])
     if spec.weights is not None:
         load_state(module, state, card["weights"], new_head=spec.recipe is not None)
+    if trained := catalog.trained(name):
+        card = update.load(trained, module, card)
     return Classifier(module, card)
 
 
@@ -102,7 +104,7 @@ def open_model(reference: str, architecture: str | None = None) -> Classifier:
     else:
         own = {"weights": reference, "label": reference}
     catalog = ModelCatalog({"model": {"source": "imagenet"} | own}, downloads(Path()))
-    if catalog.spec("model").recipe:
+    if catalog.spec("model").needs_training:
         raise ShiftlabError(
             f"{reference} has to be trained first. Run `dvc repro`, and give the path of its "
             "weights file."
