@@ -1,31 +1,28 @@
-# survey → download → finetune → source_stats → schedule → adapt_<method> → figures
+# download → finetune → source_stats → adapt_<method> → figures
 #
-# `survey` always runs. It looks at params.yaml, the code, the libraries and your files, and writes
-# one small file for each later stage. `schedule` lists each method's runs. DVC skips a stage while
-# its file is unchanged, and within a stage the store decides which work is new. The other stages
-# each run a notebook. `matrix` only puts the scale in a stage's name, so that the scales keep
-# separate entries in dvc.lock.
+# Each stage runs a notebook. `download` always runs: its manifests show DVC the pixels, the
+# libraries and each method's runs. Within a stage the store decides which work is new, so a stage
+# that reruns for a harmless edit takes seconds. `matrix` only puts the scale in a stage's name, so
+# that the scales keep separate entries in dvc.lock.
 
 vars:
-  - shiftlab: PATH="$PATH:.venv/bin" shiftlab  # found even if .venv is not activated
+  - shiftlab: sh -c 'PATH="$PATH:.venv/bin" exec shiftlab "$@"' shiftlab  # .venv need not be active
 
 stages:
-  survey:
-    matrix: &scale {scale: ["${scale}"]}
-    cmd: ${shiftlab} stage survey ${item}
-    always_changed: true
-    outs:
-      - data/${scale}/survey: {persist: true}
-
   download:
-    matrix: *scale
+    matrix: &scale {scale: ["${scale}"]}
     cmd: ${shiftlab} stage download ${item}
+    always_changed: true
     deps:
       - notebooks/download.py
-      - data/${scale}/survey/download.json
-      - data/${scale}/survey/files.json
+      - src/shiftlab/data
+    params:
+      - datasets
+      - comparisons
+      - scales.${scale}
     outs:
-      - data/${scale}/manifests
+      - data/${scale}/manifests: {persist: true}
+      - data/${scale}/methods: {persist: true}
       - reports/${scale}/notebooks/download.ipynb: {cache: false}
 
   finetune:
@@ -33,8 +30,17 @@ stages:
     cmd: ${shiftlab} stage finetune ${item}
     deps:
       - notebooks/finetune.py
-      - data/${scale}/survey/finetune.json
+      - src/shiftlab/engine
+      - src/shiftlab/methods/core
+      - src/shiftlab/models
+      - src/shiftlab/stages
+      - src/shiftlab/store
+      - src/shiftlab/study
+      - src/shiftlab/report/pages.py
+      - src/shiftlab/methods/source.py
       - data/${scale}/manifests
+    params:
+      - models
     outs:
       - data/${scale}/models
       - reports/${scale}/notebooks/finetune.ipynb: {cache: false}
@@ -44,63 +50,73 @@ stages:
     cmd: ${shiftlab} stage source_stats ${item}
     deps:
       - notebooks/source_stats.py
-      - data/${scale}/survey/source_stats.json
+      - src/shiftlab/engine
+      - src/shiftlab/methods/core
+      - src/shiftlab/models
+      - src/shiftlab/stages
+      - src/shiftlab/store
+      - src/shiftlab/study
+      - src/shiftlab/report/pages.py
       - data/${scale}/manifests
       - data/${scale}/models
+    params:
+      - models
     outs:
       - data/${scale}/stats
       - reports/${scale}/notebooks/source_stats.ipynb: {cache: false}
 
-  schedule:
-    matrix: *scale
-    cmd: ${shiftlab} stage schedule ${item}
-    deps:
-      - data/${scale}/survey/schedule.json
-      - data/${scale}/manifests
-      - data/${scale}/models
-      - data/${scale}/stats
-    outs:
-      - data/${scale}/schedule: {persist: true}
-
   adapt_source: &adapt
     matrix: *scale
-    vars: [{method: source}]
+    vars: [{method: source, file: source}]
     cmd: ${shiftlab} stage adapt --method ${method} ${item}
     deps:
       - notebooks/adapt.py
-      - data/${scale}/schedule/${method}.json
+      - src/shiftlab/methods/${file}.py
+      - src/shiftlab/engine
+      - src/shiftlab/methods/core
+      - src/shiftlab/models
+      - src/shiftlab/stages
+      - src/shiftlab/store
+      - src/shiftlab/study
+      - src/shiftlab/report/pages.py
+      - data/${scale}/methods/${method}.json
+      - data/${scale}/manifests
+      - data/${scale}/models
+      - data/${scale}/stats
+    params:
+      - methods.${method}
     outs:
       - data/${scale}/results/${method}.parquet
       - data/${scale}/costs/${method}.parquet
       - reports/${scale}/notebooks/adapt_${method}.ipynb: {cache: false}
-  adapt_t3a: {<<: *adapt, vars: [{method: t3a}]}
-  adapt_tent: {<<: *adapt, vars: [{method: tent}]}
-  adapt_pl: {<<: *adapt, vars: [{method: pl}]}
-  adapt_shot_im: {<<: *adapt, vars: [{method: shot_im}]}
-  adapt_tfa: {<<: *adapt, vars: [{method: tfa}]}
-  adapt_cfa_f: {<<: *adapt, vars: [{method: cfa_f}]}
-  adapt_cfa_c: {<<: *adapt, vars: [{method: cfa_c}]}
-  adapt_cfa: {<<: *adapt, vars: [{method: cfa}]}
-  adapt_norm: {<<: *adapt, vars: [{method: norm}]}
-  adapt_dua: {<<: *adapt, vars: [{method: dua}]}
-  adapt_ttt: {<<: *adapt, vars: [{method: ttt}]}
-  adapt_nhl: {<<: *adapt, vars: [{method: nhl}]}
-  adapt_oracle: {<<: *adapt, vars: [{method: oracle}]}
-  adapt_eata: {<<: *adapt, vars: [{method: eata}]}
-  adapt_sar: {<<: *adapt, vars: [{method: sar}]}
-  adapt_deyo: {<<: *adapt, vars: [{method: deyo}]}
-  adapt_roid: {<<: *adapt, vars: [{method: roid}]}
-  adapt_cotta: {<<: *adapt, vars: [{method: cotta}]}
-  adapt_rotta: {<<: *adapt, vars: [{method: rotta}]}
-  adapt_cmf: {<<: *adapt, vars: [{method: cmf}]}
-  adapt_rdumb: {<<: *adapt, vars: [{method: rdumb}]}
-  adapt_lame: {<<: *adapt, vars: [{method: lame}]}
-  adapt_memo: {<<: *adapt, vars: [{method: memo}]}
-  adapt_foa: {<<: *adapt, vars: [{method: foa}]}
-  adapt_spa: {<<: *adapt, vars: [{method: spa}]}
-  adapt_come: {<<: *adapt, vars: [{method: come}]}
-  adapt_neo: {<<: *adapt, vars: [{method: neo}]}
-  adapt_zerosiam: {<<: *adapt, vars: [{method: zerosiam}]}
+  adapt_t3a: {<<: *adapt, vars: [{method: t3a, file: t3a}]}
+  adapt_tent: {<<: *adapt, vars: [{method: tent, file: tent}]}
+  adapt_pl: {<<: *adapt, vars: [{method: pl, file: pl}]}
+  adapt_shot_im: {<<: *adapt, vars: [{method: shot_im, file: shot_im}]}
+  adapt_tfa: {<<: *adapt, vars: [{method: tfa, file: tfa}]}
+  adapt_cfa_f: {<<: *adapt, vars: [{method: cfa_f, file: cfa}]}
+  adapt_cfa_c: {<<: *adapt, vars: [{method: cfa_c, file: cfa}]}
+  adapt_cfa: {<<: *adapt, vars: [{method: cfa, file: cfa}]}
+  adapt_norm: {<<: *adapt, vars: [{method: norm, file: norm}]}
+  adapt_dua: {<<: *adapt, vars: [{method: dua, file: dua}]}
+  adapt_ttt: {<<: *adapt, vars: [{method: ttt, file: ttt}]}
+  adapt_nhl: {<<: *adapt, vars: [{method: nhl, file: nhl}]}
+  adapt_oracle: {<<: *adapt, vars: [{method: oracle, file: oracle}]}
+  adapt_eata: {<<: *adapt, vars: [{method: eata, file: eata}]}
+  adapt_sar: {<<: *adapt, vars: [{method: sar, file: sar}]}
+  adapt_deyo: {<<: *adapt, vars: [{method: deyo, file: deyo}]}
+  adapt_roid: {<<: *adapt, vars: [{method: roid, file: roid}]}
+  adapt_cotta: {<<: *adapt, vars: [{method: cotta, file: cotta}]}
+  adapt_rotta: {<<: *adapt, vars: [{method: rotta, file: rotta}]}
+  adapt_cmf: {<<: *adapt, vars: [{method: cmf, file: cmf}]}
+  adapt_rdumb: {<<: *adapt, vars: [{method: rdumb, file: rdumb}]}
+  adapt_lame: {<<: *adapt, vars: [{method: lame, file: lame}]}
+  adapt_memo: {<<: *adapt, vars: [{method: memo, file: memo}]}
+  adapt_foa: {<<: *adapt, vars: [{method: foa, file: foa}]}
+  adapt_spa: {<<: *adapt, vars: [{method: spa, file: spa}]}
+  adapt_come: {<<: *adapt, vars: [{method: come, file: come}]}
+  adapt_neo: {<<: *adapt, vars: [{method: neo, file: neo}]}
+  adapt_zerosiam: {<<: *adapt, vars: [{method: zerosiam, file: zerosiam}]}
 
   # One stage for each name under `own_methods`.
   adapt_own:
@@ -108,7 +124,20 @@ stages:
     cmd: ${shiftlab} stage adapt ${item}
     deps:
       - notebooks/adapt.py
-      - data/${scale}/schedule/${item.method}.json
+      - methods/${item.method}.py
+      - src/shiftlab/engine
+      - src/shiftlab/methods/core
+      - src/shiftlab/models
+      - src/shiftlab/stages
+      - src/shiftlab/store
+      - src/shiftlab/study
+      - src/shiftlab/report/pages.py
+      - data/${scale}/methods/${item.method}.json
+      - data/${scale}/manifests
+      - data/${scale}/models
+      - data/${scale}/stats
+    params:
+      - own_methods.${item.method}
     outs:
       - data/${scale}/results/${item.method}.parquet
       - data/${scale}/costs/${item.method}.parquet
@@ -122,7 +151,7 @@ stages:
       - notebooks/report_cfa.py
       - notebooks/report_nhl.py
       - notebooks/report_later.py
-      - data/${scale}/survey/sources.json
+      - src/shiftlab
       - data/${scale}/manifests
       - data/${scale}/models
       - data/${scale}/results

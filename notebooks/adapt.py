@@ -14,13 +14,13 @@ scale = "quick"
 method = "cfa"
 
 # %%
+import pandas as pd
 from IPython.display import Markdown
 
 from shiftlab.report import pages, style
 from shiftlab.report.results import Results
 from shiftlab.stages import adapt
 from shiftlab.study.study import Study
-from shiftlab.study.work import Work
 
 style.use()
 study = Study.load(scale=scale)
@@ -33,8 +33,7 @@ Markdown(pages.description(study, method))
 # computed again.
 
 # %%
-work = Work(study)
-adapt.run(study, method, work)
+unadapted = adapt.run(study, method)
 results = Results.load(study, method)
 
 # %% [markdown]
@@ -45,7 +44,7 @@ results = Results.load(study, method)
 
 # %%
 runs = pages.main_runs(results)
-pages.against_source(study, runs, adapt.unadapted(study, runs, work))
+pages.against_source(study, runs, pd.Series(unadapted)[runs.index])
 
 # %% [markdown]
 # ## Error along the stream

@@ -14,6 +14,7 @@ from typing import Any
 from shiftlab.errors import ShiftlabError
 
 PACKAGE = Path(__file__).resolve().parent
+State = tuple[int, int, int] | None  # a file's size and two times; None if it is absent
 
 _CURES = {
     errno.ENOSPC: "Free some disk space",
@@ -102,6 +103,15 @@ def signature(paths: Iterable[str | Path]) -> str:
             state = "absent"
         digest.update(os.fsencode(f"{path}\0{state}\0"))
     return digest.hexdigest()
+
+
+def file_state(path: Path) -> State:
+    stat = path.stat() if path.exists() else None
+    return stat and (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
+# Python runs the code that it imported, whatever becomes of the files afterwards.
+AS_IMPORTED = {file: file_state(file) for file in PACKAGE.rglob("*.py")}
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:

@@ -1,20 +1,32 @@
 """Write a ready study, from the same files that this repository runs."""
 
 import hashlib
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+from ruamel.yaml import YAML
+
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import PACKAGE, atomic, read_json, write_json, writing
+from shiftlab.methods import METHODS
+from shiftlab.schema import fold
+from shiftlab.study.params import read_params
 
 TEMPLATE = PACKAGE / "template"
 WRITTEN = ".shiftlab.json"  # the digests of the files as `init` wrote them
 IGNORED = {
-    ".gitignore": "/.store/\n/.venv/\n/data/\n/dvc_plots/\n/src/shiftlab\n__pycache__/\n"
-    ".ipynb_checkpoints/\n",
-    ".dvcignore": "/src/shiftlab/template/\n__pycache__/\n.DS_Store\n.*.sw?\n*~\n",
+    ".gitignore": [
+        "/.store/",
+        "/.venv/",
+        "/data/",
+        "/dvc_plots/",
+        "__pycache__/",
+        ".ipynb_checkpoints/",
+    ],
+    ".dvcignore": ["__pycache__/", ".DS_Store", ".*.sw?", "*~"],
 }
 
 
@@ -29,7 +41,8 @@ def init(folder: Path, upgrade: bool = False) -> list[str]:
 
     sources = [TEMPLATE / "dvc.yaml", TEMPLATE / "params.yaml", *TEMPLATE.glob("notebooks/*.py")]
     contents = {file.relative_to(TEMPLATE).as_posix(): file.read_bytes() for file in sources}
-    contents |= {name: text.encode() for name, text in IGNORED.items()}
+    # The code is not in the study's folder, so DVC sees it through its digest in a manifest.
+    contents["dvc.yaml"] = re.sub(rb"(?m)^ *- src/shiftlab.*\n", b"", contents["dvc.yaml"])
     released = read_json(PACKAGE / "study/released.json")["template"]
     written, kept = read_json(folder / WRITTEN), []
     for name, content in sorted(contents.items()):
@@ -45,7 +58,10 @@ def init(folder: Path, upgrade: bool = False) -> list[str]:
     write_json(folder / WRITTEN, written)
     with writing(folder):
         (folder / "methods").mkdir(exist_ok=True)
-        _mend_link(folder)
+        for name, patterns in IGNORED.items():
+            _add_lines(folder / name, patterns)
+    if upgrade and "params.yaml" in kept:
+        _name_every_method(folder / "params.yaml")
     inside = subprocess.run(["git", "rev-parse"], cwd=folder, capture_output=True, check=False)
     ignored = subprocess.run(
         ["git", "check-ignore", "-q", "."], cwd=folder, capture_output=True, check=False
@@ -64,17 +80,27 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
 
 
-def _mend_link(folder: Path) -> None:
-    """The dvc.yaml of shiftlab 0.1 sees the installed code through a link. Today's needs none."""
-    link = folder / "src/shiftlab"
-    wanted = b"src/shiftlab/" in (folder / "dvc.yaml").read_bytes()
-    if link.is_symlink() and not (wanted and link.resolve() == PACKAGE):
-        link.unlink()
-    if wanted and link.resolve() != PACKAGE:
-        if link.exists():
-            raise ShiftlabError(f"{link} is another copy of shiftlab. Move it away.")
-        link.parent.mkdir(exist_ok=True)
-        link.symlink_to(PACKAGE, target_is_directory=True)
+def _add_lines(path: Path, wanted: list[str]) -> None:
+    lines = path.read_bytes().splitlines() if path.exists() else []
+    if new := [line for line in map(str.encode, wanted) if line not in lines]:
+        with atomic(path) as scratch:
+            scratch.write_bytes(b"\n".join([*lines, *new, b""]))
+
+
+def _name_every_method(path: Path) -> None:
+    """Each stage of dvc.yaml reads its method's line, so a new method needs one."""
+    read_params(path)  # which names the fault of a file that cannot be read
+    yaml = YAML()
+    yaml.preserve_quotes, yaml.width = True, 4096
+    params = yaml.load(path)
+    given = params.get("methods") or {}
+    if not set(METHODS) <= set(given):
+        for name in [name for name in given if name != fold(name)]:
+            given[fold(name)] = given.pop(name)
+        given.update({name: {} for name in METHODS if name not in given})
+        params["methods"] = given
+        with atomic(path) as scratch:
+            yaml.dump(params, scratch)
 
 
 def _run(command: list[str], folder: Path) -> None:

@@ -86,14 +86,14 @@ def verify(
 def adopt(
     scale: Scale = None,
     sample: Annotated[
-        int, typer.Option(min=1, help="Runs to rerun, of each method and model.")
-    ] = 2,
+        int, typer.Option(min=1, help="Runs to rerun, of each model, method and setting.")
+    ] = 1,
 ) -> None:
-    """After an upgrade, carry finished work over where a sample gives identical predictions."""
-    from shiftlab.stages.adopt import Adoption
+    """After an upgrade, carry finished work over where a sample gives identical results."""
+    from shiftlab.stages.adopt import adopt
 
     outcomes = []
-    for outcome in Adoption(load(scale), sample).run():
+    for outcome in adopt(load(scale), sample):
         verdict = "refused" if outcome.difference else f"identical, so {outcome.carried:,} adopted"
         print(f"{outcome.model}, {outcome.what}: reran {outcome.rerun}; {verdict}", flush=True)
         outcomes.append(outcome)

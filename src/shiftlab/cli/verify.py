@@ -14,12 +14,12 @@ from shiftlab.report.published.match import Matcher
 from shiftlab.report.results import Results
 from shiftlab.report.words import counted, listing, spell
 from shiftlab.schema import fold
-from shiftlab.stages import adapt, download
+from shiftlab.stages import adapt, compute, download
 from shiftlab.study import plan
 from shiftlab.study.check import check
+from shiftlab.study.keys import Tasks
 from shiftlab.study.params import Grid, Params, Scale, read_params
 from shiftlab.study.study import Study
-from shiftlab.study.work import Work
 
 SCALE = "verify"
 
@@ -79,7 +79,10 @@ class Verification(Study):
 
     def datasets_of(self, items: list[Item]) -> list[str]:
         models = self.models_of(items)
-        read = {*self.stats_of(items), *(name for name in models if self.models.spec(name).recipe)}
+        read = {
+            *self.stats_of(items),
+            *(name for name in models if self.models.spec(name).needs_training),
+        }
         names = {self.models.spec(name).source for name in read}
         return self.with_bases(names | {self.target(need) for need in self.needs(items)})
 
@@ -95,7 +98,7 @@ def dry_run(study: Verification) -> str:
     ]
     runs, models = study.runs_of(study.items), study.models_of(study.items)
     cost = plan.cost(study, study.items)
-    trained = [name for name in models if study.models.spec(name).recipe]
+    trained = [name for name in models if study.models.spec(name).needs_training]
     weights = [f"the weights of {name}" for name in models if study.models.spec(name).weights]
     lines = [
         tabulate(rows, [*_HEADINGS, "published"], disable_numparse=True),
@@ -111,11 +114,11 @@ def dry_run(study: Verification) -> str:
 
 def run(study: Verification) -> str:
     download.run(study)
-    work = Work(study, from_store=True)
-    work.complete(work.trainings(study.models_of(study.items)), "models")
-    work.complete(work.measurings(study.stats_of(study.items)), "moment files", quietly=True)
+    tasks = Tasks(study)
+    compute.complete(study, list(map(tasks.training, study.models_of(study.items))), "models")
+    compute.complete(study, list(map(tasks.measuring, study.stats_of(study.items))), "moment files")
     for method in sorted(study.methods_of(study.items)):
-        adapt.run(study, method, work)
+        adapt.run(study, method)
 
     results, matcher, rows = Results.load(study), Matcher(study), []
     for cell in study.cells:

@@ -1,34 +1,75 @@
-"""The code and libraries behind a piece of work, and a guard against their changing under it."""
+"""The code and libraries behind a task, as whole files, and a guard against their changing."""
 
-import os
-import time
-from collections.abc import Iterable
+import sys
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import packages_distributions, version
+from importlib.util import find_spec
 from pathlib import Path
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import PACKAGE, value_digest
-from shiftlab.methods import catalog
-from shiftlab.store.imports import Reach
+from shiftlab.files import (
+    AS_IMPORTED,
+    PACKAGE,
+    State,
+    file_digest,
+    file_state,
+    installed,
+    value_digest,
+)
+from shiftlab.store import syntax
+
+# The files and folders of the package that each kind of task runs. dvc.yaml lists the same ones.
+_PLUMBING = ("errors.py", "files.py", "progress.py", "schema.py", "tensorfile.py")
+READS = (*_PLUMBING, "data", "store/parts.py")
+COMPUTES = (
+    *_PLUMBING,
+    *("engine", "methods/core", "models/nets", "models/checkpoint.py"),
+    *("data/images.py", "store/tasks.py"),
+)
+TRAINS = (*COMPUTES, "models/weights", "models/spec.py")
 
 LIBRARIES = ("numpy", "pillow", "scipy", "timm", "torch", "torchvision")
 DECISIVE = ("timm", "torch")  # the others can change a number only by way of the pixels
-_KNOWN_MODULES = {*LIBRARIES, "PIL", "pydantic"}
 
-# The notebook runner notes the time before it starts a kernel, and so before any import.
-STARTED_VARIABLE = "SHIFTLAB_STARTED"
-STARTED = int(os.environ.get(STARTED_VARIABLE) or time.time_ns())
+
+@dataclass(frozen=True, eq=False)
+class Code:
+    digest: str
+    libraries: tuple[str, ...]  # those that the numbers depend on
+    states: Mapping[Path, State]
+
+    @classmethod
+    def of(
+        cls, places: Iterable[str | Path], libraries: Iterable[str] = DECISIVE, name: str = ""
+    ) -> "Code":
+        """`places` are files and folders, by their paths in the package or by absolute ones.
+        `name` tells the methods of one file apart."""
+        found = set(files_in(*(PACKAGE / place for place in places)))
+        files = sorted(found, key=lambda file: (file.is_relative_to(PACKAGE), file))
+        seen = states(files)
+        contents = [[file.name, _digest(file)] for file in files]
+        return cls(value_digest([contents, name]), tuple(libraries), seen)
+
+    @property
+    def parts(self) -> dict[str, str]:
+        """Its share of a key."""
+        return {"code": self.digest, "libraries": releases(self.libraries)}
+
+    def check(self) -> None:
+        """Call before storing a result: the code that ran must be what the digest describes."""
+        refuse_changes(self.states)
 
 
 def files_in(*places: Path) -> list[Path]:
     """The given files, and those below the given folders, without caches and editors' litter."""
-    found = [file for place in places for file in [place, *sorted(place.rglob("*"))]]
     return [
         file
-        for file in found
-        if file.is_file() and file.suffix != ".pyc" and file.name[0] != "." and file.name[-1] != "~"
+        for place in places
+        for file in [place, *sorted(place.rglob("*"))]
+        if file.is_file() and file.suffix != ".pyc" and file.name[-1] != "~"
+        if not any(part[0] == "." for part in file.relative_to(place).parts)
     ]
 
 
@@ -36,88 +77,60 @@ def package_files() -> list[Path]:
     return files_in(*sorted(set(PACKAGE.iterdir()) - {PACKAGE / "template"}))
 
 
-def refuse_changes(files: Iterable[Path], since: int) -> None:
-    for file in files:
-        if not file.exists() or file.stat().st_ctime_ns > since:
-            raise ShiftlabError(
-                f"{file} changed while the stage was running, so the stage's outputs cannot be "
-                "trusted. Run `dvc repro` again: work finished before the change is kept."
-            )
+def own_files(method: Path, others: Collection[Path]) -> tuple[set[Path], set[str]]:
+    """The files behind a user's method, and the libraries that they import: all of its folder
+    but the `others`, and whole every module or package of the user's that these import."""
+    found, libraries = set[Path](), set[str]()
+    waiting = {method, *(set(files_in(method.parent)) - set(others))}
+    while waiting:
+        found.add(file := waiting.pop())
+        for name in _imported(file) - {"shiftlab", *sys.stdlib_module_names}:
+            if (spec := find_spec(name)) is None:
+                continue
+            places = list(map(Path, spec.submodule_search_locations or [spec.origin or ""]))
+            if any(map(installed, places)):
+                libraries |= set(_distributions().get(name, ()))
+            else:
+                waiting |= set(files_in(*places)) - found
+    return found, libraries
 
 
-@cache
-def library_versions() -> dict[str, str]:
-    return {name: version(name) for name in LIBRARIES}
+def states(files: Iterable[Path]) -> dict[Path, State]:
+    """Each file is compared with itself, never with the clock, which a file server may not share.
+    The package's own may have been imported at any time since the package was."""
+    return {file: AS_IMPORTED.get(file) or file_state(file) for file in files}
+
+
+def refuse_changes(earlier: Mapping[Path, State]) -> None:
+    for file, state in earlier.items():
+        if file_state(file) != state:
+            raise changed(file)
+
+
+def changed(file: Path) -> ShiftlabError:
+    return ShiftlabError(
+        f"{file} changed while the stage was running, so the stage's outputs cannot be trusted. "
+        "Run `dvc repro` again, or restart the kernel: work finished before the change is kept."
+    )
 
 
 def releases(names: Iterable[str]) -> str:
     """Such as "torch 2.9.0". The builds of one release, as for CPU and for CUDA, count as one."""
-    return ", ".join(f"{name} {_release(name)}" for name in sorted(set(names)))
+    return ", ".join(f"{name} {_version(name).partition('+')[0]}" for name in sorted(set(names)))
 
 
-@cache
-def _release(name: str) -> str:
-    return version(name).partition("+")[0]
+_version, _distributions = cache(version), cache(packages_distributions)
 
 
-_distributions = cache(packages_distributions)
+def _digest(file: Path) -> str:
+    try:
+        return syntax.digest(file.read_bytes()) if file.suffix == ".py" else file_digest(file)
+    except SyntaxError:  # a draft that nothing imports
+        return file_digest(file)
 
 
-@dataclass(frozen=True)
-class Input:
-    """A file that work reads, with the digest of what counts in it."""
-
-    path: Path
-    digest: str
-    since: int  # when it was read
-
-    def check(self) -> None:
-        """Call before storing a result: what was read must be what the digest describes."""
-        refuse_changes([self.path], self.since)
-
-
-@dataclass(frozen=True)
-class Code:
-    """All the code behind some definitions."""
-
-    digest: str
-    libraries: tuple[str, ...]  # those that the numbers depend on
-    files: tuple[Path, ...]
-    since: int
-
-    @classmethod
-    def of(cls, *roots: str | Path) -> "Code":
-        """A root is one of our definitions, as `module:name`, or the path of a user's file."""
-        since, reach = time.time_ns(), Reach()
-        for root in roots:
-            if isinstance(root, Path):
-                reach.whole(root)
-            else:
-                reach.follow(tuple(root.replace(":", ".").split(".")))
-        if "methods.catalog" in reach.catalogs:  # a user's method that calls ours by name
-            for name in catalog.METHODS:
-                reach.follow(tuple(catalog.address(name).replace(":", ".").split(".")))
-        others = reach.libraries - _KNOWN_MODULES
-        libraries = {name for module in others for name in _distributions().get(module, ())}
-        files = tuple(sorted(reach.files))
-        return cls(value_digest(sorted(reach.pieces)), (*DECISIVE, *libraries), files, since)
-
-    def __add__(self, other: "Code") -> "Code":
-        return Code(
-            value_digest([self.digest, other.digest]),
-            (*self.libraries, *other.libraries),
-            tuple(sorted({*self.files, *other.files})),
-            min(self.since, other.since),
-        )
-
-    @property
-    def parts(self) -> dict[str, str]:
-        """Its share of a key."""
-        return {"code": self.digest, "libraries": releases(self.libraries)}
-
-    def check(self, *inputs: Input | None) -> None:
-        for file in self.files:
-            # The package's own code may have been imported at any time since the start.
-            refuse_changes([file], STARTED if file.is_relative_to(PACKAGE) else self.since)
-        for each in filter(None, inputs):
-            each.check()
+def _imported(file: Path) -> set[str]:
+    try:
+        return syntax.imported(file.read_bytes()) if file.suffix == ".py" else set()
+    except SyntaxError:
+        return set()

@@ -1,6 +1,5 @@
 """Finished work, filed under a digest of everything that decided it."""
 
-import os
 import sys
 import time
 from collections.abc import Iterator, Mapping
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from shiftlab import tensorfile
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import value_digest, writing
+from shiftlab.files import value_digest
 
 Kind = Literal["images", "weights", "score", "moments", "run"]
 
@@ -59,16 +58,17 @@ class Entry:
     key: Key | None  # None in the entries of shiftlab 0.1
     info: dict[str, Any]
 
+    def read(self) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
+        kind = self.path.parents[1].name
+        return tensorfile.read(self.path, kind, VERSIONS[kind], "Delete it, and try again.")
+
 
 @dataclass(frozen=True)
 class Store:
     root: Path
 
     def path(self, key: Key) -> Path:
-        return self.place(key.kind, key.digest)
-
-    def place(self, kind: Kind, digest: str) -> Path:
-        return self.root / kind / digest[:2] / f"{digest}.safetensors"
+        return self.root / key.kind / key.digest[:2] / f"{key.digest}.safetensors"
 
     def put(self, key: Key, arrays: tensorfile.Arrays, info: Mapping[str, Any]) -> None:
         tensorfile.write(self.path(key), key.kind, VERSIONS[key.kind], arrays, info, key.stamp)
@@ -78,24 +78,16 @@ class Store:
         return tensorfile.read(self.path(key), key.kind, VERSIONS[key.kind], cure)
 
     def holds(self, key: Key) -> bool:
-        """Whether the entry is there and whole. A damaged one is dropped, to be made again."""
-        path = self.path(key)
-        if not path.exists():
-            return False
+        """Whether the entry is there and whole. A damaged one is made again."""
         try:
-            tensorfile.read(path, key.kind, sys.maxsize, "Computing it again.")
-        except ShiftlabError as error:
-            print(error, file=sys.stderr)
-            with writing(path):
-                path.unlink(missing_ok=True)
+            tensorfile.read(self.path(key), key.kind, sys.maxsize, "")
+        except ShiftlabError:
             return False
         return True
 
-    def lacks(self, key: Key) -> bool:
-        """Whether to compute the entry. SHIFTLAB_RECOMPUTE=1 says so of every entry."""
-        if os.environ.get("SHIFTLAB_RECOMPUTE") == "1":
-            self.path(key).unlink(missing_ok=True)
-        return not self.holds(key)
+    def info(self, key: Key) -> dict[str, Any]:
+        """An entry's header, without reading its arrays. It is empty if the entry is absent."""
+        return dict(tensorfile.peek(self.path(key)).get("info", {}))
 
     def export(self, key: Key, destination: Path, **news: Any) -> None:
         """Copy an entry out, with its key, and with `news` laid over its info."""
@@ -107,7 +99,7 @@ class Store:
         header = tensorfile.peek(path)
         if (kind := header.get("format", "")) in get_args(Kind):
             key = Key.stamped(kind, header.get("stamp"))
-            if key and not self.path(key).exists():
+            if key and not self.holds(key):
                 try:
                     contents = tensorfile.read(path, kind, VERSIONS[kind], "")
                 except ShiftlabError:

@@ -4,7 +4,6 @@ import traceback
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import groupby, pairwise
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import torch
 from shiftlab import methods
 from shiftlab.data.images import ImageSet
 from shiftlab.engine import passes
-from shiftlab.engine.execute import Record, execute
+from shiftlab.engine.execute import execute
 from shiftlab.engine.numbering import Numbering
 from shiftlab.engine.spec import Run
 from shiftlab.engine.training.finetune import error, produce
@@ -21,11 +20,12 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.stats import SourceStats
 from shiftlab.models import checkpoint
 from shiftlab.models.catalog import ModelCatalog
-from shiftlab.store.code import Code, Input
+from shiftlab.models.weights import card
+from shiftlab.store.code import Code
 from shiftlab.store.entries import Key, Store
 from shiftlab.store.parts import Part
 
-RUNS_IN_A_TASK = 6
+RUNS_IN_A_BUNDLE = 6
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,6 @@ class Training:
     models: ModelCatalog
     train: Part | None
     classes: int
-    start: str | None  # SHA-256 of the starting weights that `key` stands for
 
     def make(
         self, device: torch.device, resume: Path, stretches: int | None = None
@@ -47,15 +46,13 @@ class Training:
         return produce(self.models, self.key.name, train, self.classes, device, resume, stretches)
 
     def __call__(self, device: torch.device) -> None:
-        if self.store.holds(self.key):
-            return
         resume = self.store.path(self.key).with_suffix(".resume")
-        classifier = self.make(device, resume)
+        made = self.make(device, resume)
         try:
             if self.train:
                 self.train.verify()
             self.code.check()
-            if self.start != classifier.card["sha256"]:
+            if card.start(made.card) != self.key.parts["start"]:
                 raise ShiftlabError(
                     f"The weights of '{self.key.name}' have changed while the stage was running. "
                     "Run `dvc repro` again."
@@ -63,7 +60,7 @@ class Training:
         except ShiftlabError:
             resume.unlink(missing_ok=True)  # it may hold steps taken on the changed inputs
             raise
-        self.store.put(self.key, classifier.arrays(), classifier.card)
+        self.store.put(self.key, arrays := made.arrays(), card.digested(made.card, arrays))
         resume.unlink(missing_ok=True)
 
 
@@ -74,16 +71,15 @@ class Scoring:
     key: Key
     store: Store
     code: Code
-    weights: Input
+    weights: Key
     test: Part
     precision: str
 
     def __call__(self, device: torch.device) -> None:
-        if not self.store.holds(self.key):
-            classifier = checkpoint.load(self.weights.path, device)
-            clean_error = error(classifier, self.test.open(), self.precision)
-            self.code.check(self.weights)
-            self.store.put(self.key, {}, {"clean_error": clean_error})
+        classifier = checkpoint.load(self.store.path(self.weights), device)
+        clean_error = error(classifier, self.test.open(), self.precision)
+        self.code.check()
+        self.store.put(self.key, {}, {"clean_error": clean_error})
 
 
 @dataclass(frozen=True)
@@ -93,36 +89,34 @@ class Measuring:
     key: Key
     store: Store
     code: Code
-    weights: Input
+    weights: Key
     train: Part
     fisher_images: int
     layers: tuple[str, ...] = ()
 
     def __call__(self, device: torch.device) -> None:
-        if not self.store.holds(self.key):
-            classifier = checkpoint.load(self.weights.path, device)
-            names = self.key.name, self.train.dataset.name
-            stats = passes.measure(
-                classifier, self.train.open(), self.fisher_images, *names, self.layers
-            )
-            self.train.verify()
-            self.code.check(self.weights)
-            self.store.put(self.key, *stats.contents())
+        classifier = checkpoint.load(self.store.path(self.weights), device)
+        names = self.key.name, self.train.dataset.name
+        stats = passes.measure(
+            classifier, self.train.open(), self.fisher_images, *names, self.layers
+        )
+        self.train.verify()
+        self.code.check()
+        self.store.put(self.key, *stats.contents())
 
 
 @dataclass(frozen=True)
-class Job:
+class Adapting:
     """A run with all that it reads."""
 
     key: Key
     code: Code
     run: Run
     own_file: Path | None
-    weights: Input
-    stats: Input | None
+    weights: Key
+    stats: Key | None
     parts: tuple[Part, ...]  # those of `run.reads`
     numberings: tuple[Numbering, ...]  # of each part
-    earlier: Record | None = None  # an adopted record, which is only judged and filed
 
 
 @dataclass(frozen=True)
@@ -132,70 +126,59 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Running:
-    """Jobs of one method on the same model and images, so that a worker loads these once."""
+class Bundle:
+    """Runs of one method on the same model and images, so that a worker loads these once."""
 
-    jobs: tuple[Job, ...]
+    runs: tuple[Adapting, ...]
     store: Store
     upcoming: tuple[Part, ...] = ()  # the images that the study needs next
 
     def __call__(self, device: torch.device) -> list[Failure]:
-        parts = self.jobs[0].parts
-        numbering = dict(zip(parts, self.jobs[0].numberings, strict=True))
+        parts = self.runs[0].parts
+        numbering = dict(zip(parts, self.runs[0].numberings, strict=True))
         opened = {part: numbering[part].apply(part.open(parts)) for part in numbering}
-        domains = [opened[part] for part in parts]
         # While a GPU works, the CPU decodes. A fault in those images shows when their turn comes.
         with ThreadPoolExecutor(1) as decoder:
             if device.type != "cpu":
                 for part in self.upcoming:
                     decoder.submit(part.open, [*parts, *self.upcoming])
-            return self._perform(domains, device)
+            return self._perform([opened[part] for part in parts], device)
 
     def _perform(self, opened: list[ImageSet], device: torch.device) -> list[Failure]:
-        """A run that raises does not stop the others."""
-        first, failures = self.jobs[0], []
-        classifier, stats = _load(first.weights, first.stats, device)
+        first, failures = self.runs[0], []
+        classifier = checkpoint.load(self.store.path(first.weights), device)
+        stats = SourceStats.load(self.store.path(first.stats)) if first.stats else None
         own, name = first.own_file, first.run.method
         method = methods.load_file(own) if own else methods.lookup(name)
         count = len(first.run.stream.passes)
         domains, clean = opened[:count], opened[count] if first.run.stream.clean else None
-        for job in self.jobs:
-            if self.store.holds(job.key):
+        for task in self.runs:
+            if self.store.holds(task.key):  # from a worker that died later in this bundle
                 continue
             try:
-                record = job.earlier or execute(job.run, method, classifier, stats, domains, clean)
+                record = execute(task.run, method, classifier, stats, domains, clean)
             except Exception as fault:
-                failures.append(Failure(job.run, _cause(fault)))
+                failures.append(Failure(task.run, _cause(fault)))
                 continue
-            job.code.check(job.weights, job.stats)
-            self.store.put(job.key, record.arrays, record.info)
+            task.code.check()
+            self.store.put(task.key, record.arrays, record.info)
         return failures
 
 
-def bundle(jobs: Iterable[Job], store: Store) -> list[Running]:
+def bundle(runs: Iterable[Adapting], store: Store) -> list[Bundle]:
     """Runs on the same images stay close, so that the cache still holds those images."""
 
-    def shared(job: Job) -> tuple[str, ...]:
-        names = [job.run.reads, job.run.stream.images, job.run.stream.clean]
-        return repr(names), job.run.model, job.run.method
+    def shared(task: Adapting) -> tuple[str, ...]:
+        names = [task.run.reads, task.run.stream.images, task.run.stream.clean]
+        return repr(names), task.run.model, task.run.method
 
-    groups = [list(group) for _, group in groupby(sorted(jobs, key=shared), shared)]
-    streams = list(dict.fromkeys(group[0].parts for group in groups))
-    following = dict(pairwise(streams))
+    groups = [tuple(group) for _, group in groupby(sorted(runs, key=shared), shared)]
+    following = dict(pairwise(dict.fromkeys(group[0].parts for group in groups)))
     return [
-        Running(
-            tuple(group[start : start + RUNS_IN_A_TASK]), store, following.get(group[0].parts, ())
-        )
+        Bundle(group[start : start + RUNS_IN_A_BUNDLE], store, following.get(group[0].parts, ()))
         for group in groups
-        for start in range(0, len(group), RUNS_IN_A_TASK)
+        for start in range(0, len(group), RUNS_IN_A_BUNDLE)
     ]
-
-
-@lru_cache(maxsize=1)
-def _load(
-    weights: Input, stats: Input | None, device: torch.device
-) -> tuple[checkpoint.Classifier, SourceStats | None]:
-    return checkpoint.load(weights.path, device), SourceStats.load(stats.path) if stats else None
 
 
 def _cause(fault: Exception) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from shiftlab.study import outputs
 from shiftlab.study.check import check
-from shiftlab.study.standing import Index, pieces
+from shiftlab.study.state import Index, states
 from shiftlab.study.study import Study
 
 
@@ -20,10 +20,10 @@ def garbage(study: Study) -> Iterator[tuple[str, Path]]:
         if scale.items:
             check(scale)  # or a slip of the pen would make a scale's work look unwanted
         needed |= {key.digest for key in outputs.keys(scale.layout)}
-        for piece in pieces(scale):
-            needed.add(piece.key.digest)
-            if not piece.done:
-                awaited.add((piece.key.kind, piece.key.name))
+        for task in states(scale):
+            needed.add(task.key.digest)
+            if not task.done:
+                awaited.add((task.key.kind, task.key.name))
                 unfinished |= scale.layout.outputs.is_dir()
 
     index = Index(study.store)

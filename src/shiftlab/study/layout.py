@@ -31,10 +31,10 @@ class Layout:
         return self.root / "reports" / self.scale
 
     def data_manifest(self, data: str) -> Path:
-        return self.outputs / "manifests" / f"data_{data}.json"
+        return self.manifest(f"data_{data}")
 
     def weights_manifest(self, model: str) -> Path:
-        return self.outputs / "manifests" / f"weights_{model}.json"
+        return self.manifest(f"weights_{model}")
 
     def weights(self, model: str) -> Path:
         return self.outputs / "models" / f"{model}.safetensors"
@@ -52,16 +52,14 @@ class Layout:
     def kept_cards(self) -> Path:
         return self.report / "results" / "models.json"
 
-    def survey(self, topic: str) -> Path:
-        return self.outputs / "survey" / f"{topic}.json"
+    def manifest(self, name: str) -> Path:
+        return self.outputs / "manifests" / f"{name}.json"
 
-    def schedule(self, method: str) -> Path:
-        return self.outputs / "schedule" / f"{method}.json"
+    def method_manifest(self, method: str) -> Path:
+        return self.outputs / "methods" / f"{method}.json"
 
-    @property
-    def known(self) -> Path:
-        """The small entries of the store that no other output carries."""
-        return self.outputs / "schedule" / "known"
+    def score(self, model: str) -> Path:
+        return self.outputs / "models" / "scores" / f"{model}.safetensors"
 
     def own_method(self, method: str) -> Path:
         return self.root / "methods" / f"{method}.py"

@@ -1,53 +1,46 @@
 """What the `download` stage recorded, and whether the files still match it. It imports no torch."""
 
-import json
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from shiftlab.data.catalog import REDO
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import file_digest, read_json, value_digest
+from shiftlab.files import file_digest, read_json
 from shiftlab.models.weights import references
 from shiftlab.study.study import Study
 
-
-def read_manifest(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, TypeError, ValueError) as error:
-        raise ShiftlabError(f"{path} is missing or damaged. {REDO}") from error
+Manifest = dict[str, Any]
 
 
-def new_weights(study: Study, name: str) -> str | None:
-    """The digest of a local checkpoint, if it is no longer the one on record."""
-    weights, path = study.models.spec(name).weights, None
-    manifest = read_json(study.layout.weights_manifest(name))
-    if weights and references.kind(weights) == "file":
-        path = study.models.path(name)
-    if path and path.is_file() and manifest:
-        digest = file_digest(path)
-        return None if digest == manifest.get("sha256") else digest
-    return None
-
-
-def new_images(study: Study, name: str) -> str | None:
-    """The same for a set's own files. One that is not on this machine has not changed."""
+def of_data(study: Study, name: str) -> Manifest:
+    """The set's manifest. It is empty if there is none, or if it is no longer true."""
     manifest = read_json(study.layout.data_manifest(name))
-    if not manifest or not study.data.present(name):
-        return None
-    contents = study.data.contents(name)
-    return None if contents == manifest.get("files") else value_digest(contents)
+    try:
+        study.data.verify(name, manifest)
+    except ShiftlabError:
+        return {}
+    return manifest
 
 
-def changed_weights(study: Study) -> Iterator[str]:
-    for name in study.models_of(study.items):
-        if new_weights(study, name):
-            yield f"The weights of '{name}' have changed since their manifest was written. {REDO}"
+def of_weights(study: Study, model: str) -> Manifest:
+    """The same for the files that a model starts from. A download has its sum checked on use."""
+    manifest, weights = read_json(study.layout.weights_manifest(model)), None
+    now = trained(study, model)
+    if (given := study.models.spec(model).weights) is not None:
+        weights, path = references.shown(given), study.models.path(model)
+        if references.kind(given) == "file":
+            now["sha256"] = path and path.is_file() and file_digest(path)
+    return manifest if manifest | now | {"weights": weights} == manifest else {}
 
 
-def changes(study: Study) -> list[str]:
-    """A message for each set and checkpoint that the results no longer describe."""
-    data = (name for name in study.datasets_of(study.items) if new_images(study, name))
-    said = "The data of '{}' has changed since its manifest was written. "
-    return [*(said.format(name) + REDO for name in data), *changed_weights(study)]
+def trained(study: Study, model: str) -> Manifest:
+    path = study.models.trained(model)
+    return {"trained": path and path.is_file() and file_digest(path)}
+
+
+def require(study: Study) -> None:
+    """Refuse to go on with files that the manifests do not describe."""
+    data = [f"data of '{n}'" for n in study.datasets_of(study.items) if not of_data(study, n)]
+    weights = [f"model '{n}'" for n in study.models_of(study.items) if not of_weights(study, n)]
+    if changed := data + weights:
+        said = "The {} has no manifest, or has changed since its manifest was written. " + REDO
+        raise ShiftlabError("\n".join(map(said.format, changed)))

@@ -17,7 +17,7 @@ from shiftlab.papers.declare import Item
 from shiftlab.store import devices
 from shiftlab.study import footprint as memory
 from shiftlab.study import timing
-from shiftlab.study.standing import ADOPTABLE, NEW, Index, Piece, pieces
+from shiftlab.study.state import ADOPTABLE, NEW, Index, State, states
 from shiftlab.study.study import Study
 from shiftlab.study.sweeps import candidates
 
@@ -29,8 +29,8 @@ LARGEST_IMAGE = 224 * 224 * 3
 
 def plan(study: Study) -> dict[str, Any]:
     """Totals, then the same figures for each paper and for each table and figure on its own."""
-    work = pieces(study)
-    done = {piece.key.name for piece in work if piece.done and piece.key.kind == "run"}
+    work = states(study)
+    done = {task.key.name for task in work if task.done and task.key.kind == "run"}
     index = Index(study.store)
     groups: dict[str, list[Item]] = defaultdict(list)
     for item in study.items:
@@ -172,10 +172,10 @@ def _cache_bytes(study: Study, runs: list[Run]) -> int:
     return max(int(min(sum(sizes.values()), study.params.compute.cache_gb * 1e9)), joined)
 
 
-def _stale(pieces: list[Piece], index: Index) -> list[dict[str, Any]]:
+def _stale(states: list[State], index: Index) -> list[dict[str, Any]]:
     """How much work of each kind is to be computed, and why."""
-    wanted = (piece for piece in pieces if not piece.done and piece.key.kind != "images")
-    counts = Counter((piece.what, index.reason(piece.key)) for piece in wanted)
+    wanted = (task for task in states if not task.done and task.key.kind != "images")
+    counts = Counter((task.what, index.reason(task.key)) for task in wanted)
     return [{"work": what, "count": count, "why": why} for (what, why), count in counts.items()]
 
 

@@ -7,18 +7,19 @@ import numpy as np
 import torch
 
 from shiftlab.data.images import ImageSet
-from shiftlab.engine.feeding import in_batches, read_ahead
+from shiftlab.engine import passes
+from shiftlab.engine.feeding import in_batches
 from shiftlab.engine.training import low_rank
-from shiftlab.engine.training.loop import autocast, fit
+from shiftlab.engine.training.loop import fit
 from shiftlab.files import value_digest
-from shiftlab.methods.core.precision import arithmetic, resolve
+from shiftlab.methods.core.precision import resolve
 from shiftlab.methods.core.randomness import seeded
+from shiftlab.methods.source import Source
 from shiftlab.models.catalog import ModelCatalog, Recipe
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.weights import update
 from shiftlab.models.weights.card import NETWORK
 from shiftlab.models.weights.pretrained import assemble
-from shiftlab.progress import progress
 
 BATCH_SIZE = 64
 
@@ -60,16 +61,12 @@ def produce(
     return Classifier(start.module, learner.card)
 
 
-@torch.no_grad()
 def error(classifier: Classifier, images: ImageSet, precision: str = "fp32") -> float:
     """Top-1 error in percent."""
-    device = classifier.device
-    precision = resolve(precision, device)
-    classifier.module.to(memory_format=torch.channels_last)
-    chunks = in_batches(np.arange(len(images)), BATCH_SIZE)
-    wrong = torch.zeros((), dtype=torch.int64, device=device)
-    shown = progress(chunks, f"score {classifier.card['name']}", quiet_for=10)
-    for pixels, labels in read_ahead(images, shown, device):
-        with autocast(precision, device), arithmetic(precision, device):
-            wrong += (classifier.module(classifier.preprocess(pixels)).argmax(1) != labels).sum()
-    return 100 * int(wrong) / len(images)
+    batches = in_batches(np.arange(len(images)), BATCH_SIZE)
+    source, label = (
+        Source(classifier.module, precision=precision),
+        f"score {classifier.card['name']}",
+    )
+    (answers,) = passes.stream([source], classifier, images, batches, label)
+    return 100 * int((answers.predictions != images.labels).sum()) / len(images)

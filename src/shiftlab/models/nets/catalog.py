@@ -19,10 +19,5 @@ NETS = {
 }
 
 
-def addresses(architecture: str) -> list[str]:
-    """Where the network is defined, as `module:constructor`: nowhere, if it is timm's."""
-    return [f"shiftlab.models.nets.{NETS[architecture]}"] if architecture in NETS else []
-
-
 def constructor(architecture: str) -> Callable[..., Any]:
-    return resolve_name(*addresses(architecture))
+    return resolve_name(f"shiftlab.models.nets.{NETS[architecture]}")

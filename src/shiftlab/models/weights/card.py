@@ -30,10 +30,15 @@ def captioned(card: Card, spec: ModelSpec) -> Card:
     return card | {name: getattr(spec, name) for name in CAPTIONS}
 
 
-def digest(path: Path) -> str:
-    """Of all in a weights file that decides a prediction: tensors, network and preprocessing."""
-    arrays, card = tensorfile.read(path, KIND, VERSION, CURE)
-    return tensorfile.arrays_digest(arrays, {name: card[name] for name in NETWORK})
+def digested(card: Card, arrays: tensorfile.Arrays) -> Card:
+    """The card with a digest of all that decides a prediction: tensors, network, preprocessing."""
+    network = {name: card[name] for name in NETWORK}
+    return card | {"digest": tensorfile.arrays_digest(arrays, network)}
+
+
+def start(card: Mapping[str, Any]) -> str:
+    """The digests of the files that a model was made from."""
+    return f"{card.get('sha256') or ''}{card.get('trained') or ''}"
 
 
 def warning(card: Mapping[str, Any]) -> str | None:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from shiftlab import tensorfile
 from shiftlab.errors import ShiftlabError
+from shiftlab.files import file_digest
 from shiftlab.models.weights.card import Card
 
 KIND, VERSION = "update", 1
@@ -45,4 +46,4 @@ def load(path: Path, module: nn.Module, card: Card) -> Card:
                 f"{path} was trained with the {key} {made[key]}, not {card[key]}. {CURE}"
             )
     apply(module, {name: torch.from_numpy(array) for name, array in arrays.items()})
-    return card | {"history": made["history"]}
+    return card | {"history": made["history"], "trained": file_digest(path)}

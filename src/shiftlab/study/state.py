@@ -1,15 +1,14 @@
-"""How a study's work stands against the store: what is done, and why the rest is not."""
+"""The state of a study's tasks: what is done, and why the rest is not."""
 
 from collections import defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import get_args
 
 from shiftlab.store.entries import Entry, Key, Kind, Store
 from shiftlab.study import outputs
+from shiftlab.study.keys import Tasks
 from shiftlab.study.study import Study
-from shiftlab.study.work import Work
 
 ADOPTABLE = {"code", "libraries"}  # the parts of a key that `shiftlab adopt` can bridge
 NEW = "new"
@@ -40,14 +39,9 @@ class Index:
         pairs = [(e, key.differences(e.key)) for e in self._named[key.kind, key.name] if e.key]
         return [(entry, parts) for entry, parts in pairs if parts]
 
-    def predecessor(self, key: Key, moments: Collection[str] = ()) -> Entry | None:
-        """The newest entry that only other code or libraries made from the same inputs, or from
-        other source statistics whose digest is among `moments`."""
-        for entry, parts in self.namesakes(key):
-            alike = entry.key is not None and entry.key.parts.get("moments") in moments
-            if set(parts) <= ADOPTABLE | ({"moments"} if alike else set()):
-                return entry
-        return None
+    def predecessor(self, key: Key) -> Entry | None:
+        """The newest entry that only other code or libraries made from the same inputs."""
+        return next((e for e, parts in self.namesakes(key) if set(parts) <= ADOPTABLE), None)
 
     def reason(self, key: Key) -> str:
         """Why the store lacks `key`."""
@@ -63,22 +57,20 @@ class Index:
 
 
 @dataclass(frozen=True)
-class Piece:
-    """One piece of a study's work."""
-
+class State:
     what: str  # such as "models" or "tent runs"
     key: Key
     done: bool
 
 
-def pieces(study: Study) -> list[Piece]:
-    """All the work of a scale. It reads no image and computes nothing."""
+def states(study: Study) -> list[State]:
+    """Of all the tasks of a scale. It reads no image and computes nothing."""
     outputs.absorb(study.layout)
-    work, models = Work(study, look_only=True), study.models_of(study.items)
-    work.decide(work.trials())
-    keys = [("models", task.key) for task in work.trainings(models)]
-    keys += [("clean errors", task.key) for task in work.scorings(models)]
-    keys += [("moment files", task.key) for task in work.measurings(study.stats_of(study.items))]
-    keys += [(f"{job.run.method} runs", job.key) for job in work.jobs()]
-    keys += [("sets of images", part.key) for part in work.parts]
-    return [Piece(what, key, study.store.path(key).exists()) for what, key in keys]
+    tasks, models = Tasks(study), study.models_of(study.items)
+    tasks.settle_sweeps()
+    keys = [("models", tasks.training(name).key) for name in models]
+    keys += [("clean errors", tasks.scoring(name).key) for name in models]
+    keys += [("moment files", tasks.measuring(name).key) for name in study.stats_of(study.items)]
+    keys += [(f"{task.run.method} runs", task.key) for task in tasks.runs()]
+    keys += [("sets of images", part.key) for part in tasks.parts()]
+    return [State(what, key, study.store.path(key).exists()) for what, key in keys]
