@@ -103,6 +103,17 @@ def adopt(
     print("Now run `dvc repro`." if outcomes else "There is no earlier work to adopt.")
 
 
+def train(
+    model: Annotated[str, typer.Argument(help="A model with a recipe, such as vit_ti16_cifar100.")],
+    out: Annotated[Path, typer.Argument(help="The file to write, for the model's key `trained`.")],
+) -> None:
+    """Train a model by its recipe, and keep only what changed, in a file small enough to commit."""
+    from shiftlab.stages.finetune import train_update
+
+    train_update(load(), model, out)
+    print(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB).")
+
+
 def gc(yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False) -> None:
     """Free what the store holds and no scale of this study needs."""
     from shiftlab.files import writing
@@ -149,4 +160,4 @@ def stage(
     run_stage(kind, method, scale)
 
 
-COMMANDS = (init, plan, doctor, verify, adopt, gc, redraw, stage)
+COMMANDS = (init, plan, doctor, verify, adopt, train, gc, redraw, stage)

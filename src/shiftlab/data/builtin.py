@@ -189,6 +189,12 @@ GENERATED: dict[str, dict[str, Any]] = {
         "base": "cifar10",
         "constants": 32,
     },
+    "cifar100_generated": {
+        "kind": "corrupted",
+        "label": "CIFAR-100 with generated corruptions",
+        "base": "cifar100",
+        "constants": 32,
+    },
     "mnist5k": {
         "kind": "digits",
         "label": "MNIST (5,000-digit sample)",

@@ -91,6 +91,11 @@ class ModelCatalog:
                 f"models.{name}.weights: there is no file at {self.path(name)}. "
                 "Put the checkpoint there, or correct the path."
             ]
+        if (trained := self.trained(name)) and not trained.is_file():
+            return [
+                f"models.{name}.trained: there is no file at {trained}. Correct the path, or set "
+                "it to null to train the model."
+            ]
         if spec.weights is None or self._is_local(name) or writable(record.parent):
             return []
         if not self.present(name):

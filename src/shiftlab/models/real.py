@@ -4,8 +4,6 @@ from shiftlab.models.originals import HALF, IMAGENET, PUBLISHED, Fields
 
 _MEMO = "https://raw.githubusercontent.com/zhangmarvin/memo/228b290/cifar-10-exps/results"
 
-_TRAINED = "$SHIFTLAB_PACKAGE/models/trained"
-
 # name: label, timm tag, feature width, millions of parameters, normalisation
 _BACKBONES: dict[str, tuple[str, str, int, float, Fields]] = {
     "vit_ti16": ("ViT-Ti/16", "vit_tiny_patch16_224.augreg_in21k_ft_in1k", 192, 5.5, HALF),
@@ -26,25 +24,32 @@ _LOW_RANK: Fields = {
 }
 
 
-def _tuned(backbone: str, source: str, size: int = 96, **recipe: object) -> Fields:
+def _tuned(backbone: str, source: str) -> Fields:
     label, tag, width, millions, normalisation = _BACKBONES[backbone]
     return {
-        "label": f"{label} at {size} px",
+        "label": f"{label} at 96 px",
         "architecture": tag.partition(".")[0],
         "weights": tag,
         "source": source,
-        "size": size,
+        "size": 96,
         "width": width,
         "parameters": round(millions * 1e6),
-        "origin": f"timm {tag}, with a low-rank update that is shipped with shiftlab",
-        "recipe": _LOW_RANK | recipe,
-        "trained": f"{_TRAINED}/{backbone}_{source}.safetensors",
+        "recipe": _LOW_RANK,
+        "stats_images": 10_000,
         **normalisation,
     }
 
 
+def _shipped(backbone: str, source: str) -> Fields:
+    """Results are tied to exact weights, and a training on another CPU would give others."""
+    return _tuned(backbone, source) | {
+        "trained": f"$SHIFTLAB_PACKAGE/models/trained/{backbone}_{source}.safetensors",
+        "origin": f"timm {_BACKBONES[backbone][1]}, with a low-rank update that shiftlab ships",
+    }
+
+
 REAL: dict[str, Fields] = {
-    "vit_ti16_cifar100": _tuned("vit_ti16", "cifar100"),
+    "vit_ti16_cifar100": _shipped("vit_ti16", "cifar100"),
     "vit_ti16_cifar10": _tuned("vit_ti16", "cifar10"),
     "vit_s16_cifar100": _tuned("vit_s16", "cifar100"),
     "deit_s16_cifar100": _tuned("deit_s16", "cifar100"),

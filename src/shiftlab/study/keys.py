@@ -186,7 +186,7 @@ class Tasks:
         return Dataset(data, name, manifest, code, self._cache, self.store)
 
     def _method_code(self, name: str) -> Code:
-        """The files of its class and of that class's bases. A user's method may call any of ours."""
+        """The files of its class and of its bases. A user's method may call any of ours."""
         method = self.study.method(name)  # a user's file may say where its imports are, as it runs
         if own := self.study.own_file(name):
             others = [self.study.layout.own_method(each) for each in self.study.params.own_methods]
