@@ -80,10 +80,9 @@ def prepare(study):
 
 def everything(study):
     """Every stage but `figures`, likewise."""
-    from shiftlab.stages import adapt, schedule
+    from shiftlab.stages import adapt
 
     prepare(study)
-    schedule.run(study)
     for method in sorted(study.methods_of(study.items)):
         adapt.run(study, method)
 
@@ -119,9 +118,9 @@ def recomputed(root):
 def outputs(root, scale="mini"):
     """The bytes of every output that equal inputs must reproduce."""
     folder = root / "data" / scale
-    kinds = ("manifests", "models", "stats", "results")
+    kinds = ("manifests", "methods", "models", "stats", "results")
     files = [file for kind in kinds for file in folder.glob(f"{kind}/[!.]*")]
-    return {str(file.relative_to(folder)): file.read_bytes() for file in files}
+    return {str(file.relative_to(folder)): file.read_bytes() for file in files if file.is_file()}
 
 
 class Project:
@@ -133,6 +132,7 @@ class Project:
         self.root = root
         init(root)
         write_yaml(root / "params.yaml", values)
+        shutil.copy(REPOSITORY / "dvc.yaml", root)
         shutil.copytree(PACKAGE, root / "src/shiftlab", ignore=shutil.ignore_patterns("template"))
         if methods is not None:  # even a stage with nothing to do takes seconds
             pipeline = read_yaml(root / "dvc.yaml")

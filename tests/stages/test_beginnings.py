@@ -23,12 +23,34 @@ def test_a_study_inside_a_repository_is_tracked_by_it_and_names_a_missing_stage(
     assert {"studies/tta/params.yaml", "studies/tta/.dvc/config"} <= set(tracked)
 
     monkeypatch.chdir(root)
-    monkeypatch.setenv("SHIFTLAB_STARTED", "")  # so that the stage's note of its start is undone
     studies.write_yaml(root / "params.yaml", studies.params())
     studies.edit(root, "comparisons.mini.methods", ["lame"])
     studies.replace(root / "dvc.yaml", "  adapt_lame:", "  # adapt_lame:")
     with pytest.raises(ShiftlabError, match=r"no stage adapt_lame.*--upgrade"):
+        run_stage("download")
+    with pytest.raises(ShiftlabError, match=r"no stage 'survey'.*--upgrade"):
         run_stage("survey")
+
+
+def test_a_method_without_its_line_is_named_at_once_and_an_upgrade_adds_it(tmp_path, monkeypatch):
+    init(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DVC_STAGE", "download")
+    shipped = read_yaml(path := tmp_path / "params.yaml")
+    studies.replace(path, "  lame: {}\n", "")
+    studies.replace(path, "  pl: {", "  PL: {")
+    with pytest.raises(ShiftlabError, match=r"lacks methods.pl, methods.lame.*--upgrade"):
+        run_stage("download")
+    init(tmp_path, upgrade=True)
+    assert read_yaml(path) == shipped
+    assert "# The one file to edit." in path.read_text()
+
+
+def test_init_keeps_the_store_out_of_git_where_a_gitignore_exists(tmp_path):
+    (tmp_path / ".gitignore").write_bytes(b"*.log")
+    init(tmp_path)
+    for name in ("a.log", ".store/run/x", "data/quick/x"):
+        subprocess.run(["git", "check-ignore", "-q", name], cwd=tmp_path, check=True)
 
 
 BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(30))

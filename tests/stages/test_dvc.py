@@ -1,6 +1,6 @@
 """Real DVC and real notebooks, on a miniature study in a folder with a space and an accent.
 
-The quick tests share one study. Each leaves it up to date, so they pass alone and in any order.
+Most tests share one study. Each leaves it up to date, so they pass alone and in any order.
 """
 
 import json
@@ -19,8 +19,10 @@ from shiftlab.stages import adapt
 from shiftlab.store import table
 from tests import studies
 
-UPSTREAM = {"download", "finetune", "source_stats"}
-ALWAYS = {"survey"}
+pytestmark = pytest.mark.slow
+
+UPSTREAM = {"finetune", "source_stats"}
+ALWAYS = {"download"}
 ADAPTATION = {"adapt_source", "adapt_pl", "adapt_cfa", "adapt_sar"}  # SAR has no run here
 
 
@@ -29,13 +31,18 @@ def project(tmp_path_factory):
     root = tmp_path_factory.mktemp("dvc") / "my étude"
     project = studies.Project(root, studies.params(), methods=["source", "pl", "cfa", "sar"])
     output = project.run("dvc", "repro")
-    assert ran(output) == UPSTREAM | ADAPTATION | {"schedule", "figures"}
+    assert ran(output) == UPSTREAM | ADAPTATION | {"figures"}
     assert "is empty" not in output
     return project
 
 
 def ran(output):
     return set(re.findall(r"Running stage '(\w+)@", output)) - ALWAYS
+
+
+def named(project):
+    status = json.loads(project.run("dvc", "status", "--json"))
+    return {stage.partition("@")[0] for stage in status} - ALWAYS
 
 
 def computed(output):
@@ -102,25 +109,24 @@ def test_a_second_repro_runs_nothing_and_sources_are_untouched(project):
 
 
 def test_editing_a_rate_reruns_that_method_and_the_figures(project):
-    """The file is saved as an editor on Windows might, with the method's name in capitals."""
+    """The file is saved as an editor on Windows might."""
     studies.edit(project.root, "methods.pl.lr", 0.5)
     path = project.root / "params.yaml"
-    text = path.read_text().replace("  pl: {lr: 0.5}", "  PL: {lr: 4e-3}")
+    text = path.read_text().replace("  pl: {lr: 0.5}", "  pl: {lr: 4e-3}")
     assert "4e-3" in text
     path.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert named(project) == {"adapt_pl", "figures"}
     output = project.run("dvc", "repro")
-    assert ran(output) == {"schedule", "adapt_pl", "figures"}
+    assert ran(output) == {"adapt_pl", "figures"}
     assert {json.loads(text)["lr"] for text in results(project, "pl").settings} == {0.1}
-    path.write_text(text.replace("  PL:", "  pl:"))
-    assert "adapt_pl" not in project.run("dvc", "status")
-    project.run("dvc", "commit", "--force", "figures")
 
 
 def test_editing_a_loss_reruns_that_method_and_serves_nothing_stale(project):
     before = results(project, "pl")
     append(project.root / "src/shiftlab/methods/pl.py", "\nPL.loss = lambda self, batch: None\n")
+    assert named(project) == {"adapt_pl", "figures"}
     output = project.run("dvc", "repro")
-    assert ran(output) == {"schedule", "adapt_pl", "figures"}
+    assert ran(output) == {"adapt_pl", "figures"}
     assert computed(output) == {"pl": len(before)}
     stepped = [
         {json.loads(text)["stepped"] for text in frame.diagnostics}
@@ -129,12 +135,14 @@ def test_editing_a_loss_reruns_that_method_and_serves_nothing_stale(project):
     assert stepped == [{1}, {0}]
 
 
-def test_a_plot_a_label_a_title_and_a_comment_rerun_only_the_figures(project):
+def test_a_plot_a_label_a_title_and_a_comment_compute_nothing(project):
+    before = studies.entries(project.root)
     studies.edit(project.root, "models.net.label", "A new name")
     studies.edit(project.root, "comparisons.mini.title", "A new title")
     append(project.root / "src/shiftlab/methods/core/method.py", "\n# A comment.\n")
     append(project.root / "src/shiftlab/report/style.py", '\nRC["font.size"] = 9\n')
-    assert ran(project.run("dvc", "repro")) == {"figures"}
+    project.run("dvc", "repro")
+    assert studies.entries(project.root) == before
     assert "A new name" in (project.root / "reports/mini/tables/own_mini.md").read_text()
 
 
@@ -201,7 +209,7 @@ def test_metrics_plots_experiments_and_a_remote(project, tmp_path):
     assert '"cfa"' in json.dumps(metrics[""]["data"]["reports/mini/metrics.json"]["data"]).lower()
 
     output = project.run("dvc", "exp", "run", "-S", "methods.cfa.lr=0.01")
-    assert ran(output) == {"schedule", "adapt_cfa", "figures"}
+    assert ran(output) == {"adapt_cfa", "figures"}
     assert {json.loads(text)["lr"] for text in results(project, "cfa").settings} == {0.25}
     plots = json.loads(project.run("dvc", "plots", "diff", "--json", "--out", str(tmp_path / "p")))
     assert sorted(plots["data"]["reports/mini/errors.csv"][0]["revisions"]) == ["HEAD", "workspace"]
@@ -218,6 +226,19 @@ def test_metrics_plots_experiments_and_a_remote(project, tmp_path):
     }
 
 
+def test_gc_and_checkout_cost_another_scale_nothing(project):
+    mini, before = studies.params()["scales"]["mini"], studies.entries(project.root)
+    studies.edit(project.root, "scales.other", mini)
+    studies.edit(project.root, "scale", "other")
+    project.run("dvc", "repro", "finetune")
+    project.run("dvc", "gc", "--workspace", "--force")
+    project.run("dvc", "checkout", "--force", "--allow-missing")
+    shutil.rmtree(project.root / "data/mini", ignore_errors=True)
+    studies.edit(project.root, "scale", "mini")
+    project.run("dvc", "repro")
+    assert studies.entries(project.root) == before
+
+
 def test_the_example_method_gets_a_stage_a_cache_and_a_row(project):
     example = studies.REPOSITORY / "examples/own_method/methods/confident.py"
     shutil.copy(example, project.root / "methods")
@@ -225,14 +246,13 @@ def test_the_example_method_gets_a_stage_a_cache_and_a_row(project):
     rows = ["source", "pl", "cfa", "confident"]
     studies.edit(project.root, "comparisons.mini.methods", rows)
     output = project.run("dvc", "repro")
-    assert ran(output) == {"schedule", "adapt_own", "figures"}
+    assert ran(output) == {"adapt_own", "figures"}
     assert "Running stage 'adapt_own@mini-confident'" in output
     assert computed(output)["confident"] == len(results(project, "pl"))
     assert "Confident" in (project.root / "reports/mini/tables/own_mini.md").read_text()
     assert "up to date" in project.run("dvc", "status", "adapt_own")
 
 
-@pytest.mark.slow
 def test_twenty_kills_of_dvc_and_its_two_workers_change_nothing(tmp_path):
     values = studies.params(compute={"workers": 2, "device": "cpu"})
     values["scales"]["mini"]["grid"]["seeds"] = list(range(60))

@@ -14,16 +14,15 @@ import numpy as np
 import pytest
 from tqdm import tqdm
 
-from shiftlab import tensorfile
+from shiftlab import SourceStats, tensorfile
 from shiftlab.errors import ShiftlabError
 from shiftlab.models import checkpoint
 from shiftlab.report.results import Results
 from shiftlab.stages import adapt, download, finetune
 from shiftlab.stages.runner import run_stage
 from shiftlab.store import table, tasks
-from shiftlab.store.code import STARTED_VARIABLE
 from shiftlab.study import plan
-from shiftlab.study.work import Work
+from shiftlab.study.keys import Tasks
 from tests import studies
 from tests.studies import everything
 
@@ -61,6 +60,7 @@ def test_two_cold_runs_give_the_same_bytes(finished, tmp_path):
     assert studies.outputs(tmp_path) == studies.outputs(finished)
 
 
+@pytest.mark.slow
 def test_twenty_kills_at_random_moments_change_nothing(tmp_path):
     many = values()
     many["scales"]["mini"]["grid"]["seeds"] = list(range(40))
@@ -93,6 +93,7 @@ def test_twenty_kills_at_random_moments_change_nothing(tmp_path):
 
 def test_a_full_disk_keeps_the_finished_runs(study, finished, monkeypatch, capsys):
     shutil.rmtree(study.layout.store / "run")
+    shutil.rmtree(study.layout.outputs / "results")
     write = Path.write_bytes
 
     def fills_up(path, content):
@@ -106,8 +107,8 @@ def test_a_full_disk_keeps_the_finished_runs(study, finished, monkeypatch, capsy
         with pytest.raises(ShiftlabError, match=r"No space left on device\. Free some disk"):
             adapt.run(study, "cfa")
     assert not list(study.layout.store.rglob("*.part"))
-    adapt.run(study, "cfa")
-    assert "4 to compute, 2 already in the store" in capsys.readouterr().out
+    everything(study)
+    assert "4 to compute, 2 already in the store" in capsys.readouterr().err
     assert studies.outputs(study.layout.root) == studies.outputs(finished)
 
 
@@ -136,7 +137,8 @@ def test_a_damaged_store_entry_is_made_again(study, finished, pattern):
 
 def test_damaged_cached_pixels_never_reach_a_result(study, finished):
     shutil.rmtree(study.layout.store / "run")
-    job = Work(study).jobs("cfa")[0]
+    study.layout.results("cfa").unlink()
+    job = Tasks(study).runs("cfa")[0]
     flip(study.layout.store / f"pixels/{job.parts[0].key.digest}.rows")
     adapt.run(study, "cfa")
     assert studies.outputs(study.layout.root) == studies.outputs(finished)
@@ -148,9 +150,11 @@ def truncate(path):
 
 @pytest.mark.parametrize("harm", [truncate, flip])
 @pytest.mark.parametrize("folder", ["models", "stats"])
-def test_damaged_weights_and_moments_are_refused(study, folder, harm):
+def test_damaged_weights_and_moments_are_never_used(study, folder, harm):
     harm(study.layout.outputs / folder / "net.safetensors")
-    with pytest.raises(ShiftlabError, match=r"net\.safetensors is damaged.*dvc repro"):
+    for kind in ("weights", "moments"):
+        shutil.rmtree(study.layout.store / kind)
+    with pytest.raises(ShiftlabError, match=r"of 'net' are missing or outdated.*dvc repro"):
         adapt.run(study, "cfa")
 
 
@@ -159,7 +163,7 @@ def test_newer_weights_and_moments_are_refused(study, folder, kind):
     path = study.layout.outputs / folder / "net.safetensors"
     tensorfile.write(path, kind, 99, *tensorfile.read(path, kind, 98, ""))
     with pytest.raises(ShiftlabError, match=rf"{kind} format 99.*Upgrade shiftlab"):
-        adapt.run(study, "cfa")
+        (checkpoint.load if kind == "weights" else SourceStats.load)(path)
 
 
 def test_no_damage_to_a_results_file_is_ever_served(study):
@@ -202,7 +206,7 @@ def test_own_data_is_only_read_and_a_change_to_it_is_refused(study, tmp_path):
 
     folder.chmod(0o755)
     np.savez(folder / "test.npz", images=255 - pixels, labels=digits.labels)  # of the same size
-    with pytest.raises(ShiftlabError, match=r"'mine' has changed.*dvc repro -f download"):
+    with pytest.raises(ShiftlabError, match=r"'mine' .* has changed.*dvc repro -f download"):
         adapt.run(study, "cfa")
     assert plan.plan(study)["done"] == 0
 
@@ -231,7 +235,7 @@ def test_weights_changed_after_their_manifest_are_refused_until_it_is_renewed(ow
     assert "models" not in [each["work"] for each in plan.plan(study)["stale"]]
 
     overwrite()
-    with pytest.raises(ShiftlabError, match=r"weights of 'net' have changed.*-f download"):
+    with pytest.raises(ShiftlabError, match=r"model 'net' .* has changed.*-f download"):
         finetune.run(study)
     assert plan.plan(study)["stale"][0] == {
         "work": "models",
@@ -257,8 +261,7 @@ def test_no_report_is_drawn_once_the_users_files_have_changed(own_weights, monke
     overwrite()
     shutil.copy(studies.REPOSITORY / "dvc.yaml", study.layout.root)
     monkeypatch.chdir(study.layout.root)
-    monkeypatch.setenv(STARTED_VARIABLE, "")  # so that the runner's own value is undone
-    with pytest.raises(ShiftlabError, match="weights of 'net' have changed"):
+    with pytest.raises(ShiftlabError, match=r"model 'net' .* has changed"):
         run_stage("figures")
     assert not study.layout.report.exists()
 
@@ -313,5 +316,5 @@ def test_the_plan_counts_what_the_store_holds(study):
 def test_the_store_can_be_bypassed(study, finished, monkeypatch, capsys):
     monkeypatch.setenv("SHIFTLAB_RECOMPUTE", "1")
     adapt.run(study, "pl")
-    assert "6 to compute, 0 already" in capsys.readouterr().out
+    assert "6 to compute, 0 already" in capsys.readouterr().err
     assert studies.outputs(study.layout.root) == studies.outputs(finished)

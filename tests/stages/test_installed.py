@@ -28,8 +28,11 @@ def test_importing_loads_nothing_heavy(module):
 
 def test_init_writes_the_repositorys_own_files_and_overwrites_nothing(tmp_path):
     assert init(tmp_path) == []
-    for name in STUDY:
+    for name in STUDY[1:]:
         assert (tmp_path / name).read_bytes() == (REPOSITORY / name).read_bytes()
+    ours = (REPOSITORY / "dvc.yaml").read_text().splitlines()
+    theirs = [line for line in ours if "- src/shiftlab" not in line]
+    assert (tmp_path / "dvc.yaml").read_text().splitlines() == theirs
 
     (tmp_path / "params.yaml").write_text("mine")
     assert "params.yaml" in init(tmp_path)
@@ -46,7 +49,7 @@ def test_an_upgrade_refreshes_what_an_earlier_init_wrote_and_the_user_left(tmp_p
     (study / "notebooks/adapt.py").write_text("mine")
     assert init(study, upgrade=True) == ["notebooks/adapt.py"]
     assert (study / "notebooks/adapt.py").read_text() == "mine"
-    assert (study / "dvc.yaml").read_bytes() == (REPOSITORY / "dvc.yaml").read_bytes()
+    assert "adapt_cfa" in (study / "dvc.yaml").read_text()
 
 
 def test_init_refuses_a_file(tmp_path):

@@ -97,8 +97,8 @@ def test_the_rate_factor_scales_sgd_alone(tmp_path):
 
 def test_every_method_has_its_stage_and_some_table_that_runs_it():
     stages = read_yaml(studies.REPOSITORY / "dvc.yaml")["stages"]
-    for name in METHODS:
-        assert stages[f"adapt_{name}"]["vars"] == [{"method": name}]
+    for name, address in METHODS.items():
+        assert stages[f"adapt_{name}"]["vars"] == [{"method": name, "file": address.split(":")[0]}]
     study = Study.load(studies.REPOSITORY)
     assert study.methods_of(study.catalogue.values()) == set(METHODS) - {"foa"}  # too costly
 

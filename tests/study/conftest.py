@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from shiftlab.files import PACKAGE
-from shiftlab.store import imports
+from shiftlab.store import code
 from tests import studies
 
 MINE = """
@@ -73,5 +73,5 @@ def package(tmp_path, monkeypatch):
     """Keys are taken from this copy, though the installed code is what runs."""
     ignored = shutil.ignore_patterns("template", "__pycache__")
     copy = shutil.copytree(PACKAGE, tmp_path / "shiftlab", ignore=ignored)
-    monkeypatch.setattr(imports, "PACKAGE", copy)
+    monkeypatch.setattr(code, "PACKAGE", copy)
     return copy

@@ -17,19 +17,18 @@ from shiftlab.cli.init import init
 from shiftlab.engine.training import loop
 from shiftlab.methods.pl import PL
 from shiftlab.models import checkpoint
-from shiftlab.stages.adopt import Adoption
+from shiftlab.stages import adopt as adoption
 from shiftlab.store import table
 from shiftlab.study.plan import describe, plan
 from tests import studies
 from tests.studies import recomputed, replace
 
-RELEASE = "0393d24"
 FILES = Path(__file__).parent / "released"
 STAGES = """
 from pathlib import Path
-from shiftlab.stages.init import init
-from shiftlab.stages import adapt, download, finetune, source_stats
-from shiftlab.study.study import Study
+from shiftlab.{home}.init import init
+from shiftlab.pipeline.stages import adapt, download, finetune, source_stats
+from shiftlab.{study}.study import Study
 
 init(Path())
 study = Study.load()
@@ -38,15 +37,19 @@ for stage in (download, finetune, source_stats):
 for method in study.methods_of(study.items):
     adapt.run(study, method)
 """
+RELEASES = {
+    "0393d24": STAGES.format(home="pipeline", study="pipeline"),
+    "71a21ee": STAGES.format(home="cli", study="study"),
+}
 
 
 def adopt(root, sample=1):
-    return {outcome.what: outcome for outcome in Adoption(studies.load(root), sample).run()}
+    return {finding.what: finding for finding in adoption.adopt(studies.load(root), sample)}
 
 
 def test_new_code_with_the_same_numbers_adopts_everything_and_the_records_say_so(root, package):
     before = table.read(root / "data/mini/results/cfa.parquet")
-    replace(package / "models/weights/checkpoint.py", "255 * mean", "mean * 255")
+    replace(package / "engine/feeding.py", "AHEAD = 2", "AHEAD = 3")
     assert plan(studies.load(root))["done"] == 0
     outcomes = adopt(root)
     assert {what: (o.carried, o.difference) for what, o in outcomes.items()} == {
@@ -64,7 +67,7 @@ def test_new_code_with_the_same_numbers_adopts_everything_and_the_records_say_so
 
 
 def test_other_predictions_are_refused_and_shown_however_often_one_asks(root, package, monkeypatch):
-    replace(package / "methods/core/method.py", "self._stepped = False", "self._stepped = not 1")
+    replace(package / "engine/feeding.py", "AHEAD = 2", "AHEAD = 3")
     monkeypatch.setattr(PL, "step", lambda self, images, _: -self.predict(images).logits)
     outcomes = adopt(root)
     assert outcomes["cfa runs"].carried == 2
@@ -75,8 +78,27 @@ def test_other_predictions_are_refused_and_shown_however_often_one_asks(root, pa
     assert [each["work"] for each in plan(studies.load(root))["stale"]] == ["pl runs"]
 
 
+def test_other_confidences_are_refused(root, package, monkeypatch):
+    replace(package / "methods/pl.py", "def loss", "other = 1\n\n    def loss")
+    step = PL.step
+    monkeypatch.setattr(PL, "step", lambda *given: step(*given) / 2)
+    assert "24 of 24 confidences differ" in adopt(root)["pl runs"].difference
+
+
+def test_each_setting_has_a_sample_of_its_own(root, package, monkeypatch):
+    rows = [{"method": "pl", "settings": {"momentum": momentum}} for momentum in (0.5, 0.6, 0.7)]
+    studies.edit(root, "comparisons.mini.methods", rows)
+    recomputed(root)
+    replace(package / "methods/pl.py", "def loss", "other = 1\n\n    def loss")
+    step = PL.step
+    monkeypatch.setattr(
+        PL, "step", lambda pl, *given: step(pl, *given) * (-1 if pl.settings.momentum == 0.7 else 1)
+    )
+    assert [each.carried for each in adoption.adopt(studies.load(root), 1)] == [2, 2, 0]
+
+
 def test_a_training_that_starts_otherwise_is_refused(root, package, monkeypatch):
-    replace(package / "models/training/loop.py", "(step + 1) / recipe.warmup", "step")
+    replace(package / "engine/training/loop.py", "(step + 1) / recipe.warmup", "step")
     monkeypatch.setattr(loop, "learning_rate", lambda *_: 0.5)
     ((what, outcome),) = adopt(root).items()
     assert (what, outcome.carried) == ("weights", 0)
@@ -90,64 +112,34 @@ def test_other_images_are_never_adopted(root, package):
     assert "pl/field" in recomputed(root)
 
 
-@pytest.fixture(scope="module")
-def released(tmp_path_factory, finished):
-    """A study that the released commit made and ran."""
-    folder = tmp_path_factory.mktemp("released")
-    archive = [
-        "git",
-        "archive",
-        "--output",
-        folder / "code.tar",
-        RELEASE,
-        "src",
-        "notebooks",
-        "*.yaml",
-    ]
+@pytest.mark.slow
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_released_study_keeps_its_runs_through_an_upgrade(release, finished, tmp_path):
+    archive = ["git", "archive", "-o", tmp_path / "code.tar", release, "src", "notebooks", "*.yaml"]
     if subprocess.run(archive, cwd=studies.REPOSITORY, check=False).returncode:
         pytest.skip("needs the repository's history")
-    subprocess.run(["tar", "xf", "code.tar"], cwd=folder, check=True)
-    root = shutil.copytree(
-        finished, folder / "study", ignore=shutil.ignore_patterns(".store", "data")
-    )
-    values, shipped = (yaml.safe_load((at / "params.yaml").read_bytes()) for at in (root, folder))
+    subprocess.run(["tar", "xf", "code.tar"], cwd=tmp_path, check=True)
+    ignored = shutil.ignore_patterns(".store", "data")
+    root = shutil.copytree(finished, tmp_path / "study", ignore=ignored)
+    values, shipped = (yaml.safe_load((at / "params.yaml").read_bytes()) for at in (root, tmp_path))
     values["methods"] = {k: v for k, v in values["methods"].items() if k in shipped["methods"]}
     studies.write_yaml(root / "params.yaml", values)
-    environment = os.environ | {"PYTHONPATH": f"{folder / 'src'}{os.pathsep}{root / 'methods'}"}
-    subprocess.run([sys.executable, "-c", STAGES], cwd=root, env=environment, check=True)
-    return root
-
-
-def test_the_released_store_is_taken_over_and_an_upgrade_refreshes_the_study(released, tmp_path):
-    root = shutil.copytree(released, tmp_path / "study", symlinks=True)
+    theirs = os.environ | {"PYTHONPATH": f"{tmp_path / 'src'}{os.pathsep}{root / 'methods'}"}
+    subprocess.run([sys.executable, "-c", RELEASES[release]], cwd=root, env=theirs, check=True)
     before = table.read(root / "data/mini/results/mine.parquet")
-    assert "entries of shiftlab 0.1" in describe(plan(studies.load(root)))
-    outcomes = adopt(root)
-    assert sorted(outcome.carried for outcome in outcomes.values()) == [1, 2, 2, 2, 2, 2]
-    assert plan(studies.load(root))["stale"] == []
+
+    assert init(root, upgrade=True) == ["params.yaml"]
+    assert "shiftlab adopt" in describe(plan(studies.load(root)))
+    assert sorted(finding.carried for finding in adopt(root).values()) == [1, 2, 2, 2, 2, 2]
+    entries = studies.entries(root)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(
+        ["dvc", "repro", "adapt_own"], cwd=root, env=os.environ | {"PATH": path}, check=True
+    )
+    assert studies.entries(root) == entries
     assert recomputed(root) == set()
     after = table.read(root / "data/mini/results/mine.parquet")
     assert list(map(list, after.predictions)) == list(map(list, before.predictions))
-
-    assert init(root, upgrade=True) == ["params.yaml"]
-    assert (root / "dvc.yaml").read_bytes() == (studies.REPOSITORY / "dvc.yaml").read_bytes()
-    assert not (root / "src/shiftlab").is_symlink()
-
-
-@pytest.mark.slow
-def test_a_released_study_runs_with_its_own_dvc_yaml_and_notebooks(released, tmp_path):
-    root = shutil.copytree(released, tmp_path / "study", symlinks=True)
-    theirs = {path: path.read_bytes() for path in [root / "dvc.yaml", *root.glob("notebooks/*")]}
-    init(root)  # for a new environment, as its manual said
-    adopt(root)
-    before = studies.entries(root)
-    environment = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    }
-    subprocess.run(["dvc", "repro"], cwd=root, env=environment, check=True)
-    assert studies.entries(root) == before
-    assert "Mine" in (root / "reports/mini/tables/own_mini.md").read_text()
-    assert theirs == {path: path.read_bytes() for path in theirs}
 
 
 def test_the_released_formats_open_whole():

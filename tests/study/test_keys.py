@@ -1,7 +1,11 @@
 """A change recomputes exactly the work whose numbers it can move."""
 
+import re
 import shutil
+import sys
+import threading
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -9,10 +13,11 @@ from typer.testing import CliRunner
 
 from shiftlab.cli.main import app
 from shiftlab.data.corruptions.operations import OPERATIONS
-from shiftlab.files import read_json
-from shiftlab.stages import survey
-from shiftlab.store import code
-from shiftlab.store.code import Code
+from shiftlab.files import PACKAGE
+from shiftlab.methods import METHODS as BUILT_IN
+from shiftlab.stages import download
+from shiftlab.store import code, workers
+from shiftlab.study.keys import Tasks
 from shiftlab.study.plan import describe, plan
 from tests import studies
 from tests.studies import recomputed, replace
@@ -24,74 +29,141 @@ def share(methods=METHODS, shifts=SHIFTS):
     return {f"{method}/{shift}" for method in methods for shift in shifts}
 
 
-def surveyed(root):
-    """The files by which DVC decides whether the stages before `figures` run."""
-    survey.run(study := studies.load(root))
-    return {topic: read_json(study.layout.survey(topic)) for topic in (*survey.TOPICS, "files")}
+def manifests(root):
+    """The files by which DVC decides whether the later stages run."""
+    download.run(studies.load(root))
+    return {path.stem: path.read_bytes() for path in root.glob("data/mini/m[ae]*/*.json")}
+
+
+def moved(before, after):
+    return {name for name in after if after[name] != before.get(name)}
 
 
 def upgrade(monkeypatch, library):
-    monkeypatch.setattr(
-        code, "_release", lambda name: "99" if name == library else version(name).partition("+")[0]
-    )
+    monkeypatch.setattr(code, "_version", lambda name: "99" if name == library else version(name))
 
 
-def test_comments_docstrings_annotations_and_messages_recompute_nothing(root, package):
+def test_an_edit_to_any_file_that_a_task_runs_moves_a_key(root, package, monkeypatch):
+    """The files are found by watching the tasks, and not from the lists that make the keys."""
+    ran = set()
+
+    def watched(self, task):
+        device = self.prepare()
+        threading.setprofile(profile := lambda frame, *_: ran.add(frame.f_code.co_filename))
+        sys.setprofile(profile)
+        try:
+            return task(device)
+        finally:
+            sys.setprofile(None)
+            threading.setprofile(None)
+
+    monkeypatch.setattr(workers.Workers, "perform", watched)
+    monkeypatch.setenv("SHIFTLAB_RECOMPUTE", "1")
+    studies.everything(study := studies.load(root))
+    files = {Path(f).relative_to(PACKAGE) for f in ran if Path(f).is_relative_to(PACKAGE)}
+    assert {"data/catalog.py", "engine/numbering.py", "methods/pl.py"} < set(map(str, files))
+
+    def keys():
+        tasks = Tasks(study)
+        return [tasks.training("net").key, *(task.key for task in tasks.runs())]
+
+    before = keys()
+    for file in files:
+        source = (package / file).read_bytes()
+        (package / file).write_bytes(source + b"EDITED = True\n")
+        assert keys() != before, file
+        (package / file).write_bytes(source)
+
+
+def test_a_methods_file_moves_its_own_key_and_those_of_its_heirs(root, package):
+    study = studies.load(root)
+    before = {name: Tasks(study).code_of(name).digest for name in BUILT_IN}
+    assert len(set(before.values())) == len(BUILT_IN)
+    (package / "methods/roid.py").write_text("EDITED = True")
+    after = {name: Tasks(study).code_of(name).digest for name in BUILT_IN}
+    assert moved(before, after) == {"roid", "cmf"}
+
+
+def test_a_method_imports_another_only_to_inherit_from_it(root):
+    tasks = Tasks(studies.load(root))
+    for name in BUILT_IN:
+        for file in (files := tasks.code_of(name).states):
+            for other in re.findall(r"shiftlab\.methods\.(\w+) import", file.read_text()):
+                if file.parent.name == "methods" and other != "core":
+                    assert PACKAGE / f"methods/{other}.py" in files
+
+
+def test_comments_docstrings_and_titles_recompute_nothing(root, package):
     for path in [*package.rglob("*.py"), *root.glob("methods/**/*.py")]:
         path.write_text(f'"""Other words."""\n# A comment.\n{path.read_text()}\n\n# Another.\n')
-    replace(package / "methods/pl.py", "batch: Batch) -> Tensor", "batch) -> 'Tensor | None'")
     replace(package / "methods/cfa.py", 'title = "CFA-F"', 'title = "Half of CFA"')
-    replace(package / "methods/core/network.py", "Give a torch.nn.Module", "Give a module")
     assert plan(studies.load(root))["stale"] == []
     assert recomputed(root) == set()
 
 
-def test_a_new_method_data_set_or_network_in_a_catalogue_recomputes_nothing(root, package):
+def test_a_new_built_in_method_model_or_data_set_recomputes_none_of_our_methods(root, package):
     (package / "methods/new.py").write_text("class New: ...")
     replace(package / "methods/catalog.py", '"pl": "pl:PL",', '"pl": "pl:PL", "new": "new:New",')
     replace(package / "data/builtin.py", '"mnist5k": {', '"new": {}, "mnist5k": {')
-    replace(package / "data/kinds.py", "KINDS = {", 'KINDS = {"new": None,')
-    replace(package / "models/nets/catalog.py", "NETS = {", 'NETS = {"new": "new:New",')
-    replace(package / "data/readers/cifar.py", "3072", "3 * 1024")
-    assert plan(studies.load(root))["stale"] == []
-    assert recomputed(root) == set()
+    (package / "models/tiny.py").write_text("TINY = {}")
+    assert recomputed(root) == share(["mine"])
 
 
-def test_captions_recompute_nothing_and_rerun_no_stage(root):
-    before = surveyed(root)
+def test_captions_recompute_nothing_and_move_no_manifest(root):
+    before = manifests(root)
     studies.edit(root, "models.net.label", "Mine")
     studies.edit(root, "models.net.published_error", 1.0)
     studies.edit(root, "datasets.field.label", "The field")
     studies.edit(root, "comparisons.mini.title", "Results")
-    assert surveyed(root) == before
+    assert manifests(root) == before
     assert recomputed(root) == set()
 
 
 def test_a_clone_with_the_outputs_alone_computes_nothing(root, finished, capsys):
     shutil.rmtree(root / ".store")
-    surveyed(root)
+    manifests(root)
     for folder in ("models", "stats", "results", "costs"):  # as DVC does before a stage
         shutil.rmtree(root / "data/mini" / folder)
+    capsys.readouterr()
     assert recomputed(root) == set()
-    assert all(": 0 to compute" in line for line in capsys.readouterr().out.splitlines())
+    assert set(re.findall(r"(\d+) to compute", capsys.readouterr().err)) == {"0"}
     assert studies.outputs(root) == studies.outputs(finished)
 
 
-def test_a_loss_recomputes_its_method_and_not_its_neighbour_in_the_file(root, package):
-    replace(package / "methods/cfa.py", "weight.sum().clamp(min=1) / 2", "weight.sum() / 2")
+def test_the_outputs_of_a_scale_that_is_not_selected_are_filed_before_dvc_can_delete_them(root):
+    shutil.rmtree(root / ".store")
+    mini = studies.read_yaml(root / "params.yaml")["scales"]["mini"]
+    studies.edit(root, "scales.other", mini)
+    studies.edit(root, "scale", "other")
+    download.run(studies.load(root))
+    shutil.rmtree(root / "data/mini")  # as `dvc checkout` does
+    studies.edit(root, "scale", "mini")
+    assert recomputed(root) == set()
+
+
+def test_a_loss_recomputes_the_methods_of_its_file(root, package):
+    replace(package / "methods/pl.py", "def loss", "other = 1\n\n    def loss")
     summary = plan(studies.load(root))
-    assert summary["stale"] == [{"work": "cfa runs", "count": 3, "why": "other code"}]
+    assert {"work": "pl runs", "count": 3, "why": "other code"} in summary["stale"]
     assert "shiftlab adopt" in describe(summary)
-    assert recomputed(root) == share(["cfa"])
+    assert recomputed(root) == share(["pl", "mine"])  # a user's method may call any of ours
 
 
 def test_a_helper_of_a_helper_recomputes_the_users_method_with_the_new_code(root):
-    before, results = surveyed(root), studies.outputs(root)
+    before = manifests(root)
     replace(root / "methods/helpers/scales.py", "1", "0")
-    assert [topic for topic, now in surveyed(root).items() if now != before[topic]] == ["schedule"]
+    assert moved(before, manifests(root)) == {"mine"}
     assert recomputed(root) == share(["mine"])
     assert studies.load(root).method("mine").loss.__globals__["sharpness"].__globals__["SCALE"] == 0
-    assert studies.outputs(root)["results/pl.parquet"] == results["results/pl.parquet"]
+
+
+def test_a_data_file_beside_a_users_method_counts_and_another_method_does_not(root):
+    before = manifests(root)
+    shutil.copy(root / "methods/mine.py", root / "methods/second.py")
+    studies.edit(root, "own_methods.second", {})
+    assert moved(before, manifests(root)) == {"second"}
+    (root / "methods/constants.json").write_text("{}")
+    assert recomputed(root) == share(["mine"])
 
 
 def test_one_corruptions_formula_recomputes_that_corruption(root, package, monkeypatch):
@@ -110,15 +182,15 @@ def test_one_corruptions_formula_recomputes_that_corruption(root, package, monke
     ],
 )
 def test_one_image_recomputes_the_work_that_reads_it(root, folder, expected):
-    before = surveyed(root)
+    before = manifests(root)
     Image.new("RGB", (32, 32)).save(root / folder / "a/0.png")
-    noticed = surveyed(root)
-    assert noticed["files"] != before["files"]
+    noticed = manifests(root)
+    assert "pixels" in moved(before, noticed)
     assert all(
         "images" in e["why"] or "weights" in e["why"] for e in plan(studies.load(root))["stale"]
     )
     assert recomputed(root) == expected
-    assert surveyed(root) == noticed
+    assert manifests(root) == noticed
 
 
 def test_the_same_pixels_in_other_bytes_or_under_another_pillow_recompute_nothing(
@@ -135,31 +207,27 @@ def test_the_size_of_the_statistics_recomputes_only_what_reads_them(root):
 
 
 def test_another_torch_is_noticed_and_named(root, monkeypatch):
-    before = surveyed(root)
+    before = manifests(root)
     upgrade(monkeypatch, "torch")
-    assert surveyed(root)["finetune"] != before["finetune"]
+    assert "libraries" in moved(before, manifests(root))
     summary = plan(studies.load(root))
     assert summary["stale"][0] == {"work": "models", "count": 1, "why": "other libraries"}
     assert summary["done"] == 0
 
 
-@pytest.mark.parametrize(
-    ("source", "ours", "library"),
-    [
-        ("import shiftlab\nshiftlab.adapt(None, 'tent')", "methods/tent.py", "torch"),
-        ("from shiftlab.methods.core import maths\nmaths.entropy", "methods/core/maths.py", "timm"),
-        (
-            "def f():\n    import tabulate\n    from shiftlab.methods.pl import PL\n    PL",
-            "methods/pl.py",
-            "tabulate",
-        ),
-    ],
-)
-def test_all_the_code_behind_a_users_file_is_found(tmp_path, package, source, ours, library):
-    (tmp_path / "mine.py").write_text(source)
-    found = Code.of(tmp_path / "mine.py")
-    assert package / ours in found.files
-    assert library in found.libraries
+def test_what_a_users_file_imports_is_found_wherever_it_lies(tmp_path, monkeypatch):
+    sources = {
+        "methods/mine.py": "def f():\n    import tabulate\n    from far.away import thing",
+        "far/away.py": "import importlib\nimportlib.import_module('alone')",
+        "far/table.csv": "1",
+        "alone.py": "import json",
+    }
+    for name, source in {**sources, "unused.py": ""}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    found = code.own_files(tmp_path / "methods/mine.py", [])
+    assert found == ({tmp_path / name for name in sources}, {"tabulate"})
 
 
 def test_gc_asks_first_and_frees_only_what_no_scale_needs(root, monkeypatch):

@@ -13,7 +13,8 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.files import PACKAGE, atomic, read_json, write_json, writing
 from shiftlab.methods import METHODS
 from shiftlab.schema import fold
-from shiftlab.study.params import read_params
+from shiftlab.stages.runner import SECTIONS, absent_keys
+from shiftlab.study.params import read_yaml
 
 TEMPLATE = PACKAGE / "template"
 WRITTEN = ".shiftlab.json"  # the digests of the files as `init` wrote them
@@ -61,7 +62,7 @@ def init(folder: Path, upgrade: bool = False) -> list[str]:
         for name, patterns in IGNORED.items():
             _add_lines(folder / name, patterns)
     if upgrade and "params.yaml" in kept:
-        _name_every_method(folder / "params.yaml")
+        _add_absent_keys(folder / "params.yaml")
     inside = subprocess.run(["git", "rev-parse"], cwd=folder, capture_output=True, check=False)
     ignored = subprocess.run(
         ["git", "check-ignore", "-q", "."], cwd=folder, capture_output=True, check=False
@@ -87,18 +88,17 @@ def _add_lines(path: Path, wanted: list[str]) -> None:
             scratch.write_bytes(b"\n".join([*lines, *new, b""]))
 
 
-def _name_every_method(path: Path) -> None:
-    """Each stage of dvc.yaml reads its method's line, so a new method needs one."""
-    read_params(path)  # which names the fault of a file that cannot be read
-    yaml = YAML()
-    yaml.preserve_quotes, yaml.width = True, 4096
-    params = yaml.load(path)
-    given = params.get("methods") or {}
-    if not set(METHODS) <= set(given):
+def _add_absent_keys(path: Path) -> None:
+    """DVC refuses a stage whose parameter is absent, as a new method's is."""
+    if absent_keys(read_yaml(path), METHODS):
+        yaml = YAML()
+        yaml.preserve_quotes, yaml.width = True, 4096
+        params = yaml.load(path)
+        given = params["methods"] = params.get("methods") or {}
         for name in [name for name in given if name != fold(name)]:
             given[fold(name)] = given.pop(name)
         given.update({name: {} for name in METHODS if name not in given})
-        params["methods"] = given
+        params.update({key: {} for key in SECTIONS if key not in params})
         with atomic(path) as scratch:
             yaml.dump(params, scratch)
 

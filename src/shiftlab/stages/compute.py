@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import PACKAGE, file_digest, value_digest, write_json, writing
 from shiftlab.progress import progress
-from shiftlab.store.code import LIBRARIES, package_files, releases
+from shiftlab.store.code import LIBRARIES, TRAINS, Code, package_files, releases
 from shiftlab.store.entries import Key
 from shiftlab.store.parts import Part
 from shiftlab.store.tasks import Adapting, Failure, Measuring, Scoring, Training, bundle
@@ -28,7 +28,7 @@ def begin(study: Study, methods: Iterable[str] = ()) -> Tasks:
     outputs.absorb(study.layout)
     tasks, layout = Tasks(study), study.layout
     complete(study, [part for part in tasks.parts() if not study.store.holds(part.key)], "images")
-    libraries = {"releases": releases([*LIBRARIES, *_DRAWING])}
+    libraries = {"releases": releases([*LIBRARIES, *_DRAWING]), "code": Code.of(TRAINS).digest}
     if (layout.root / "src/shiftlab").resolve() != PACKAGE:  # so dvc.yaml cannot list its files
         libraries["shiftlab"] = value_digest(list(map(file_digest, package_files())))
     write_json(layout.manifest("libraries"), libraries)

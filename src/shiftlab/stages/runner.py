@@ -5,6 +5,7 @@ result of the old code or settings under the new ones.
 """
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -21,6 +22,7 @@ from shiftlab.study.params import read_params, read_yaml
 from shiftlab.study.study import Study
 
 KINDS = ("download", "finetune", "source_stats", "adapt", "figures")
+SECTIONS = ("own_methods", "datasets", "models", "comparisons")
 UPGRADE = "Run `shiftlab init --upgrade`."
 
 
@@ -105,9 +107,15 @@ def _check_stages(study: Study, stages: dict[str, Any]) -> None:
                 "If you have edited dvc.yaml, copy that line from a new study's."
             )
     if "DVC_STAGE" in os.environ:
-        given = read_yaml(Path("params.yaml")).get("methods") or {}
-        if absent := [m for m in METHODS if f"adapt_{m}" in stages and m not in given]:
+        staged = [method for method in METHODS if f"adapt_{method}" in stages]
+        if absent := absent_keys(read_yaml(Path("params.yaml")), staged):
             raise ShiftlabError(
-                f"methods: DVC needs a line for every method, such as `{absent[0]}: {{}}`, in "
-                f"lower case. These have none: {', '.join(absent)}. {UPGRADE}"
+                f"params.yaml lacks {', '.join(absent)}. DVC needs a line for each, in lower "
+                f"case, even if it holds only {{}}. {UPGRADE}"
             )
+
+
+def absent_keys(params: dict[str, Any], methods: Iterable[str]) -> list[str]:
+    """The `params` of dvc.yaml that params.yaml does not have."""
+    sections = [key for key in SECTIONS if key not in params]
+    return sections + [f"methods.{m}" for m in methods if m not in (params.get("methods") or ())]

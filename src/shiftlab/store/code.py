@@ -20,15 +20,18 @@ from shiftlab.files import (
 )
 from shiftlab.store import syntax
 
-# The files and folders of the package that each kind of task runs. dvc.yaml lists the same ones.
-_PLUMBING = ("errors.py", "files.py", "progress.py", "schema.py", "tensorfile.py")
+# The files and folders of the package that each kind of task runs.
+_PLUMBING = (
+    *("errors.py", "files.py", "progress.py", "schema.py", "tensorfile.py"),
+    *("store/code.py", "store/entries.py"),
+)
 READS = (*_PLUMBING, "data", "store/parts.py")
 COMPUTES = (
     *_PLUMBING,
     *("engine", "methods/core", "models/nets", "models/checkpoint.py"),
     *("data/images.py", "store/tasks.py"),
 )
-TRAINS = (*COMPUTES, "models/weights", "models/spec.py")
+TRAINS = (*COMPUTES, "models/weights", "models/catalog.py", "models/spec.py")
 
 LIBRARIES = ("numpy", "pillow", "scipy", "timm", "torch", "torchvision")
 DECISIVE = ("timm", "torch")  # the others can change a number only by way of the pixels

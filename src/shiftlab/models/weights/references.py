@@ -13,6 +13,9 @@ _SUFFIXES = {".safetensors", ".npz", ".pt", ".pth", ".th", ".bin", ".ckpt", ".ta
 
 # SHA-256 of the hub files that have been downloaded and scored.
 PINNED = {
+    "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k": (
+        "fecf81b492bd13ee7a5297cb74d1d417aac8bf7e1b7d96aed89c4691984587ed"
+    ),
     "google/vit-base-patch16-224": (
         "1cea07110a4a47edc51420b2dda6f3b8b58e7256e8f44b4ea6aa9696162ccb5d"
     ),
