@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from shiftlab.errors import ShiftlabError
@@ -13,7 +14,7 @@ from shiftlab.store.entries import Key
 from shiftlab.store.parts import Part
 from shiftlab.store.tasks import Adapting, Failure, Measuring, Scoring, Training, bundle
 from shiftlab.store.workers import Workers
-from shiftlab.study import manifests, outputs
+from shiftlab.study import footprint, manifests, outputs
 from shiftlab.study.keys import Tasks
 from shiftlab.study.study import Study
 
@@ -83,8 +84,12 @@ def perform(study: Study, runs: Sequence[Adapting], what: str) -> list[Failure]:
         for run in runs:  # or a worker would take it for done, after SHIFTLAB_RECOMPUTE
             with writing(path := study.store.path(run.key)):
                 path.unlink(missing_ok=True)
+        bundles, chosen = bundle(runs, study.store), workers(study)
+        if chosen.device == "cuda":  # small ones share a GPU
+            sizes = (max(footprint.needed(study, task.run) for task in b.runs) for b in bundles)
+            bundles = [replace(b, gib=gib) for b, gib in zip(bundles, sizes, strict=True)]
         with progress(None, what, total=len(runs), unit="run") as bar:
-            for task, failed in workers(study).run(bundle(runs, study.store)):
+            for task, failed in chosen.run(bundles):
                 bar.update(len(task.runs))
                 failures += failed
     return failures
@@ -95,5 +100,5 @@ def _method_manifest(tasks: Tasks, method: str) -> dict[str, Any]:
     if not (runs := tasks.runs(method, every_setting=True)):
         return {}
     twins = {task.run.twin.id for task in runs} | {tasks.code_of("source").digest}
-    described = [*(f"{task.run.id} {task.numbering}" for task in runs), *twins]
+    described = [*(f"{task.run.id} {task.numberings}" for task in runs), *twins]
     return {"runs": value_digest(sorted(described)), **tasks.code_of(method).parts}

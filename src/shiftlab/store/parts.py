@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -42,6 +42,7 @@ class Part:
     corruption: str | None = None
     severity: int | None = None
     images: int | None = None
+    cpu_only: ClassVar[bool] = True
 
     @cached_property
     def key(self) -> Key:

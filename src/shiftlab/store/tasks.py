@@ -132,6 +132,7 @@ class Bundle:
     runs: tuple[Adapting, ...]
     store: Store
     upcoming: tuple[Part, ...] = ()  # the images that the study needs next
+    gib: float = 0  # of GPU memory, where known
 
     def __call__(self, device: torch.device) -> list[Failure]:
         parts = self.runs[0].parts
