@@ -17,7 +17,7 @@ from shiftlab.engine.execute import execute
 from shiftlab.engine.feeding import in_batches, read_ahead
 from shiftlab.engine.spec import Run, Stream
 from shiftlab.methods import lookup
-from shiftlab.methods.core.precision import arithmetic, resolve
+from shiftlab.methods.core.precision import resolve
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build
 from shiftlab.store import tasks
@@ -46,17 +46,6 @@ def paper(tmp_path, tables, **changes):
 def test_tf32_is_fp32_where_the_hardware_lacks_it(monkeypatch, capability, expected):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
     assert (resolve("tf32", "cuda"), resolve("tf32", "cpu")) == (expected, "fp32")
-
-
-@pytest.mark.parametrize("precision", ["fp32", "tf32", "bf16"])
-def test_products_and_convolutions_follow_the_precision_and_then_the_caller_again(precision):
-    def switches():
-        return torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
-
-    before = switches()
-    with arithmetic(precision, GPU):
-        assert switches() == (precision == "tf32",) * 2
-    assert switches() == before
 
 
 @pytest.mark.gpu

@@ -1,6 +1,7 @@
-"""bf16 against float32, with trained weights on real photographs. `-s` prints both errors."""
+"""The stated precision holds, and bf16 costs little accuracy. `-s` prints both errors."""
 
 from itertools import product
+from operator import attrgetter
 
 import numpy as np
 import pytest
@@ -8,9 +9,48 @@ import torch
 
 import shiftlab
 from shiftlab.data.corruptions import corrupt
+from shiftlab.methods.core.precision import arithmetic
 from shiftlab.models.nets.architectures import build
 
 IMAGES = 1280
+
+
+SWITCHES = {
+    "cuda": ("cuda.matmul", "cudnn.conv", "cudnn.rnn"),
+    "cpu": ("mkldnn.matmul", "mkldnn.conv"),
+}
+
+
+def switches(device):
+    return [attrgetter(name)(torch.backends).fp32_precision for name in SWITCHES[device]]
+
+
+@pytest.mark.parametrize("caller", ["nothing", "older switch", "newer switch"])
+@pytest.mark.parametrize(
+    ("device", "precision", "expected"),
+    [("cuda", "fp32", "ieee"), ("cuda", "tf32", "tf32"), ("cpu", "fp32", "ieee")],
+)
+def test_the_stated_precision_holds_and_the_callers_comes_back(caller, device, precision, expected):
+    default = switches("cuda"), switches("cpu")
+    try:
+        if caller == "older switch":
+            torch.set_float32_matmul_precision("medium")
+        torch.backends.fp32_precision = "tf32" if caller == "newer switch" else "none"
+        before = switches(device)
+        with arithmetic(precision, torch.device(device)):
+            assert set(switches(device)) == {expected}
+        assert switches(device) == before
+        if caller == "older switch":
+            assert torch.get_float32_matmul_precision() == "medium"
+        if caller == "newer switch":  # the others follow it still
+            torch.backends.fp32_precision = "none"
+            assert switches(device)[0] == "none"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+        torch.backends.fp32_precision = "none"
+        for names, values in zip(SWITCHES.values(), default, strict=True):
+            for name, value in zip(names, values, strict=True):
+                attrgetter(name)(torch.backends).fp32_precision = value
 
 
 def batches(pixels):

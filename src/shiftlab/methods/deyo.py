@@ -42,15 +42,14 @@ class DeYO(SelectiveMethod):
 
     def loss(self, batch: Batch) -> Tensor | None:
         h = entropy(batch.logits)
-        keep = self.passed("entropy", h < self.nats(self.settings.margin))
+        s = self.chosen("entropy", h < self.nats(self.settings.margin))
         drop = torch.full_like(h, -torch.inf)
-        if keep.any():
+        if len(s):
             with suppress(TooFewImages):  # BatchNorm cannot run a lone image: it is not kept
-                drop[keep] = self.confidence_drop(batch.images[keep], batch.logits[keep])
-        keep = self.passed("shape", drop > self.settings.min_drop)
-        if not keep.any():
+                drop[s] = self.confidence_drop(batch.images[s], batch.logits[s])
+        if not len(s := self.chosen("shape", drop > self.settings.min_drop)):
             return None
-        h, drop = h[keep], drop[keep]
+        h, drop = h[s], drop[s]
         weight = torch.exp(self.nats(self.settings.weight_margin) - h.detach()) + drop.exp()
         return (weight * h).mean()
 

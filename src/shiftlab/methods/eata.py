@@ -65,9 +65,9 @@ class EATA(SelectiveMethod):
         keep = self.passed("entropy", h < e_0)
         if self.m is not None:
             keep = keep & (F.cosine_similarity(p, self.m[None]) < self.epsilon)
-        if not self.passed("diversity", keep).any():
+        if not len(s := self.chosen("diversity", keep)):
             return None
-        q, h = p[keep].mean(0), h[keep]
+        q, h = p[s].mean(0), h[s]
         self.m = q if self.m is None else 0.9 * self.m + 0.1 * q
         loss = (torch.exp(e_0 - h.detach()) * h).mean()
         if self.anchored:

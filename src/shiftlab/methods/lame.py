@@ -36,12 +36,15 @@ class LAME(Method):
             return log_p
         w = self.affinities(F.normalize(batch.features, dim=1))
         w = (w + w.T) / 2 if self.settings.symmetric else w
-        y, energy = log_p.softmax(1), torch.inf
+        y, scores, energy = log_p.softmax(1), log_p, log_p.new_zeros(())
+        settled = torch.zeros_like(energy, dtype=torch.bool)
         for turn in range(ROUNDS):
-            scores = log_p + w @ y
+            scores = scores.where(settled, log_p + w @ y)
             y, before = scores.softmax(1), energy
-            energy = float((y * (y.clamp(min=1e-20).log() - scores)).sum())
-            if turn > 1 and abs(energy - before) <= 1e-8 * abs(before):
+            energy = (y * (y.clamp(min=1e-20).log() - scores)).sum()
+            if turn > 1:
+                settled |= (energy - before).abs() <= 1e-8 * before.abs()
+            if settled.is_cpu and settled:  # a GPU runs the idle rounds, and is never waited for
                 break
         self.mark_stepped()
         return scores.log_softmax(1)

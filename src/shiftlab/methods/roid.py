@@ -95,10 +95,10 @@ class ROID(SelectiveMethod):
         return (weight * losses).sum() / self.batch_size
 
     def weigh(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        """Which images to keep, and their weights. Also moves m."""
+        """The rows to keep, and their weights. Also moves m."""
         p = logits.softmax(1)
         diversity = rescaled(1 - F.cosine_similarity(p, self.m[None]))
         certainty = rescaled(-entropy(logits))
-        keep = self.passed("diversity", diversity >= diversity.mean())
+        keep = self.chosen("diversity", diversity >= diversity.mean())
         self.m = 0.9 * self.m + 0.1 * p.mean(0)
         return keep, torch.exp(diversity * certainty / self.settings.temperature)[keep]

@@ -50,9 +50,10 @@ class RoTTA(GradientMethod):
         logits = self.teacher(images).logits
         p = logits.softmax(1)
         u = -(p * torch.log(p + 1e-6)).sum(1) / log(p.shape[1])
-        for image, y, uncertainty in zip(images, p.argmax(1).tolist(), u.tolist(), strict=True):
-            if self.make_room(y, 0.5 + uncertainty):
-                self.held.setdefault(y, []).append((image.clone(), uncertainty, self.offers))
+        said = torch.stack([p.argmax(1), u], 1).tolist()  # one wait for the device
+        for image, (y, uncertainty) in zip(images, said, strict=True):
+            if self.make_room(int(y), 0.5 + uncertainty):
+                self.held.setdefault(int(y), []).append((image.clone(), uncertainty, self.offers))
             self.offers += 1
             if self.offers % self.settings.update_every == 0:
                 self.learn()
@@ -84,6 +85,6 @@ class RoTTA(GradientMethod):
             t = self.teacher(x).logits
         with blended(self.model, self.settings.stats_momentum, running=True):
             z = self.predict(view(self, x, "strong")).logits
-        self.update((torch.sigmoid(-ages / self.settings.memory) * cross_entropy(t, z)).mean())
+            self.update((torch.sigmoid(-ages / self.settings.memory) * cross_entropy(t, z)).mean())
         self.teacher.follow(self.settings.teacher_momentum)
         self.count("updates")

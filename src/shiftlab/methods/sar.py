@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from math import log
+from math import isnan, log
 
 import torch
 from torch import Tensor
@@ -15,6 +15,11 @@ from shiftlab.methods.core.settings import Weight
 
 # The authors' threshold of 0.2 nats for 1,000 classes, as a share of ln C.
 RECOVERY_MARGIN = 0.2 / log(1000)
+
+
+def mean_where(mask: Tensor, values: Tensor) -> Tensor:
+    """NaN if the mask keeps nothing. Indexing by the mask would wait for the device."""
+    return values.where(mask, 0).sum() / mask.sum()
 
 
 class SAR(SelectiveMethod):
@@ -50,15 +55,15 @@ class SAR(SelectiveMethod):
         h, e_0 = entropy(logits), self.nats(self.settings.margin)
         keep = self.passed("entropy", h < e_0)
         if self.trained and keep.any():
-            self.backward(h[keep].mean())
+            self.backward(mean_where(keep, h))
             with self.uphill():
                 h = entropy(self.predict(images).logits)
                 keep = keep & (h < e_0)
-                loss = h[keep].mean()
+                loss = mean_where(keep, h)
                 self.backward(loss)
-            if keep.any():
+            if not isnan(value := loss.item()):
                 self.descend()
-                self.watch(loss.item())
+                self.watch(value)
         self.passed("perturbed", keep)
         return logits
 

@@ -28,15 +28,21 @@ def blended(model: nn.Module, share: float, *, running: bool) -> Iterator[None]:
 
     If `running`, s is stored, the variance is the biased one, and gradient flows through s_batch.
     The layers keep their own code, which may hold an activation: it is their input that changes.
+    Take the backward pass inside too: activation checkpointing repeats the forward pass there.
     """
+    stored = {
+        layer: (layer.running_mean.clone(), layer.running_var.clone())
+        for layer in batch_norms(model)
+        if layer.running_mean is not None and layer.running_var is not None and not layer.training
+    }
 
     def rescale(layer: Any, inputs: tuple[Tensor, ...]) -> Tensor:
         x, shape = inputs[0].float(), (-1, *[1] * (inputs[0].ndim - 2))
         over, lone = [0, *range(2, x.ndim)], x.numel() == x.shape[1]
         seen = x if running else x.detach()
         variance, mean = torch.var_mean(seen, over, correction=int(not (running or lone)))
-        mean = layer.running_mean.clone().lerp(mean, share)
-        variance = layer.running_var.clone().lerp(variance, 0 if lone and not running else share)
+        mean = stored[layer][0].lerp(mean, share)
+        variance = stored[layer][1].lerp(variance, 0 if lone and not running else share)
         if running:
             layer.running_mean.copy_(mean.detach())
             layer.running_var.copy_(variance.detach())
@@ -45,7 +51,6 @@ def blended(model: nn.Module, share: float, *, running: bool) -> Iterator[None]:
         return torch.addcmul(shift.view(shape), x, scale.view(shape)).to(inputs[0].dtype)
 
     with ExitStack() as stack:
-        for layer in batch_norms(model):
-            if layer.running_mean is not None and not layer.training:
-                stack.enter_context(layer.register_forward_pre_hook(rescale))
+        for layer in stored:
+            stack.enter_context(layer.register_forward_pre_hook(rescale))
         yield

@@ -32,20 +32,24 @@ def has_bf16(device: torch.device) -> bool:
 
 @contextmanager
 def arithmetic(precision: str, device: torch.device) -> Iterator[None]:
-    """Inside, a GPU's float32 products and convolutions use TF32 only if `precision` is tf32.
+    """Inside, float32 products and convolutions are exact, unless `precision` is tf32.
 
-    Left alone, torch uses it for convolutions and not for products.
+    Left alone, torch uses TF32 for a GPU's convolutions, and whatever the caller chose elsewhere.
+    Its older switches, such as `allow_tf32`, stay untouched: writing them overwrites these.
     """
-    if device.type == "cpu":
-        yield
-        return
-    matmul: Any = torch.backends.cuda.matmul
-    cudnn: Any = torch.backends.cudnn
-    # torch has two sets of switches, and refuses to read the older one once they disagree.
-    before = [each.fp32_precision for each in (matmul, cudnn.conv, cudnn.rnn)]
-    matmul.allow_tf32 = cudnn.allow_tf32 = precision == "tf32"
+    backends: Any = torch.backends
+    switches = (
+        (backends.mkldnn.matmul, backends.mkldnn.conv)
+        if device.type == "cpu"
+        else (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn)
+    )
+    before = [(switch, switch.fp32_precision) for switch in switches]
+    for switch in switches:
+        switch.fp32_precision = "tf32" if precision == "tf32" else "ieee"
     try:
         yield
     finally:
-        matmul.allow_tf32, cudnn.allow_tf32 = before[0] == "tf32", before[1] == "tf32"
-        matmul.fp32_precision, cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = before
+        for switch, value in before:
+            switch.fp32_precision = "none"  # one that inherited its value goes on inheriting
+            if switch.fp32_precision != value:
+                switch.fp32_precision = value

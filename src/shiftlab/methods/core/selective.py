@@ -30,3 +30,8 @@ class SelectiveMethod(GradientMethod):
         """`mask`, after noting for the diagnostics what share of the batch it keeps."""
         self.tally(f"passed_{name}", mask)
         return mask
+
+    def chosen(self, name: str, mask: Tensor) -> Tensor:
+        """The same as row numbers. Finding them waits for the device once, where indexing by the
+        mask would wait every time."""
+        return self.passed(name, mask).nonzero()[:, 0]
