@@ -95,7 +95,7 @@ def test_a_bad_batch_is_refused_and_leaves_no_trace(cnn, method, value):
 )
 def test_misuse_names_its_cure(cnn, call, message):
     with pytest.raises(ShiftlabError, match=message):
-        call(make(cnn, "tent"))
+        call(make(cnn, "tent", batch_stats=True))
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ def test_source_ignores_the_batch_and_keeps_its_buffers(cnn):
 def test_one_image_gives_batch_statistics(cnn):
     plain = copy.deepcopy(cnn).eval()
     plain[1].train()
-    torch.testing.assert_close(make(cnn, "tent")(X[0, :1]), plain(X[0, :1]))
+    torch.testing.assert_close(make(cnn, "tent", batch_stats=True)(X[0, :1]), plain(X[0, :1]))
 
 
 @pytest.mark.parametrize("method", NINE[2:])

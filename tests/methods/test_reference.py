@@ -16,7 +16,13 @@ def test_source_statistics_match(name):
         torch.testing.assert_close(getattr(stats, key), expected, atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("way", ["small", "large", pytest.param("cuda", marks=pytest.mark.gpu)])
+LARGE, CUDA = (
+    pytest.param("large", marks=pytest.mark.slow),
+    pytest.param("cuda", marks=pytest.mark.gpu),
+)
+
+
+@pytest.mark.parametrize("way", ["small", LARGE, CUDA])
 def test_every_case_matches(name, monkeypatch, way):
     if way == "large":  # the paths that only full-size models take: oneDNN, and slices of the batch
         monkeypatch.setattr(fast, "ONEDNN_PRODUCTS", 0)

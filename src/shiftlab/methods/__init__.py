@@ -33,8 +33,11 @@ def adapt(
     `method` is a name in `METHODS`, the path of a `.py` file that defines one method, or a
     `Method` subclass. `stats` comes from `source_stats`; methods that need none ignore it.
     `among` gives the numbers of the only classes that may be predicted.
+
+    A set-up that cannot work is refused, and a collapse raises a warning.
     """
     from shiftlab.methods.core.method import Method
+    from shiftlab.methods.guard import Guard
 
     if isinstance(method, Path) or (isinstance(method, str) and method.endswith(".py")):
         method = load_file(method)
@@ -46,4 +49,6 @@ def adapt(
             "or a subclass of shiftlab.Method."
         )
     settings |= {} if among is None else {"among": among}
-    return method(model, stats=stats, seed=seed, **settings)
+    adapted = method(model, stats=stats, seed=seed, **settings)
+    Guard(adapted, chose_batch_stats="batch_stats" in settings)
+    return adapted

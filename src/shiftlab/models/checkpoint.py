@@ -27,6 +27,7 @@ class Classifier:
             "mean": tuple(self.card["mean"][:channels]),
             "std": tuple(self.card["std"][:channels]),
             "input_size": (channels, size, size),
+            "label_names": self.card.get("class_names"),
         }
         vars(self.module).update(pretrained_cfg=config, default_cfg=config)
         self.module.eval()

@@ -16,7 +16,7 @@ from shiftlab.files import value_digest
 
 Kind = Literal["images", "weights", "score", "moments", "run"]
 
-VERSIONS: Mapping[str, int] = dict.fromkeys(get_args(Kind), 1) | {"moments": 2}
+VERSIONS: Mapping[str, int] = dict.fromkeys(get_args(Kind), 1) | {"moments": 3}
 ABANDONED_AFTER = 24 * 3600  # seconds
 
 

@@ -9,7 +9,7 @@ import torch
 
 from shiftlab.engine.meters import Stopwatch
 from shiftlab.engine.spec import Run
-from shiftlab.methods import adapt
+from shiftlab.methods import lookup
 from shiftlab.methods.core.method import GradientMethod
 from shiftlab.models.nets.architectures import build
 from shiftlab.models.spec import ModelSpec
@@ -114,7 +114,7 @@ def _time(spec: ModelSpec, device: torch.device, precision: str, batch: int) -> 
     try:
         settings: dict[str, Any] = {"precision": precision}
         for method in ("source", "tent"):
-            adapted, watch = adapt(model, method, **settings), Stopwatch(device)
+            adapted, watch = lookup(method)(model, **settings), Stopwatch(device)
             adapted(images)
             with watch.lap():
                 adapted(images)

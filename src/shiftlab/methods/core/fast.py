@@ -39,8 +39,19 @@ def accelerate(model: nn.Module, head: nn.Module, precision: str, device: torch.
                 module.register_forward_pre_hook(_in_float32)
 
 
+def suits_channels_last(model: nn.Module) -> bool:
+    """A CNN does, unless it has a strided 1 × 1 convolution of under eight channels: with AVX2,
+    oneDNN's weight gradient of that writes outside its buffer, and ends the process."""
+    layers = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d)]
+    strided = (each for each in layers if each.kernel_size == (1, 1) != each.stride)
+    return bool(layers) and all(each.weight.shape[1] >= 8 for each in strided)
+
+
 def observed(model: nn.Module) -> bool:
-    """Whether someone's hook could tell a slice or a shortcut from the plain pass."""
+    """Whether someone's hook or patch could tell a slice or a shortcut from the plain pass."""
+    forwards = ("forward", "forward_features", "forward_head", "pool")
+    if any(name in vars(module) for module in model.modules() for name in forwards):
+        return True
     return any(hook is not _in_float32 for hook in hooks.on(model).values())
 
 

@@ -9,6 +9,7 @@ A method overrides only what is new in it:
     parameter_groups()      what a gradient method moves
 """
 
+import copy
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -70,7 +71,9 @@ class Method(nn.Module):
             self.device = next(self.model.parameters()).device
             with all_seeded(self.seed, 0, self.device):
                 self.replace_layers()
-            self.network = Network(self.model.to(self.device), self.settings.precision, chosen)
+            self.model.to(self.device)
+            self.network = Network(self.model, self.settings.precision, chosen, original=model)
+            self.network.waits = False  # a study makes its own batches, and `adapt` turns this on
             self._inner = layers.find(self.model, self.inner_layers)
             if self.needs_stats:
                 if not isinstance(stats, SourceStats):
@@ -179,9 +182,13 @@ class Method(nn.Module):
             )
         return self
 
-    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        super()._save_to_state_dict(destination, prefix, keep_vars)
-        destination[prefix + saving.KEY] = saving.save(self)
+    def state_dict(self, *, prefix: str = "", **options: Any) -> Any:  # type: ignore[override]
+        """A snapshot. torch's own would share the weights, which go on adapting."""
+        state = super().state_dict(prefix=prefix, **options)
+        if not options.get("keep_vars"):
+            state.update({k: copy.deepcopy(v) for k, v in state.items() if k.startswith(prefix)})
+        state[prefix + saving.KEY] = saving.save(self)
+        return state
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any) -> None:
         with own_modes(), self.network.arithmetic():

@@ -1,21 +1,25 @@
 """A private copy of a classifier that gives both its logits and its features."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.utils.weight_norm import WeightNorm
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core import fast, hooks
 from shiftlab.methods.core.precision import arithmetic, resolve
-from shiftlab.methods.core.readout import Readout, guess_head
+from shiftlab.methods.core.readout import Readout, guess_head, trace_head
 
 
 class TooFewImages(ShiftlabError):
@@ -50,6 +54,17 @@ def copied(model: nn.Module) -> nn.Module:
     """A frozen float32 copy, in evaluation mode."""
     if not isinstance(model, nn.Module):
         raise ShiftlabError(f"The model is a {type(model).__name__}. Give a torch.nn.Module.")
+    if any(isinstance(m, torch.jit.ScriptModule) and m.state_dict() for m in model.modules()):
+        raise ShiftlabError(
+            "The model is compiled to TorchScript, which hides its layers. Build the network in "
+            "Python, and load this one's state_dict() into it."
+        )
+    for part in chain(model.modules(), model.parameters()):
+        if re.search("quantized|torchao|bitsandbytes|quanto", type(part).__module__):
+            raise ShiftlabError(
+                f"The model has a quantised {type(part).__name__}, which no method can read or "
+                "take a gradient through. Give the float model that it was made from."
+            )
     guess_head(model)
     # A weight that a layer derives, as under `weight_norm`, is no leaf and cannot copy itself.
     held = (value for module in model.modules() for value in vars(module).values())
@@ -57,12 +72,36 @@ def copied(model: nn.Module) -> nn.Module:
     return copy.deepcopy(model, derived).float().eval().requires_grad_(False)
 
 
+class _Sparing(TorchFunctionMode):
+    """Inside, an operation on one of `tensors` is refused before it runs."""
+
+    def __init__(self, tensors: Sequence[Tensor]) -> None:
+        super().__init__()
+        self.ids = set(map(id, tensors))
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if not self.ids.isdisjoint(map(id, tree_leaves((args, kwargs)))):
+            raise ShiftlabError(
+                "A copy of this model still runs the original's layers, as it does when `forward` "
+                "is patched with a closure. Override it in a subclass, or wrap the layer."
+            )
+        return func(*args, **(kwargs or {}))
+
+
 class Network:
     """Runs a model at one precision. It changes the model, so give it one that was `copied`."""
 
     def __init__(
-        self, model: nn.Module, precision: str, among: Sequence[int] | None = None
+        self,
+        model: nn.Module,
+        precision: str,
+        among: Sequence[int] | None = None,
+        original: nn.Module | None = None,
     ) -> None:
+        self._spared = [*original.parameters(), *original.buffers()] if original is not None else []
+        self.waits = True  # for the device, in order to check a batch that is there already
         self.model, self.head = model.eval().requires_grad_(False), guess_head(model)
         self.refresh()
         self.device = self.head.weight.device
@@ -138,8 +177,8 @@ class Network:
                 "images × channels × height × width."
             )
         images = images.detach().float()
-        # Checked where the images are, so a batch that comes from the host stalls no GPU.
-        if not torch.stack([images.amin(), images.amax()]).isfinite().all():
+        checked = images.is_cpu or self.waits
+        if checked and not torch.stack([images.amin(), images.amax()]).isfinite().all():
             raise ShiftlabError(
                 "The batch holds NaN or infinity, so it was not used. Check how its images are "
                 "loaded and normalised."
@@ -155,7 +194,7 @@ class Network:
                 "images. Give one whole class number for each image."
             )
         labels = labels.long()
-        if labels.min() < 0 or labels.max() >= classes:
+        if (labels.is_cpu or self.waits) and ((labels < 0) | (labels >= classes)).any():
             raise ShiftlabError(
                 f"The labels run from {int(labels.min())} to {int(labels.max())}, but the model "
                 f"has {classes} classes. Number them from 0 to {classes - 1}."
@@ -171,32 +210,20 @@ class Network:
     def probe(self, images: Tensor) -> bool:
         """Learn from two images what structure cannot tell. True if anything was misjudged.
 
-        The head is the linear layer that runs last, which need not be the one declared last.
+        The head is the layer that the output comes from, which need not be the one declared last.
         Convolutions are faster channels-last, but a model that flattens by `view` cannot be.
         """
-        called: dict[nn.Module, Tensor] = {}
-
-        def note(layer: nn.Module, _: object, output: Tensor) -> None:
-            called.pop(layer, None)
-            called[layer] = output.clone()  # the model may mask it in place
-
         guess, expected, sample = self.head, self.readout, images[:2].clone()
-        with hooks.only(self.model, self._native), torch.no_grad(), ExitStack() as stack:
-            for layer in self.model.modules():
-                if isinstance(layer, nn.Linear) or layer is guess:
-                    stack.enter_context(layer.register_forward_hook(note))
-            if self._convolves and images.ndim == 4:
-                self._layout = torch.channels_last
+        if images.ndim == 4 and fast.suits_channels_last(self.model):
+            self._layout = torch.channels_last
+        with hooks.only(self.model, self._native), _Sparing(self._spared):
             try:
-                output = self._output(sample)
+                self.head, readout = trace_head(self.model, lambda: self._output(sample.clone()))
             except RuntimeError:
                 self._layout = torch.contiguous_format
-                output = self._output(sample)
-        named = hasattr(self.model, "get_classifier") and guess in called
-        if called and not named and isinstance(guess, nn.Linear):
-            self.head = list(called)[-1]  # type: ignore[assignment]
-            fast.accelerate(self.model, self.head, self.precision, self.device)
-        readout = Readout.of(output, called.get(self.head), named)
+                self.head, readout = trace_head(self.model, lambda: self._output(sample.clone()))
+        self._spared = []
+        fast.accelerate(self.model, self.head, self.precision, self.device)
         if self.among and max(self.among) >= readout.classes:
             raise ShiftlabError(
                 f"`among` names class {max(self.among)}, but the model has {readout.classes} "

@@ -1,5 +1,7 @@
 """From what a model returns to the logits that a method works on, and back."""
 
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -29,13 +31,9 @@ class Readout:
         return cls(width, tuple(range(width)))
 
     @classmethod
-    def of(cls, output: Tensor, head: Tensor | None, named: bool) -> Self:
-        """From the outputs of a model and of its head. A `named` head is one that the model itself
-        calls its classifier, though it may average it with another."""
-        output, plain = output.float().cpu(), cls.plain(output.shape[1])
-        if head is None:
-            return replace(plain, rows=None)
-        head = head.float().cpu()
+    def of(cls, output: Tensor, head: Tensor) -> Self:
+        """From the outputs of a model and of its head."""
+        output, head, plain = output.float().cpu(), head.float().cpu(), cls.plain(output.shape[1])
         if head.ndim != 2:  # it is applied at every position
             return (
                 plain if plain.width in (head.shape[1], head.shape[-1]) else cls(plain.width, None)
@@ -55,7 +53,7 @@ class Readout:
         ours, theirs = (
             z - z.mean(1, keepdim=True) for z in (plain.logits(output), two_sided(head))
         )
-        opposed = not named and F.cosine_similarity(ours, theirs).mean() < 0.5
+        opposed = F.cosine_similarity(ours, theirs).mean() < 0.5
         return replace(plain, rows=None) if opposed else plain
 
     @property
@@ -83,8 +81,9 @@ class Readout:
         if self.rows is None:
             raise ShiftlabError(
                 f"{needed_by} works on the classifier's weights, but this model's logits do not "
-                "come straight from its last linear layer. Return that layer's output, or some of "
-                "its columns, or use a method such as 'tent'. To rule classes out, use `among`."
+                "come straight from its last linear layer. Merge its adapters, return that layer's "
+                "output or some of its columns, or use a method such as 'tent'. To rule classes "
+                "out, use `among`."
             )
         weight, bias = head.weight.flatten(1), head.bias
         if self == self.plain(len(weight)) and self.width > 1:
@@ -125,3 +124,48 @@ def guess_head(model: nn.Module) -> Head:
     raise ShiftlabError(
         f"{type(model).__name__} has no classifier. Give a model that ends in a torch.nn.Linear."
     )
+
+
+def trace_head(model: nn.Module, run: Callable[[], Tensor]) -> tuple[Head, Readout]:
+    """Find the classifier in one `run` of the model, and how its output becomes the model's.
+
+    The graph is cut at each linear layer, so gradient reaches only the last ones. Those
+    are several with an adapter or an ensemble: the head is then the one with the widest input.
+    """
+    guess, calls = guess_head(model), dict[Any, tuple[Tensor, Tensor]]()
+
+    def cut(layer: nn.Module, inputs: tuple[Tensor, ...], output: Any) -> Any:
+        if not inputs or not isinstance(output, Tensor):
+            return output
+        calls.pop(layer, None)
+        calls[layer] = inputs[0].detach(), output.detach().requires_grad_()
+        return calls[layer][1].clone()  # the model may mask it in place
+
+    with ExitStack() as stack, torch.enable_grad():
+        for layer in filter(_is_linear, model.modules()):
+            stack.enter_context(layer.register_forward_hook(cut))
+        output = run()
+        if not calls:
+            return guess, Readout(output.shape[1], None)
+        last = []
+        if output.requires_grad:
+            leaves = [out for _, out in calls.values()]
+            found = torch.autograd.grad(output.sum(), leaves, allow_unused=True)
+            last = [layer for layer, g in zip(calls, found, strict=True) if g is not None]
+    last = last or list(calls)[-1:]
+    head = max(reversed(last), key=lambda layer: (layer.weight.shape[1], layer is guess))
+    features, logits, output = calls[head][0].float(), calls[head][1].detach(), output.detach()
+    readout = Readout.of(output, logits)
+    if len(last) > 1 and not output.equal(logits):
+        # A distilled model names both its heads, and its papers work on the first.
+        distilled = isinstance(getattr(model, "get_classifier", list)(), tuple) and head is guess
+        return head, Readout.plain(output.shape[1]) if distilled else replace(readout, rows=None)
+    if features.ndim == 2:  # a subclass of Linear may add an adapter of its own
+        by_weights = F.linear(features, head.weight, head.bias)
+        if (by_weights - logits).norm() > 0.02 * by_weights.norm():
+            return head, replace(readout, rows=None)
+    return head, readout
+
+
+def _is_linear(layer: nn.Module) -> bool:
+    return isinstance(layer, nn.Linear | nn.Conv2d) and layer.weight.shape[2:].numel() == 1

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.methods.core import state
+from shiftlab.methods.core import inputs, state
 
 KEY = "_method"
 # What a method has from its arguments, and torch's own book-keeping.
@@ -22,6 +22,7 @@ def save(method: Any) -> Tensor:
     return state.to_tensor(
         {
             "made with": _arguments(method),
+            "fed": inputs.recorded(method.model),
             "seed": method.seed,
             "sample": state.pack(method.network.sample, method.device),
             "source": {name: value.cpu() for name, value in changed.items()},
@@ -47,6 +48,7 @@ def load(method: Any, state_dict: dict[str, Tensor], prefix: str) -> None:
             f"This state was saved with {odd} = {then.get(odd)}, and is loaded with "
             f"{now.get(odd)}. Adapt with the same, or load the weights alone into `adapted.model`."
         )
+    inputs.check(saved.get("fed", {}), method.model, "This state was", "adapt afresh")
     source = {name: state_dict.get(f"{prefix}model.{name}", v) for name, v in method.source.items()}
     source |= saved["source"]
     if {k: v.shape for k, v in source.items()} != {k: v.shape for k, v in method.source.items()}:

@@ -13,12 +13,13 @@ from torch.nn import functional as F
 
 from shiftlab import tensorfile
 from shiftlab.errors import ShiftlabError
+from shiftlab.methods.core import inputs
 from shiftlab.methods.core.layers import find, pooled
 from shiftlab.methods.core.maths import bounded
 from shiftlab.methods.core.network import Network, TooFewImages, copied, own_modes
 from shiftlab.methods.core.parameters import norm_parameters
 
-KIND, VERSION = "moments", 2
+KIND, VERSION = "moments", 3
 ORDERS = 5
 CURE = "Compute it again with shiftlab.source_stats, or run `dvc repro`."
 LAYER = "layer."  # begins the names of the inner layers' arrays
@@ -48,6 +49,7 @@ class SourceStats:
     layers: dict[str, LayerStats] = field(default_factory=dict, repr=False)  # by name
     data: str = ""  # the images' name, for reports
     marks: Tensor | None = field(default=None, repr=False)  # checksums of some of their files
+    fed: dict[str, Any] = field(default_factory=dict, repr=False)  # preprocessing and class names
 
     @property
     def images(self) -> int:
@@ -61,6 +63,7 @@ class SourceStats:
                 f"(weights {self.digest[:12]}), not to this model (weights {digest[:12]}). "
                 "Compute them for this model with shiftlab.source_stats."
             )
+        inputs.check(self.fed, model, "These source statistics were", "compute them again")
         if missing := [name for name in layers if name not in self.layers]:
             raise ShiftlabError(
                 f"These source statistics lack the layer '{missing[0]}'. Compute them with "
@@ -135,7 +138,7 @@ def source_stats(
     """
     if not isinstance(fisher_images, int) or fisher_images < 0:
         raise ShiftlabError(f"fisher_images is {fisher_images!r}. Give a whole number, 0 or more.")
-    with own_modes(), (network := Network(copied(model), precision)).arithmetic():
+    with own_modes(), (network := Network(copied(model), precision, original=model)).arithmetic():
         fisher = _Fisher(network, fisher_images)
         raw, squashed = _Sums(covariance=True), _Sums(covariance=False)
         inner = {name: _Sums(covariance=False) for name in find(model, layers)}
@@ -172,6 +175,7 @@ def source_stats(
             precision=network.precision,
             layers={name: sums.spread() for name, sums in inner.items()},
             data=data,
+            fed=inputs.recorded(model),
         )
 
 
