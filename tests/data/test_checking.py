@@ -24,6 +24,7 @@ def served(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_failed_download_names_its_key_and_folder_and_the_others_go_on(
     served, tmp_path, monkeypatch
 ):

@@ -68,6 +68,7 @@ def test_a_study_too_large_for_a_cpu_does_not_start_on_one_unasked(tmp_path, mon
         assert any("sees no GPU" in each for each in obstacles) == refused
 
 
+@pytest.mark.slow
 def test_the_memory_of_vit_l_is_said_before_any_work(tmp_path, monkeypatch):
     """By hand: a block keeps 10 × 1,024 values of each of 197 tokens when its norms adapt, and 6 ×
     1,024 more when its weights do. That is 24 blocks, 64 images and 4 bytes, beside 3 copies of
