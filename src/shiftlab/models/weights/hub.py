@@ -1,28 +1,32 @@
 """A Hugging Face image classifier, with the input and the class names that it records."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from shiftlab.errors import ShiftlabError
+from shiftlab.files import downloads
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.hugging import Logits, library
+from shiftlab.models.weights import references
 
 
 def load(name: str) -> Classifier:
     """`name` is a repository, or a folder that `save_pretrained` wrote."""
     transformers = library()
+    loading = {"trust_remote_code": False, "cache_dir": references.hub_folder(downloads(Path()))}
     try:
         network, found = transformers.AutoModelForImageClassification.from_pretrained(
             name,
-            trust_remote_code=False,
+            **loading,
             weights_only=True,
             output_loading_info=True,
             dtype=torch.float32,
         )
-        processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+        processor = transformers.AutoImageProcessor.from_pretrained(name, **loading)
     except (OSError, ValueError, RuntimeError) as error:
         raise ShiftlabError(
             f"Cannot open {name} as a Hugging Face image classifier: {error}\nCheck the name and "
