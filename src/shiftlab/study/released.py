@@ -18,7 +18,8 @@ import numpy as np
 
 from shiftlab import tensorfile
 from shiftlab.data.folders.photo_sets import FolderProvider
-from shiftlab.data.folders.trees import bounded_digest
+from shiftlab.data.folders.trees import bounded_digest, size_digest
+from shiftlab.data.readers.imagenet import ImageFolders
 from shiftlab.engine import meters
 from shiftlab.files import file_digest, read_json, value_digest
 from shiftlab.methods.core.stats import LAYER
@@ -132,6 +133,8 @@ class Released:
         if isinstance(provider := self.study.data.provider(today["name"]), FolderProvider):
             for split in provider.splits:  # it knew a large folder by names and sizes alone
                 files[split] = bounded_digest(provider.path(split), provider.listing(split).paths)
+        elif isinstance(provider, ImageFolders):  # and ImageNet's folders always
+            files = {entry: size_digest(*provider.images(entry)) for entry in files}
         return today | {"files": files}
 
 
