@@ -57,7 +57,7 @@ class Part:
         data.code.check()
         data.catalog.verify(data.name, data.manifest, (self.split, self.corruption, self.severity))
 
-    def open(self, beside: Iterable["Part"] = ()) -> ImageSet:
+    def open(self, beside: Iterable["Part"] = (), if_room: bool = False) -> ImageSet:
         """A test split comes through the cache that its runs share."""
         data = self.dataset
 
@@ -68,11 +68,12 @@ class Part:
 
         if self.split != "test":
             return load()
-        return data.cache.open(self.key.digest, load, self.verify, [p.key.digest for p in beside])
+        in_use = [part.key.digest for part in beside]
+        return data.cache.open(self.key.digest, load, self.verify, in_use, if_room)
 
     def __call__(self, device: object) -> None:
         self.dataset.cache.drop(self.key.digest)
-        images = self.open()
+        images = self.open(if_room=True)  # every core may be reading a part
         labels, classes = images.labels.astype("<i4"), len(images.classes)
         digest = hashlib.sha256(labels.tobytes())
         for start in progress(range(0, len(images), CHUNK), self.key.name, quiet_for=10):

@@ -41,6 +41,10 @@ KEEPS_DYING = (
 )
 
 
+def cpu_workers(threads: int) -> int:
+    return min(max(joblib.cpu_count() // threads, 1), MOST_CPU_WORKERS)
+
+
 @dataclass(frozen=True)
 class Workers:
     device: str  # cpu or cuda
@@ -57,8 +61,7 @@ class Workers:
     ) -> "Workers":
         # The machine that submits work to a cluster has no say in its device.
         device = device.replace("auto", "cuda") if ray else devices.choose(device)
-        natural = min(joblib.cpu_count() // threads, MOST_CPU_WORKERS)
-        natural = torch.cuda.device_count() if device == "cuda" else natural
+        natural = torch.cuda.device_count() if device == "cuda" else cpu_workers(threads)
         return cls(device, workers or max(natural, 1), threads, ray, deterministic, bool(workers))
 
     def suited_to(self, task: object) -> "Workers":

@@ -1,4 +1,4 @@
-"""How much device memory and arithmetic a run needs, worked out on tensors that hold no values."""
+"""The device memory, arithmetic and cache that runs need, worked out without running them."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -17,11 +17,13 @@ from shiftlab.methods.core.readout import guess_head
 from shiftlab.models.nets.architectures import build
 from shiftlab.models.spec import ModelSpec
 from shiftlab.models.weights.pretrained import new_card
+from shiftlab.store.workers import cpu_workers
 from shiftlab.study.study import Study
 
 GIB = 2**30
 LARGE = 50_000_000  # parameters; a smaller model fits any GPU
 COPIES = 3  # of the weights: as loaded, as adapted, and for a reset
+LARGEST_IMAGE = 224 * 224 * 3  # bytes, as cached
 _IMAGES = 2
 
 
@@ -79,6 +81,22 @@ def warnings(study: Study) -> Iterator[str]:
                 f"Adapting {what} takes about {size:.1f} GiB, and a GPU here has {room:.1f}. Those "
                 "runs may fall back on activation checkpointing, which takes a third longer."
             )
+
+
+def cache_bytes(study: Study, runs: Iterable[Run]) -> int:
+    """What the decoded targets take: up to the cache's capacity, or what the workers hold open."""
+    compute, sizes, streams = study.params.compute, {}, set()
+    for model, stream in {(run.model, run.stream) for run in runs}:
+        images = stream.images or study.data.count(stream.data) or 0
+        parts = frozenset((stream.data, *domain, images) for domain in stream.domains)
+        each = min(3 * study.models.spec(model).size ** 2, LARGEST_IMAGE)
+        sizes |= dict.fromkeys(parts, images * each)
+        streams.add(parts)
+    gpus = 0 if compute.device == "cpu" else torch.cuda.device_count()
+    workers = compute.workers or gpus or cpu_workers(compute.threads)
+    largest = sorted(streams, key=lambda parts: -sum(sizes[part] for part in parts))
+    held = set().union(*largest[: 2 * workers if gpus else workers])  # a GPU's next one is ready
+    return max(int(min(sum(sizes.values()), compute.cache_gb * 1e9)), sum(sizes[p] for p in held))
 
 
 @cache

@@ -24,7 +24,6 @@ from shiftlab.study.sweeps import candidates
 COPIES_OF_WEIGHTS = 4  # as downloaded, in the store, in the workspace and in DVC's cache
 BYTES_FOR_AN_IMAGE = 8  # its prediction, in the store, the results and DVC's cache
 MOST_ON_A_CPU = 20_000_000  # images
-LARGEST_IMAGE = 224 * 224 * 3
 
 
 def plan(study: Study) -> dict[str, Any]:
@@ -100,7 +99,7 @@ def obstacles(study: Study) -> list[str]:
     wanted = [
         (layout.downloads, sum(study.data.disk_bytes(name) for name in absent)),
         (layout.root, _weights_bytes(study, unmade) + BYTES_FOR_AN_IMAGE * study.images_of(runs)),
-        (layout.store, max(_cache_bytes(study, runs) - cached, 0)),
+        (layout.store, max(memory.cache_bytes(study, runs) - cached, 0)),
     ]
     disks: dict[int, tuple[Path, int]] = {}
     for folder, size in wanted:
@@ -144,7 +143,7 @@ def cost(study: Study, items: list[Item], done: Collection[str] = ()) -> dict[st
         + sum(map(study.models.download_bytes, models)),
         "disk_bytes": sum(map(study.data.disk_bytes, data))
         + _weights_bytes(study, models)
-        + _cache_bytes(study, runs)
+        + memory.cache_bytes(study, runs)
         + BYTES_FOR_AN_IMAGE * images,
     }
 
@@ -157,19 +156,6 @@ def _uncounted(study: Study) -> list[str]:
 
 def _weights_bytes(study: Study, models: list[str]) -> int:
     return COPIES_OF_WEIGHTS * sum(map(study.models.disk_bytes, models))
-
-
-def _cache_bytes(study: Study, runs: list[Run]) -> int:
-    """What the decoded targets take, up to the cache's capacity. A stream that joins several
-    corruptions holds them all at once, whatever the capacity."""
-    sizes, joined = {}, 0
-    for model, stream in {(run.model, run.stream) for run in runs}:
-        images = stream.images or study.data.count(stream.data) or 0
-        each = min(3 * study.models.spec(model).size ** 2, LARGEST_IMAGE)
-        for domain in stream.domains:
-            sizes[stream.data, *domain, images] = images * each
-        joined = max(joined, images * each * len(set(stream.domains)) * bool(stream.corruptions))
-    return max(int(min(sum(sizes.values()), study.params.compute.cache_gb * 1e9)), joined)
 
 
 def _stale(states: list[State], index: Index) -> list[dict[str, Any]]:
