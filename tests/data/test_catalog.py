@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 from ruamel.yaml import YAML
 
-from shiftlab.data.builtin import OFFICIAL
 from shiftlab.data.catalog import DataCatalog
+from shiftlab.data.kinds import OFFICIAL
 from shiftlab.data.readers.cifar_classes import CIFAR100
 from shiftlab.errors import ShiftlabError
 

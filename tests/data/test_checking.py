@@ -133,7 +133,7 @@ def test_a_wrong_clock_neither_fakes_an_edit_nor_hides_one(everything, tmp_path,
         return reads[-1]
 
     monkeypatch.setattr(hashlib, "file_digest", edited_just_after_the_first)
-    first, second, third = (everything.contents("arrays") for _ in range(3))
+    first, second, third = (everything.prepare("arrays") for _ in range(3))
     assert first != second == third
     assert len(reads) == 2
 

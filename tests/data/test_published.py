@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from shiftlab.data.builtin import OFFICIAL
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.data.corruptions import CORRUPTIONS
+from shiftlab.data.kinds import OFFICIAL
 from shiftlab.data.readers import cifar
 from shiftlab.data.readers.imagenet_classes import WNIDS
 from shiftlab.errors import ShiftlabError

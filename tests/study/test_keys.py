@@ -104,7 +104,7 @@ def test_comments_docstrings_and_titles_recompute_nothing(root, package):
 def test_a_new_built_in_method_model_or_data_set_recomputes_none_of_our_methods(root, package):
     (package / "methods/new.py").write_text("class New: ...")
     replace(package / "methods/catalog.py", '"pl": "pl:PL",', '"pl": "pl:PL", "new": "new:New",')
-    replace(package / "data/builtin.py", '"mnist5k": {', '"new": {}, "mnist5k": {')
+    replace(package / "data/builtin.yaml", "  mnist5k: {", "  new: {}\n  mnist5k: {")
     (package / "models/tiny.py").write_text("TINY = {}")
     assert recomputed(root) == share(["mine"])
 

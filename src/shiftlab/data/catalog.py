@@ -63,18 +63,12 @@ class DataCatalog:
         spec = self.spec(name)
         return [name, *self.lineage(spec.base)] if isinstance(spec, Derived) else [name]
 
-    def among_file(self, name: str) -> Path | None:
-        wanted = self._among(name)
-        is_file = isinstance(wanted, str) and wanted != "present"
-        return self._places.resolve(str(wanted)) if is_file else None
-
     def among(self, name: str) -> Sequence[str] | None:
         """The only classes that a model may predict, or the word `present` for the set's own."""
-        file = self.among_file(name)
-        return read_names(file) if file else self._among(name)
-
-    def _among(self, name: str) -> Sequence[str] | None:
-        return next(filter(None, (self.spec(each).among for each in self.lineage(name))), None)
+        wanted = next(filter(None, (self.spec(each).among for each in self.lineage(name))), None)
+        if isinstance(wanted, str) and wanted != "present":
+            return read_names(self._places.resolve(wanted))
+        return wanted
 
     def count(self, name: str, split: str = "test") -> int | None:
         """The nominal number of images, or None where only the files can tell."""
@@ -120,15 +114,6 @@ class DataCatalog:
         spec = self.spec(name)
         return spec.model_dump(mode="json", exclude=spec.INCIDENTAL)
 
-    def address(self, name: str) -> str:
-        """Where the class that reads the set is defined, as `module:Class`."""
-        return f"shiftlab.data.{kinds.KINDS[self.spec(name).kind][1]}"
-
-    def contents(self, name: str) -> dict[str, str]:
-        """A digest for each of the set's own files or folders."""
-        provider = self.provider(name)
-        return digests(provider, provider.entries(), self._memory)
-
     def prepare(self, name: str, done: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Find or fetch the set, check it, and return its manifest.
 
@@ -151,8 +136,9 @@ class DataCatalog:
                 for split in provider.splits
                 for condition in conditions
             }
+        files = digests(provider, provider.entries(), self._memory)
         manifest = {"format": MANIFEST_FORMAT, "name": name, "splits": sizes}
-        return manifest | {"spec": self.settings(name), "files": self.contents(name)} | base
+        return manifest | {"spec": self.settings(name), "files": files} | base
 
     def verify(
         self,
@@ -211,9 +197,8 @@ class DataCatalog:
     def provider(self, name: str) -> Provider:
         spec = self.spec(name)
         base = [self.provider(spec.base)] if isinstance(spec, Derived) else []
-        return resolve_name(self.address(name))(
-            self._parents.get(name, name), spec, self._places, *base
-        )
+        reader = resolve_name(f"shiftlab.data.{kinds.KINDS[spec.kind][1]}")
+        return reader(self._parents.get(name, name), spec, self._places, *base)
 
     def _require(self, provider: Provider) -> None:
         if not provider.present():

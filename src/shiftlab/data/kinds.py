@@ -1,13 +1,18 @@
 """The kinds of data set, and how `params.yaml`'s `datasets` become checked specifications."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+from ruamel.yaml import YAML
+
 from shiftlab.data import specs
-from shiftlab.data.builtin import BUILT_IN, IMAGENET_C_EXTRA, OFFICIAL
 from shiftlab.data.corruptions import HELD_OUT
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.schema import Name, Strict, fold
+
+_KNOWN = YAML(typ="safe").load(Path(__file__).with_name("builtin.yaml"))
+OFFICIAL, BUILT_IN = _KNOWN["official"], _KNOWN["official"] | _KNOWN["generated"]
 
 # Each kind's specification, and its provider: a class under shiftlab.data, imported on first use.
 KINDS: dict[str, tuple[type[specs.Spec], str]] = {
@@ -68,7 +73,7 @@ def held_out(spec: specs.Spec) -> specs.Spec:
         "severities": tuple(level for level in spec.severities if level <= 5),
     }
     if spec.kind == "imagenet_c":
-        files = {name: specs.Download(**file) for name, file in IMAGENET_C_EXTRA.items()}
+        files = {n: specs.Download(**file) for n, file in _KNOWN["imagenet_c_held_out"].items()}
         changes |= {"files": files, "unpacked_bytes": 20 * 10**9}
     if isinstance(spec, specs.Derived) and spec.kind == "robustbench":
         changes["base"] = held_out_name(spec.base)

@@ -93,7 +93,7 @@ class Published(Spec):
         tuple[Annotated[str, StringConstraints(pattern=r"^https?://")], ...],
         BeforeValidator(lambda urls: [urls] if isinstance(urls, str) else urls or ()),
     ] = ()
-    files: dict[str, Download]
+    files: dict[str, Download] = Field(default_factory=dict)
     unpacked_bytes: int = 0
     approximate_bytes: int = 0  # of the download, where the files' sizes are not on record
 
