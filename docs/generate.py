@@ -14,6 +14,7 @@ from shiftlab.cli.main import app
 from shiftlab.methods import METHODS, lookup
 from shiftlab.methods.core.settings import GradientSettings
 from shiftlab.papers import ITEMS
+from shiftlab.report.markup import seen_from
 from shiftlab.report.words import spell
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -96,11 +97,13 @@ def page():
     )
 
 
-def verdicts():
-    report = (REAL / "README.md").read_text(encoding="utf-8")
-    for line in re.findall(r"^\| \[.*", report.split("\n## ")[1], re.M):
-        cells = line.replace("](", "](reports/real/").strip("|").split("|")
-        yield [cell.strip() for cell in cells[:5]]
+def findings():
+    """The real report's first section, without the last two columns of its verdicts."""
+    section = (REAL / "README.md").read_text(encoding="utf-8").split("\n## ")[1].partition("\n")[2]
+    lines = seen_from(section.strip(), "reports/real").splitlines()
+    cells = ([cell.strip() for cell in line.split("|")[:6]] for line in lines)
+    text = "\n".join(" | ".join([*row, ""]).strip() if row[1:] else row[0] for row in cells)
+    return re.sub("-{4,}", "---", text)
 
 
 def published_row():
@@ -113,10 +116,9 @@ def published_row():
 
 
 def readme():
-    claims = table(["Claim", "Verdict", "Gain", "95 % interval", "Streams won"], verdicts())
     return re.sub(
         r"(<!-- results.*?-->\n).*(<!-- end of results)",
-        lambda marks: f"{marks[1]}\n{claims}\n\n{ROW}\n\n{published_row()}\n\n{marks[2]}",
+        lambda marks: f"{marks[1]}\n{findings()}\n\n{ROW}\n\n{published_row()}\n\n{marks[2]}",
         README.read_text(encoding="utf-8"),
         flags=re.S,
     )

@@ -24,7 +24,7 @@ print(
 # ## The headline
 
 # %%
-Reader(scale).figures("headline")
+Reader(scale, kept_in="notebooks").show("headline")
 
 # %% [markdown]
 # ## What `dvc metrics show` reports

@@ -27,10 +27,11 @@ play.shift("brightness", severity=5)
 # ## The error along the stream
 #
 # Try `tent`, `t3a`, `shot_im` or `spa`, or the path of a method of your own. Further arguments are
-# its settings. This stream makes only 32 updates, so the rate is 25 times the CFA paper's.
+# its settings. This stream makes only 32 updates, so a method that uses SGD gets 25 times its usual
+# rate, unless you give `lr`.
 
 # %%
-adapted = play.adapt("cfa", lr=0.025)
+adapted = play.adapt("cfa")
 
 # %% [markdown]
 # ## The features

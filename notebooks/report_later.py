@@ -1,54 +1,95 @@
 # %% [markdown]
 # # Later methods and harder streams
 #
-# Do CFA and NHL hold up beside the methods that came after them? Here they meet EATA, SAR, DeYO
-# and ROID on the same checkpoints and the same images. None of this is in either paper.
+# Do CFA and NHL hold up beside the methods that came after them, and on streams that neither paper
+# tries? Both papers shuffle one corruption at a time, and reset the model in between. A continual
+# stream runs through the corruptions with no reset, and a mixed one pools them. In a sorted or
+# Dirichlet stream the classes arrive in runs, so that a batch no longer resembles the source.
 #
-# NORM, DUA and NHL are made for convolutional networks with batch normalisation, so they are left
-# out on the transformer.
+# ## Findings
 
 # %% tags=["parameters"]
-scale = "quick"
+scale = "real"
 
 # %%
+from shiftlab.report import schematic, style
 from shiftlab.report.reader import Reader
 
-report = Reader(scale)
-report.setting()
+style.use()
+report = Reader(scale, "later")
+report.findings()
 
 # %% [markdown]
-# ## Error on each stream
+# ## The methods
 #
-# Both papers shuffle one corruption at a time and reset the model in between. A continual stream
-# runs through the corruptions with no reset. A mixed stream pools them. A Dirichlet stream lets
-# classes arrive in runs, so that a batch no longer resembles the source. Small batches leave
-# little from which to estimate a statistic. A bar that passes the dotted line did worse than no
-# adaptation.
+# Most later methods guard Tent's update, by choosing the images that it learns from or by pulling
+# the weights back to the source. A few train nothing. Each arrow runs from what a method measures
+# to what it changes. Each method's notebook, linked from the report's front page, has its equation.
 
 # %%
-report.figures("later_1")
-report.tables("later_01")
-report.figures("later_2")
-report.tables("later_02")
+schematic.draw(
+    ["Image", "Norm layers", "Features", "Classifier", "Predictions"],
+    {
+        ("eata", "EATA"): [("Predictions", "entropy of reliable, novel images", "Norm layers")],
+        ("roid", "ROID"): [
+            ("Predictions", "weighted loss, and a pull to the source", "Norm layers")
+        ],
+        ("lame", "LAME"): [("Features", "agreement with neighbours", "Predictions")],
+    },
+)
+report.methods("eata", "roid", "lame")
 
 # %% [markdown]
-# ## Error along the continual stream
+# ## Do our corruptions and methods match other people's?
 #
-# A method that drifts does well at first, and then climbs above Source. Each point is the error of
-# one batch, or of a few neighbours on a long stream.
+# A published checkpoint meets our generated corruptions, unadapted and then under five methods.
 
 # %%
-report.figures("later_5", "later_6")
+report.show("generated_01", "benchmark_01")
 
 # %% [markdown]
-# ## Time and memory
-#
-# Several later methods learn only from the images that pass a filter. One that rarely steps is
-# cheap, and scores much like the model that it started from, so read its error together with its
-# share of steps.
+# ## Which method is best on which stream?
 
 # %%
-report.figures("later_3")
-report.tables("later_03")
-report.figures("later_4")
-report.tables("later_04")
+report.show("benchmark_02", "benchmark_fig1", "later_01", "later_fig1", "later_02", "later_fig2")
+
+# %% [markdown]
+# ## Do they drift along a continual stream?
+#
+# A method that drifts does well at first, and then climbs above Source. Slow collapse shows only
+# when the shifts recur.
+
+# %%
+report.show("benchmark_fig2", "later_fig5", "later_fig6")
+
+# %% [markdown]
+# ## Do they forget, and can they keep up?
+#
+# Adapting can cost accuracy on clean images. Under a deadline, a costly method learns from fewer
+# batches.
+
+# %%
+report.show("benchmark_03")
+
+# %% [markdown]
+# ## What do they cost?
+#
+# A method that rarely steps is cheap, and scores much like the model that it started from.
+
+# %%
+report.show("later_fig3", "later_03", "later_fig4", "later_04")
+
+# %% [markdown]
+# ## Limits
+#
+# Each method keeps published settings, and several of those were made for ImageNet. None is tuned
+# here, so a method's rank says how it fares as shipped, and not how well it could do.
+
+# %%
+report.limits()
+
+# %% [markdown]
+# ## Appendix
+
+# %%
+report.appendix()

@@ -1,83 +1,120 @@
 # %% [markdown]
-# # Neuro-modulated Hebbian learning
+# # A replication of neuro-modulated Hebbian learning
 #
-# NHL (Tang et al., CVPR 2023) adapts a network's first convolution without any loss, by a soft
-# Hebbian rule: filters compete for each image patch, and move towards the patches that they win. A
-# neuro-modulator then tunes the next layers by minimising the entropy of the predictions.
+# Tang et al. (CVPR 2023) propose NHL, which adapts a network's first convolution without any loss.
+# We put their claims to our own runs. Tables marked S are their supplement's, and those marked M
+# stand for their main paper's. Every sentence about a result is computed from that result.
 #
-# Tables and figures marked S are the supplement's. Those marked M stand for the main paper's, with
-# rows assumed to mirror the supplement's. No official code is known, and the supplement leaves
-# several settings open, so a claim that fails here may fail for this reading of the method alone.
+# ## Findings
 
 # %% tags=["parameters"]
-scale = "quick"
+scale = "real"
 
 # %%
+from shiftlab.report import schematic, style
 from shiftlab.report.reader import Reader
 
-report = Reader(scale)
-report.setting()
+style.use()
+report = Reader(scale, "nhl")
+report.findings()
 
 # %% [markdown]
-# ## The claims
+# ## The methods
 #
-# Each of the paper's main claims is put to this study's own runs.
+# Each arrow runs from what a method measures to what it changes. In NHL, the first layer's filters
+# compete for each image patch, and move towards the patches that they win. A “neuro-modulator” then
+# tunes the next layers on the entropy of the predictions. Tent and NHL also normalise by the test
+# batch, so NORM is the baseline that their learning has to beat.
 
 # %%
-report.claims("nhl")
+schematic.draw(
+    ["Image", "First layer", "Early stages", "Norm layers", "Features", "Predictions"],
+    {
+        ("norm", "NORM"): [("Early stages", "the batch's statistics", "Norm layers")],
+        ("dua", "DUA"): [("Early stages", "running statistics", "Norm layers")],
+        ("ttt", "TTT"): [("Features", "how the image was turned", "Early stages")],
+        ("tent", "Tent"): [("Predictions", "entropy", "Norm layers")],
+        ("nhl", "NHL"): [
+            ("Image", "Hebbian rule", "First layer"),
+            ("Predictions", "entropy", "Early stages"),
+        ],
+    },
+)
+report.methods("norm", "dua", "ttt", "tent", "nhl")
 
 # %% [markdown]
-# ## The highest severity
+# ## Does NHL beat the other methods under corruption?
 #
-# NORM only replaces the stored batch-normalisation statistics with the test batch's, so it is the
-# baseline that a learning method has to beat. TTT needs a model trained with a rotation branch,
-# and starts from a checkpoint of its own.
+# NHL differs from Tent in four ways: the Hebbian step, the layers, the optimiser's rate, and
+# scoring after the update. The row “Tent, set up as NHL” has the last three, so it shows where any
+# lead comes from.
 
 # %%
-report.tables("nhl_m1", "nhl_m2", "nhl_m3")
+report.show("nhl_m1", "nhl_m2", "nhl_m3")
 
 # %% [markdown]
-# ## Another style of digits
+# ## Is its gain spread over the corruptions?
 #
-# The source model knows one style of digits, and adapts to others.
+# These lines draw each method's gain over NORM. Edit them, or start from
+# `shiftlab.load_runs(scale=scale)`, which has every run and its settings.
 
-# %%
-report.tables("nhl_m4")
-report.figures("nhl_s1")
+# %% tags=["example"]
+import pandas as pd
+import seaborn as sns
+
+runs = pd.read_csv(report.folder / "tables/headline.csv").query("paper == 'nhl'")
+errors = runs.pivot_table("error", "method", "corruption", sort=False)
+if "NORM" in errors.index:
+    gains = errors.loc["NORM"] - errors.drop(["NORM", "Source"], errors="ignore")
+    axes = sns.heatmap(gains, annot=True, fmt=".1f", center=0, cmap="PuOr", cbar=False)
+    axes.set(title="Gain over NORM, in points", xlabel="", ylabel="")
+    axes.tick_params(axis="y", rotation=0)
 
 # %% [markdown]
-# ## What the Hebbian step adds
+# ## What does the Hebbian step add?
 #
-# Rows that differ only in the Hebbian step isolate its effect. The temperature τ sets how sharply
-# the filters compete. The feature maps show how far the step moves the first convolution, beside
-# an oracle that trains it on the true labels.
+# Rows that differ only in that step isolate its effect; this ablation is ours. The temperature τ
+# sets how sharply the filters compete.
 
 # %%
-report.tables("nhl_m5", "nhl_s3")
-report.figures("nhl_s2")
+report.show("nhl_hebbian", "nhl_modulator", "nhl_m5", "nhl_s3", "nhl_figs2")
 
 # %% [markdown]
-# ## Milder severities
+# ## Does it help under milder corruption?
 #
-# The same comparisons under weaker corruption, where there is less to gain and adaptation can do
-# harm.
+# There is less to gain here, and adaptation can do harm.
 
 # %%
-report.tables("nhl_s4", "nhl_s5", "nhl_s6")
+report.show("nhl_s4", "nhl_s5", "nhl_s6")
 
 # %% [markdown]
-# ## Running time
-#
-# Times cover adaptation and prediction, without the loading of images. They depend on the
-# hardware, so compare the methods with one another.
+# ## Does it carry over to another style of digits?
 
 # %%
-report.tables("nhl_s2")
+report.show("nhl_digits", "nhl_m4", "nhl_figs1")
 
 # %% [markdown]
-# ## Abbreviations
+# ## What does it cost?
 #
-# The column headings of the tables above.
+# Times depend on the hardware, so compare the methods with one another.
 
 # %%
-report.tables("nhl_s1")
+report.show("nhl_s2")
+
+# %% [markdown]
+# ## Limits
+#
+# No official code is known, and the paper leaves several settings open. A claim that fails here may
+# fail for our reading alone. The layers that NHL trains were our best of five readings, on a
+# CIFAR-10 ResNet-20 under speckle noise and Gaussian blur, which no table reports. Tent's layers
+# were not chosen in that way, which favours NHL. The rows of the M tables are assumed to mirror the
+# supplement's. TTT needs a rotation branch, and so starts from a checkpoint of its own.
+
+# %%
+report.limits()
+
+# %% [markdown]
+# ## Appendix: the tables by corruption
+
+# %%
+report.appendix()

@@ -3,9 +3,11 @@
 import base64
 import csv
 import json
+import re
+import shutil
 import subprocess
 import sys
-from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import jupytext
 import numpy as np
@@ -13,13 +15,14 @@ import pytest
 from bs4 import BeautifulSoup
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
-from ruamel.yaml import YAML
+from matplotlib import pyplot as plt
 
 from shiftlab.data.images import ImageSet
 from shiftlab.errors import ShiftlabError
+from shiftlab.methods import METHODS
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build
-from shiftlab.papers import ITEMS
+from shiftlab.papers import CLAIMS, ITEMS
 from shiftlab.papers.declare import Figure
 from shiftlab.report.build import write_report
 from shiftlab.report.figures import DRAWINGS, write_figures
@@ -27,133 +30,202 @@ from shiftlab.report.figures.examples import one_per_class
 from shiftlab.report.figures.later import curve
 from shiftlab.report.headline import contests
 from shiftlab.report.html import write_html
-from shiftlab.report.readme import stand_ins
+from shiftlab.report.markup import write_text
 from shiftlab.report.results import Results
-from shiftlab.store import table
+from shiftlab.report.setup import stand_ins
+from shiftlab.report.story import Story
+from shiftlab.report.tables import render_tables
+from shiftlab.report.verdicts import judge
 from shiftlab.study.study import Study
+from tests.report.made_up import IMAGES, ROOT, on_disk
 
-ROOT = Path(__file__).resolve().parents[2]
-ERRORS = {"source": 50.0, "cfa": 30.0, "tent": 60.0}
-IMAGES = 100
 FIGURES = [item for item in ITEMS if isinstance(item, Figure)]
-
-
-def invent(folder, tables, grid=(), error=None, **params):
-    """A study in `folder`, with a record for each of its runs."""
-    values = YAML(typ="safe").load(ROOT / "params.yaml") | params
-    quick = values["scales"]["quick"]
-    quick["tables"] = tables
-    small = {"thin": {}, "images": IMAGES, "corruptions": ["gaussian_noise", "fog"]}
-    quick["grid"] |= small | {"seeds": [1, 2], "rate_factor": 25} | dict(grid)
-    YAML(typ="safe").dump(values, folder / "params.yaml")
-    study = Study.load(folder)
-    runs = study.runs_of(study.items)
-    for method in {run.method for run in runs}:
-        rows = [record(run, error) for run in runs if run.method == method]
-        table.write(study.layout.results(method), rows, table.RESULTS)
-        table.write(study.layout.costs(method), rows, table.COSTS)
-    return Results.load(study)
-
-
-def record(run, error):
-    stream = run.stream
-    images = IMAGES * max(len(stream.corruptions), 1)
-    batches = -(-images // stream.batch_size)
-    missed = error(run) if error else ERRORS.get(run.method, 40.0) + run.seed
-    return {
-        "id": run.id,
-        "model": run.model,
-        "data": stream.data,
-        "corruption": "+".join(stream.corruptions),
-        "severity": stream.severity or 0,
-        "order": stream.order,
-        "rounds": stream.rounds,
-        "batch_size": stream.batch_size,
-        "method": run.method,
-        "settings": run.settings_json,
-        "seed": run.seed,
-        "images": images,
-        "error": missed,
-        "status": "collapsed" if run.method == "tent" and run.seed == 1 else "ok",
-        "diagnostics": '{"stepped": 1.0}',
-        "precision": "fp32",
-        "curve": [10.0 * (batch % 10) + run.seed for batch in range(batches)],
-        "predictions": [7] * images,
-        "labels": [0 if image % IMAGES < missed else 7 for image in range(images)],
-        "first_layer": [],
-        "seconds": 1.0 + len(run.method),
-        "memory_mb": 5.0,
-        "hardware": "a CPU",
-    }
+COMMITTED = [story.parents[1] for story in ROOT.glob("reports/*/tables/story.json")]
+LONGEST_CAPTION = 60  # words
 
 
 def draw(results, name):
     return DRAWINGS[name](results, results.study.catalogue[name])
 
 
-def execute(group, folder, monkeypatch):
-    """Run a report notebook's cells in this process, and save it with their outputs."""
-    monkeypatch.chdir(folder)
-    notebook, shell = (
-        jupytext.read(ROOT / f"notebooks/report_{group}.py"),
-        InteractiveShell.instance(),
-    )
+def execute(group, cwd, monkeypatch):
+    """Run a report notebook's cells in this process, on the quick scale."""
+    monkeypatch.chdir(cwd)
+    monkeypatch.setattr(plt, "show", plt.close)
+    notebook = jupytext.read(ROOT / f"notebooks/report_{group}.py")
+    shell = InteractiveShell.instance()
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            with capture_output() as captured:
-                shell.run_cell(cell.source).raise_error()
+            with capture_output() as captured, plt.rc_context():
+                shell.run_cell(cell.source.replace('"real"', '"quick"')).raise_error()
             cell["outputs"] = [{"data": output.data} for output in captured.outputs]
     InteractiveShell.clear_instance()
-    path = folder / f"reports/quick/notebooks/report/{group}.ipynb"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(notebook, default=lambda png: base64.b64encode(png).decode()))
+    plt.close("all")
+    return json.dumps(notebook, default=lambda png: base64.b64encode(png).decode())
+
+
+def finish(results, monkeypatch, *groups):
+    """The report, with the notebooks and the HTML copy that the pipeline leaves beside it."""
+    report, layout = write_report(results), results.study.layout
+    stages = ["download", "finetune", "source_stats", *("adapt_" + results.frame["method"])]
+    for stage in set(stages):
+        write_text(layout.report / f"notebooks/{stage}.ipynb", '{"cells": []}')
+    for group in groups:
+        notebook = execute(group, layout.root, monkeypatch)
+        write_text(layout.report / f"notebooks/report/{group}.ipynb", notebook)
+    write_html(layout.report)
+    return report
 
 
 def page(path):
     return BeautifulSoup(path.read_text(encoding="utf-8"), "html.parser")
 
 
-def test_a_report_has_its_metrics_verdicts_and_working_links(tmp_path, monkeypatch):
-    results = invent(tmp_path, ["cfa_02", "cfa_fig5"])
-    folder = results.study.layout.report
-    (folder / "tables").mkdir(parents=True)
-    (folder / "tables/cfa_01.md").write_text("from an earlier selection")
-    report = write_report(results)
-    assert not (folder / "tables/cfa_01.md").exists()
+def markdown_of(text, notebook):
+    if not notebook:
+        return text
+    cells = json.loads(text)["cells"]
+    parts = [cell["source"] for cell in cells if cell["cell_type"] == "markdown"]
+    outputs = (output for cell in cells for output in cell.get("outputs", ()))
+    parts += [output.get("data", {}).get("text/markdown", "") for output in outputs]
+    return "\n\n".join(map("".join, parts))
 
+
+def broken_links(markdown, folder):
+    for address in re.findall(r"(?<!\\)\]\((?!\w+:)([^)#]+)", markdown):
+        if not (folder / unquote(address)).is_file():
+            yield address
+
+
+def faults(folder):
+    """Every caption that is too long, and every link or image that leads nowhere."""
+    for path in (*folder.rglob("*.md"), *folder.rglob("*.ipynb")):
+        text = markdown_of(path.read_text(encoding="utf-8"), path.suffix == ".ipynb")
+        yield from (f"{path.name}: {address}" for address in broken_links(text, path.parent))
+        for caption in re.findall(r"^.*\[Set-up\]\(.*", text, re.M):
+            if len(caption.split()) > LONGEST_CAPTION:
+                yield f"{path.name}: {caption}"
+    pages = {path: page(path) for path in folder.glob("html/*.html")}
+    for path, soup in pages.items():
+        for tag in soup.select("[href], [src], script"):
+            url = urlsplit(tag.get("href") or tag.get("src") or "script:")
+            target = (path.parent / unquote(url.path or path.name)).resolve()
+            if url.scheme:
+                sound = url.scheme == "data" or tag.name == "a"  # nothing else is fetched
+            else:
+                sound = target.is_file() and target.suffix not in (".md", ".ipynb")
+                sound = sound and (not url.fragment or pages[target].find(id=unquote(url.fragment)))
+            if not sound:
+                yield f"{path.name}: {tag}"
+
+
+@pytest.mark.parametrize("folder", COMMITTED, ids=lambda folder: folder.name)
+def test_a_committed_report_has_short_captions_and_no_broken_link(folder):
+    assert list(faults(folder)) == []
+
+
+@pytest.mark.slow
+def test_a_report_of_everything_has_short_captions_and_no_broken_link(tmp_path, monkeypatch):
+    scale = {"see_also": {"Notes": "../../notes.md"}, "keep_results": True}
+    results = on_disk(tmp_path, ["cfa", "nhl", "later"], {"severities": [3, 5, 6]}, scale=scale)
+    (tmp_path / "notes.md").touch()
+    save_weights(results.study)
+    report, folder = (
+        finish(results, monkeypatch, "cfa", "nhl", "later"),
+        results.study.layout.report,
+    )
+    assert (len(report.tables), len(report.figures)) == (18 + 11 + 4, 1 + 6 + 2 + 6)
+    assert list(faults(folder)) == []
+    (folder / "figures/cfa_1.png").unlink()
+    assert any("cfa_1.png" in fault for fault in faults(folder))
+
+    # A fresh clone has neither the images nor the weights, and keeps the figures that show them.
+    shutil.rmtree(tmp_path / "data")
+    again = write_report(Results.load(results.study, kept=True))
+    assert again.figures == report.figures
+
+
+@pytest.fixture(scope="module")
+def partial(tmp_path_factory):
+    """A report of one table, without the sketches."""
+    reasons = {"cfa_fig5": "No sketch stands in.", "cfa": "It has yet to run."}
+    grid = {"skip": ["imagenet_sketch", "cifar100_c", "pl"]}
+    root = tmp_path_factory.mktemp("study")
+    results = on_disk(root, ["cfa_02"], grid, scale={"left_out": reasons})
+    write_text(results.study.layout.report / "tables/cfa_01.md", "from an earlier selection")
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        return finish(results, monkeypatch, "cfa"), results.study.layout.report
+
+
+def test_a_report_has_its_metrics_and_verdicts(partial):
+    report, folder = partial
+    assert not (folder / "tables/cfa_01.md").exists()
     metrics = json.loads((folder / "metrics.json").read_text())
     errors = metrics["top1_error"]["cfa_02"]
-    assert (errors["source"], errors["cfa"], errors["tent"], len(errors)) == (50, 31.5, 61.5, 9)
+    assert (errors["source"], errors["cfa"], errors["tent"], len(errors)) == (50, 31.5, 61.5, 8)
     rows = list(csv.reader((folder / "errors.csv").read_text().splitlines()))
     assert rows[:2] == [["method", "top1_error"], ["cfa_02: source", "50.0"]]
     verdicts = {finding.claim.name: finding.verdict for finding in report.findings}
     assert verdicts["cfa_beats_tent"] == "holds"
     assert verdicts["cfa_both_terms"] == "holds"  # its runs are among Table 2's
+    assert verdicts["cfa_styles"] == "holds"  # on the digits, without the sketches
+    assert verdicts["cfa_backbones"] == "not run"  # one backbone is not every backbone
     assert verdicts["nhl_beats_tent"] == "not run"
     assert metrics["claims"]["holds"] == list(verdicts.values()).count("holds")
     readme = " ".join((folder / "README.md").read_text(encoding="utf-8").split())
     assert "stand-ins" in readme
+    assert "50.0 % for Source (published set-up: 61.9) and 31.5 % for CFA" in readme
     assert "[CFA beats Tent](tables/cfa_02.md) | **holds** | +30.00 |" in readme
-    assert "| Tent | 18 | 9 | 0 | 0 |" in readme  # (3 × 2 corruptions + 3 targets) × 2 seeds
-    assert "ImageNet" not in " ".join(figure.caption for figure in report.figures)
+    assert "| Tent | 12 | 6 | 0 | 0 |" in readme  # (2 × 2 corruptions + 2 targets) × 2 seeds
 
-    execute("cfa", tmp_path, monkeypatch)
-    write_html(folder)
-    stages = {"download", "finetune", "source_stats", "figures"}
-    stages |= {f"adapt_{method}" for method in errors}
-    for path in (folder / "html").glob("*.html"):
-        assert not page(path).find("script")
-        assert str(tmp_path) not in path.read_text(encoding="utf-8")
-        for tag in page(path).select("[href], [src]"):
-            target = (path.parent / (tag.get("href") or tag["src"])).resolve()
-            assert target.is_file() or target.stem in stages, (path.name, str(tag))
+
+def test_the_site_tells_the_paper_and_gives_what_is_absent_one_line(partial):
+    _, folder = partial
+    assert list(faults(folder)) == []
     notebook = page(folder / "html/report_cfa.html")
-    assert [image["src"] for image in notebook("img")] == ["../figures/cfa_5.png"]
-    assert "31.5" in notebook.text
-    assert "Not run, because this scale does not select" in notebook.text
+    assert "CFA has the lowest error in 4 of 4 comparisons" in notebook.text
+    assert "Not here: CFA Figure 5. No sketch stands in." in notebook.text
+    assert "Not here: CFA Tables 5 and 6. It has yet to run." in notebook.text
+    assert "sns.heatmap" in notebook.text
+    assert notebook.find("math")
+    assert not re.search(r"cfa_\d|\\[a-z]", notebook.text)
+    assert all(str(folder) not in path.read_text("utf-8") for path in folder.glob("html/*"))
 
 
-def test_a_users_text_stays_text_in_a_tiny_study_of_their_own(tmp_path):
+def test_a_notebooks_links_work_from_jupyter_too(partial, monkeypatch):
+    root = partial[1].parents[1]
+    write_text(root / "notebooks/any.py", "")
+    write_text(root / "params.yaml", "")
+    text = markdown_of(execute("cfa", root / "notebooks", monkeypatch), True)
+    assert "(../reports/quick/tables/cfa_02_published.md)" in text
+    assert list(broken_links(text, root / "notebooks")) == []
+
+
+def front_page(results, tables=()):
+    found = [judge(claim, results) for claim in CLAIMS if results.study.scale.verdicts]
+    return Story(results, contests(results), found, tables, [], {}).front_page()
+
+
+def test_a_scale_without_verdicts_points_to_one_that_has_them(tmp_path):
+    write_text(tmp_path / "reports/real/README.md", "")
+    text = front_page(on_disk(tmp_path, ["cfa_05"], scale={"verdicts": False}))
+    assert "only that the machinery works" in text
+    assert "(../real/README.md)" in text
+    assert "holds" not in text
+
+
+def test_where_our_own_tables_disagree_the_front_page_says_so(tmp_path):
+    def change(run):
+        return {"error": 20} if (run.method, run.stream.order) == ("tent", "continual") else {}
+
+    skip = [name for name in METHODS if name not in ("source", "tent", "cfa", "memo")]
+    results = on_disk(tmp_path, ["benchmark_02"], {"seeds": [1], "skip": skip}, change)
+    (said,) = re.findall("Against the claims.*", front_page(results, render_tables(results)))
+    assert said.endswith("“Continual”: CFA (31.0 %) is behind Tent (20.0).")
+
+
+@pytest.mark.slow
+def test_a_users_text_stays_text_in_a_tiny_study_of_their_own(tmp_path, monkeypatch):
     nasty = r"<script>x</script> $\b{$ | *a* [b](c) & \\"
     methods = [
         "source",
@@ -162,53 +234,67 @@ def test_a_users_text_stays_text_in_a_tiny_study_of_their_own(tmp_path):
     ]
     mine = {"title": nasty, "model": "tiny_vit_b16", "targets": "mnist5k_c", "methods": methods}
     grid = {"seeds": [1], "corruptions": ["fog"]}
-    results = invent(tmp_path, ["own"], grid, comparisons={"mine": mine})
-    report = write_report(results)
-    write_html(results.study.layout.report)
-    assert report.metrics["top1_error"] == {
+    results = on_disk(tmp_path, ["own"], grid, comparisons={"mine": mine})
+    assert finish(results, monkeypatch).metrics["top1_error"] == {
         "own_mine": {"source": 50, "cfa": 31, "tent (clip 1)": 61, "tent (clip 2)": 61}
     }
     index = page(results.study.layout.report / "html/index.html")
     assert nasty in [cell.text for cell in index("td")]
-    assert not index.find("script")
     assert "stand-in" not in index.text
+    assert list(faults(results.study.layout.report)) == []
 
 
 def test_a_selection_with_no_runs_still_gives_every_output(tmp_path):
-    results = invent(tmp_path, ["nhl_figs2"], {"corruptions": ["fog"]})
+    results = on_disk(tmp_path, ["nhl_figs2"], {"corruptions": ["fog"]})
     report, folder = write_report(results), results.study.layout.report
-    assert [figure.caption[:8] for figure in report.figures] == ["Not run:"] * 2
+    assert report.figures == []
+    assert "NHL Figure S2. This scale's grid has too few" in (folder / "README.md").read_text(
+        "utf-8"
+    )
     assert (folder / "errors.csv").read_text() == "method,top1_error\n"
     assert report.metrics["claims"]["not_run"] == len(report.findings)
-    assert (folder / "figures/nhl_s2.pdf").is_file()
 
 
 def test_equal_results_give_equal_bytes(tmp_path):
-    results = invent(tmp_path, ["cfa_06"])
+    results = on_disk(tmp_path, ["nhl_m4"], {"skip": ["usps", "mnist"]})
     for name in "ab":
-        write_figures(results, tmp_path / name)
+        write_figures(results, contests(results), tmp_path / name)
     for kind in ("png", "pdf"):
         first, second = ((tmp_path / name / f"headline.{kind}").read_bytes() for name in "ab")
         assert first == second
         assert b"CreationDate" not in first
 
 
+def save_weights(study):
+    name = study.bind("resnet26")
+    spec = study.models.spec(name)
+    network = build(spec.architecture, 10, **spec.options)
+    Classifier(network, spec.model_dump(mode="json") | {"classes": 10}).save(
+        study.layout.weights(name)
+    )
+    for other in set(study.models_of(study.items)) - {name}:
+        shutil.copy(study.layout.weights(name), study.layout.weights(other))
+
+
 @pytest.fixture(scope="module")
 def everything(tmp_path_factory):
-    results = invent(tmp_path_factory.mktemp("study"), [figure.name for figure in FIGURES])
-    name = results.study.bind("resnet26")
-    spec = results.study.models.spec(name)
-    card = spec.model_dump(mode="json") | {"classes": 10}
-    network = build(spec.architecture, 10, **spec.options)
-    Classifier(network, card).save(results.study.layout.weights(name))
+    names = [figure.name for figure in FIGURES]
+    results = on_disk(tmp_path_factory.mktemp("study"), names, {"rate_factor": 25})
+    save_weights(results.study)
     return results
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [figure.name for figure in FIGURES])
 def test_every_figure_is_drawn_and_names_what_ran(everything, name):
     drawing = draw(everything, name)
     assert any(axes.has_data() for axes in drawing.canvas.axes)
-    assert "MNIST" in drawing.caption or "UCI digits" in drawing.caption
+    assert len(drawing.caption.split()) < LONGEST_CAPTION
+    assert (
+        "MNIST" in drawing.caption
+        or "data sets" in drawing.caption
+        or "UCI digits" in drawing.caption
+    )
     assert not {"ImageNet", "CIFAR", "SVHN"} & set(drawing.caption.replace("-", " ").split())
     if everything.study.catalogue[name].series:
         assert f"{IMAGES} images" in drawing.caption
@@ -237,7 +323,7 @@ def test_a_curve_averages_seeds_and_places_the_short_last_batch(everything):
 
 
 def test_the_headline_keeps_ttt_beside_the_model_that_it_twins(tmp_path):
-    (contest,) = contests(invent(tmp_path, ["nhl_m1"]))
+    (contest,) = contests(on_disk(tmp_path, ["nhl_m1"]))
     assert [entry.key for entry in contest.entries] == [
         "source",
         "ttt",

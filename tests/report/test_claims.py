@@ -52,6 +52,7 @@ def test_with_one_seed_a_gain_that_comes_late_in_the_stream_counts_as_four_stret
 
 
 @pytest.mark.parametrize("drift", [0, 0.1])
+@pytest.mark.slow
 def test_one_seed_covers_a_true_gain_though_each_run_wanders(drift):
     """The true gain is 3 points. Luck stays with a run for some 50 of its 800 images."""
     rng, covered, trials = np.random.default_rng(0), 0, 3000

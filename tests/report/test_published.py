@@ -3,45 +3,22 @@
 import csv
 import io
 from importlib.resources import files
-from pathlib import Path
 
-import pandas as pd
 import pytest
 
 from shiftlab.report import published
-from shiftlab.report.results import Results
 from shiftlab.report.tables import render_tables
-from shiftlab.study.params import Params, read_yaml
-from shiftlab.study.study import Study
-
-ROOT = Path(__file__).resolve().parents[2]
+from tests.report import made_up
 
 
-def study(tables, grid=None, roles=None, **changes):
-    values = read_yaml(ROOT / "params.yaml")
-    scale = values["scales"]["paper"]
-    scale |= {"tables": tables, "grid": scale["grid"] | (grid or {})}
-    scale["roles"] |= roles or {}
-    values |= {key: (values[key] or {}) | change for key, change in changes.items()}
-    return Study(Params.parse(values), ROOT, "paper")
+def study(tables, grid=(), roles=(), **changes):
+    later = {"later_vit": "vit_b16_augreg2", "later_data": "imagenet_c"}
+    return made_up.study(tables, grid, {"roles": later | dict(roles)}, "paper", **changes)
 
 
-def results(study, errors=None):
-    """Each run has the error given for it, or else 50."""
-    rows = {
-        run.id: {
-            "corruption": "+".join(run.stream.corruptions),
-            "severity": run.stream.severity or 0,
-            **{"seed": run.seed, "order": run.stream.order},
-            **{"data": run.stream.data, "method": run.method},
-            "images": run.stream.images or study.data.count(run.stream.data),
-            "error": (errors or {}).get(run, 50.0),
-            **{"status": "ok", "precision": run.settings["precision"], "diagnostics": "{}"},
-            **{"seconds": 1.0, "memory_mb": 10.0, "hardware": "an abacus"},
-        }
-        for run in study.runs_of(study.items)
-    }
-    return Results(study, pd.DataFrame.from_dict(rows, orient="index"))
+def results(study, errors=()):
+    errors = dict(errors)
+    return made_up.results(study, lambda run: {"error": errors.get(run, 50.0)})
 
 
 def beside(table):
@@ -60,6 +37,7 @@ def fed():
     return paper, errors, {table.name: table for table in render_tables(results(paper, errors))}
 
 
+@pytest.mark.slow
 def test_every_published_cell_has_its_place_in_a_table(fed):
     placed = sum(len(beside(table)) for table in fed[2].values())
     # Table 5 prints its Source cell in both columns.
@@ -68,6 +46,7 @@ def test_every_published_cell_has_its_place_in_a_table(fed):
         assert published.lookup(cell.table, cell.need) is cell
 
 
+@pytest.mark.slow
 def test_the_published_cells_give_back_the_published_means(fed):
     paper, errors, tables = fed
     # No paper prints the parts of these, and two rows of S4 each lack one cell.
@@ -87,6 +66,7 @@ def test_the_published_cells_give_back_the_published_means(fed):
     assert len(rows) > 3900
 
 
+@pytest.mark.slow
 def test_the_headline_numbers_land_in_the_right_cells(fed):
     def cell(name, column, **labels):
         rows = csv.DictReader(io.StringIO(fed[2][name].files[f"{name}.csv"]))
@@ -102,11 +82,15 @@ def test_the_headline_numbers_land_in_the_right_cells(fed):
     assert cell("nhl_s6", "fg", Severity="1", Method="Source") == 91.0
 
 
+@pytest.mark.slow
 def test_what_the_papers_leave_open_is_never_a_match(fed):
-    assert (fed[2]["nhl_s2"].compared, fed[2]["nhl_s2"].reproduced) == (4, 0)
-    assert (fed[2]["nhl_m4"].compared, fed[2]["nhl_m4"].reproduced) == (1, 0)
-    assert (fed[2]["later_01"].compared, fed[2]["later_01"].reproduced) == (4, 4)
-    assert "mr-eggplant/FOA" in fed[2]["later_01"].published_markdown
+    def matches(name):
+        return [not pair.differs for pair in fed[2][name].pairs]
+
+    assert matches("nhl_s2") == [False] * 4
+    assert matches("nhl_m4") == [False]
+    assert matches("later_01") == [True] * 4
+    assert "mr-eggplant/FOA" in fed[2]["later_01"].files["later_01_published.md"]
 
 
 @pytest.mark.parametrize(
@@ -132,9 +116,9 @@ def test_a_run_that_differs_names_the_field_and_gets_no_difference(change, field
     last = beside(table)[-1]
     assert (last["column"], last["published"], last["differs_in"]) == ("CFA", "19.8", field)
     assert last["difference"] == ("" if field else "30.2")
-    assert ("match the published setup" in table.published_markdown) == (not field)
+    assert ("match the published setup" in table.files["cfa_04_published.md"]) == (not field)
     words = field.replace("size", "number of images").split()
-    assert not words or words[-1] in table.published_markdown
+    assert not words or words[-1] in table.files["cfa_04_published.md"]
 
 
 @pytest.mark.parametrize("name", ["cfa.csv", "nhl.csv", "nhl_time.csv"])

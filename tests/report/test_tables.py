@@ -6,45 +6,35 @@ import json
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
-import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
+from shiftlab.report import setup
 from shiftlab.report.results import Results
-from shiftlab.report.tables import latex, render_tables, write_tables
-from shiftlab.study.params import Params, read_yaml
-from shiftlab.study.study import Study
+from shiftlab.report.tables import latex, render_tables
+from tests.report import made_up
+from tests.report.made_up import results
 
-ROOT = Path(__file__).resolve().parents[2]
 HOSTILE = '=1+1 | *a* <b>&amp; $x$ \\input{y} 100% #_^~ [z](w) "é" 猫\nnext'
 needs_tex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 
 
-def study(tables, grid=None, **changes):
-    """The quick scale's roles, on a grid of the test's own."""
-    values = read_yaml(ROOT / "params.yaml") | changes
-    grid = {"seeds": [1, 2], "corruptions": ["fog", "contrast"]} | (grid or {})
-    values["scales"]["quick"] |= {"tables": tables, "grid": grid}
-    return Study(Params.parse(values), ROOT, "quick")
+def study(tables, grid=(), scale=(), **changes):
+    return made_up.study(
+        tables, {"corruptions": ["fog", "contrast"]} | dict(grid), scale, **changes
+    )
 
 
-def results(study, record=lambda run: {}):
-    rows = {
-        run.id: {
-            "corruption": "+".join(run.stream.corruptions),
-            "severity": run.stream.severity or 0,
-            **{"seed": run.seed, "order": run.stream.order},
-            **{"data": run.stream.data, "method": run.method},
-            "images": run.stream.images or study.data.count(run.stream.data),
-            **{"error": 50.0, "status": "ok", "precision": "fp32", "diagnostics": "{}"},
-            **{"seconds": 1.0, "memory_mb": 10.0, "hardware": "an abacus"},
-            **record(run),
-        }
-        for run in study.runs_of(study.items)
-    }
-    return Results(study, pd.DataFrame.from_dict(rows, orient="index"))
+def lines(table):
+    return [" ".join(line.split()) for line in table.markdown.splitlines() if line.startswith("|")]
+
+
+def set_up(made):
+    """Each topic of the set-up page's last table, with our value and the published one."""
+    page = setup.page(results(made), made.items).rpartition("\n## ")[2]
+    cells = ([cell.strip() for cell in line.split("|")[1:-1]] for line in page.splitlines())
+    return {line[0]: line[1:] for line in cells if line}
 
 
 def rows(table):
@@ -76,32 +66,48 @@ def test_a_mean_is_taken_within_each_seed_first(mine):
 
 
 def test_values_that_print_alike_share_the_mark_and_a_collapse_stays_in_the_mean(mine):
-    lines = [" ".join(line.split()) for line in mine.markdown.splitlines()]
-    assert lines[-2] == "| Tent | **25.0** ± 21.2 | **25.0** ± 7.1 | **25.0** ± 7.1 |"
-    assert lines[-1] == "| CFA | **25.0** ± 1.5 | †80.0 ± 14.1 | †52.5 ± 6.3 |"
+    assert lines(mine)[-2] == "| Tent | **25.0** ± 21.2 | **25.0** ± 7.1 | **25.0** ± 7.1 |"
+    assert lines(mine)[-1] == "| CFA | **25.0** ± 1.5 | †80.0 ± 14.1 | †52.5 ± 6.3 |"
     assert rows(mine)[2]["notes"] == "fg: best; cnt: collapsed; Mean: collapsed"
-    assert "† A run collapsed" in mine.caption
-    assert "off this scale's grid: 13 columns" in mine.caption
+    assert "† At least one run collapsed" in mine.sheet.key
+    assert "fg: fog; cnt: contrast." in mine.sheet.key
 
 
-def test_a_caption_says_what_was_run():
-    grid = {"images": 100, "rate_factor": 25, "methods": {"cfa": {"moments": 2}}}
-    (table,) = render_tables(results(study("cfa_04", grid)))
-    label = study("cfa_04").models.spec("tiny_beit_l16").label
-    for fact in [label, "MNIST", "100 images", "seeds 1 and 2", "fog and contrast", "fp32"]:
-        assert fact in table.caption
-    assert "25 times" in table.caption
-    assert "CFA has moments = 2" in table.caption
+def test_a_caption_says_what_was_run_and_links_to_the_set_up():
+    (table,) = render_tables(results(made := study("cfa_04", {"images": 100})))
+    label = made.models.spec("tiny_beit_l16").label
+    for fact in [label, "MNIST", "100 images", "2 seeds", "2 corruptions at severity 1 to 5"]:
+        assert fact in table.sheet.caption
+    assert "(tables/setup.md#cfa-table-4)" in table.markdown
 
 
-def test_a_caption_names_what_differs_from_the_paper():
-    (table,) = render_tables(results(study("cfa_04", {"images": 100, "rate_factor": 25})))
-    fields = table.caption.partition("Unlike the published experiment in: ")[2].partition(".")[0]
-    for field in ["checkpoint", "data", "number of images", "number of seeds", "settings (lr)"]:
-        assert field in fields
-    paper = Study(Params.parse(read_yaml(ROOT / "params.yaml")), ROOT, "paper")
-    paper.items = [paper.catalogue["cfa_04"]]
-    assert "Unlike" not in render_tables(results(paper))[0].caption
+def test_the_set_up_gives_both_values_of_each_difference():
+    facts = set_up(study("cfa_04", {"images": 100, "methods": {"cfa": {"moments": 2}}}))
+    assert facts["Images in a pass"] == ["100", "50,000"]
+    assert facts["Seeds"] == ["2", "3"]
+    assert facts["Corruptions"] == ["fog and contrast", "all 15"]
+    assert facts["CFA: moments"] == ["2", "3"]
+    assert (facts["Data"][1], facts["Batch size"]) == ("ImageNet-C", ["64", "the same"])
+    facts = set_up(made_up.study("cfa_04", base="paper"))
+    assert {facts[topic][1] for topic in ("Model", "Data", "Seeds", "Corruptions")} == {"the same"}
+
+
+def test_a_table_names_what_is_skipped_with_the_scales_reason():
+    scale = {"left_out": {"imagenet_sketch": "Nothing stands in for it."}}
+    (table,) = render_tables(results(study("cfa_02", {"skip": ["imagenet_sketch", "pl"]}, scale)))
+    assert "leaves out 1 row and 1 column." in table.sheet.key
+    assert "Not run here: ImageNet-Sketch. Nothing stands in for it." in table.sheet.key
+    assert "Not run here: PL." in table.sheet.key
+
+
+def test_a_mark_is_true_of_its_whole_cell():
+    def record(run):
+        inert = run.method == "cfa" or (run.method, run.stream.corruptions) == ("tent", ("fog",))
+        return {"status": "inert"} if inert else {"error": 50 if run.method == "source" else 64}
+
+    (table,) = render_tables(results(study("own", comparisons=comparison()), record))
+    marked = [["§" in cell for cell in line.split("|")[2:5]] for line in lines(table)[-2:]]
+    assert marked == [[True, False, False], [True, True, True]]
 
 
 def test_a_label_shows_the_rate_that_was_used():
@@ -112,20 +118,18 @@ def test_a_label_shows_the_rate_that_was_used():
 def test_one_seed_has_no_deviation():
     (table,) = render_tables(results(study("nhl_m4", {"seeds": [7]})))
     assert "±" not in table.markdown
-    assert "with seed 7" in table.caption
+    assert "1 seed" in table.sheet.caption
 
 
 def test_an_empty_cell_says_why():
     own = study("own", comparisons=comparison())
     whole = results(own)
     (table,) = render_tables(Results(own, whole.frame.iloc[:-1]))
-    assert " ".join(table.markdown.split()).endswith("| not run | not run |")
-    assert "the results lack some of those runs" in table.caption
+    assert lines(table)[-1].endswith("| not run | not run |")
+    assert "the results lack some of those runs" in table.sheet.key
     (table,) = render_tables(results(study("cfa_02", {"severities": [1]})))
-    assert "off this scale's grid: 3 columns" in table.caption
-    (table,) = render_tables(results(study("nhl_s4", {"severities": [5]})))
-    assert "leaves out all of its runs" in table.caption
-    assert not rows(table)
+    assert "leaves out 3 columns" in table.sheet.key
+    assert not render_tables(results(study("nhl_s4", {"severities": [5]})))
 
 
 def test_the_cost_table_shows_a_method_that_never_stepped():
@@ -137,7 +141,7 @@ def test_the_cost_table_shows_a_method_that_never_stepped():
     found = {row["Method"]: row for row in rows(table)}
     assert [float(found[name]["Batches that stepped (%)"]) for name in ("SAR", "CFA")] == [0, 50]
     assert found["SAR"]["Filters and counts"] == "entropy 12.5 %, recoveries 1.5"
-    assert "an abacus" in table.caption
+    assert "an abacus" in table.sheet.key
 
 
 @pytest.fixture(scope="module")
@@ -172,6 +176,7 @@ def test_a_users_text_compiles_alone(hostile, tmp_path):
     assert r"\textbackslash{}input\{y\} 100\%" in hostile.files["own_mine.tex"]
 
 
+@pytest.mark.slow
 @needs_tex
 def test_every_character_compiles_with_no_package(tmp_path):
     signs = "\n".join(latex.escape(chr(code)) for code in range(32, 0x2300))
@@ -186,9 +191,13 @@ def test_every_character_compiles_with_no_package(tmp_path):
 def written(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tables")
     grid = {"seeds": [1, 2], "corruptions": ["gaussian_noise"], "severities": [3, 5]}
-    return folder, write_tables(results(study(["cfa", "nhl", "later"], grid)), folder)
+    tables = render_tables(results(study(["cfa", "nhl", "later"], grid)))
+    for name, text in (pair for table in tables for pair in table.files.items()):
+        (folder / name).write_text(text, encoding="utf-8")
+    return folder, tables
 
 
+@pytest.mark.slow
 def test_every_table_comes_in_three_formats(written):
     folder, tables = written
     names = [f"cfa_{n:02}" for n in range(1, 19)] + [f"nhl_s{n}" for n in range(1, 7)]
@@ -199,14 +208,17 @@ def test_every_table_comes_in_three_formats(written):
     )
 
 
+@pytest.mark.slow
 def test_a_quick_table_never_takes_the_papers_names(written):
     for table in written[1]:
         for name in ("ImageNet", "CIFAR", "SVHN", "USPS", "ViT-B", "ViT-L", "ResNet-50", "WRN-28"):
             assert name not in table.markdown, table.name
-        assert table.reproduced == 0
-        assert not table.compared or "Not a reproduction" in table.published_markdown
+        assert all(pair.differs for pair in table.pairs)
+        assert not table.pairs or "Not a reproduction" in table.files[f"{table.name}_published.md"]
+        assert len(table.sheet.caption.split()) < 60
 
 
+@pytest.mark.slow
 @needs_tex
 def test_every_table_can_be_input_in_a_paper_and_fits_its_page(written):
     folder = written[0]

@@ -4,7 +4,7 @@ import pytest
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.papers import later
-from shiftlab.report.tables.labels import row_labels
+from shiftlab.report.labels import row_labels
 from shiftlab.study import plan
 from shiftlab.study.sweeps import trials
 from tests import studies

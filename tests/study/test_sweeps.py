@@ -52,9 +52,10 @@ def test_the_choice_is_the_best_on_held_out_corruptions_and_alone_is_reported(ro
     assert reported["setting.lean"].tolist() == [errors.idxmin()] * 2
     (table,) = render_tables(Results.load(study))
     assert (
-        f"Mine has lean = {errors.idxmin():g}, which of 3 settings had the lowest" in table.caption
+        f"Mine has lean = {errors.idxmin():g}, which of 3 settings had the lowest"
+        in table.sheet.key
     )
-    assert "held-out corruptions" in table.caption
+    assert "held-out corruptions" in table.sheet.key
 
     studies.edit(
         root,
@@ -81,7 +82,7 @@ def test_shuffling_the_reported_labels_leaves_the_choice_alone(root):
         rows = (f"{file},{label}\n" for file, label in zip(files, labels, strict=True))
         (root / "labels.csv").write_text("".join(rows))
         study, runs = compare(root, targets="field", choose_on="clean", sensitivity=True)
-        lines = render_tables(Results.load(study))[1].markdown.splitlines()[-3:]
+        lines = render_tables(Results.load(study))[1].markdown.split("\n\n")[2].splitlines()[-3:]
         best = int(runs[~runs.held_out].sort_values("setting.lean").error.argmin())
         assert ["oracle" in line for line in lines] == [n == best for n in range(3)]
         chosen.add(next(n for n, line in enumerate(lines) if "choice" in line))

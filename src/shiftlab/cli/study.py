@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from contextlib import chdir
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -138,13 +139,13 @@ def gc(yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False) 
 def redraw(scale: Scale = None) -> None:
     """Draw a report again from the results that it keeps. It needs no data and no model."""
     from shiftlab.report.build import write_report
-    from shiftlab.report.html import write_html
     from shiftlab.report.results import Results
+    from shiftlab.stages.runner import finish_report
 
     study = load(scale)
     write_report(Results.load(study, kept=True))
-    write_html(study.layout.report)
-    print(f"The report is in {study.layout.report / 'README.md'}")
+    with chdir(study.layout.root):
+        finish_report(study)
 
 
 def stage(

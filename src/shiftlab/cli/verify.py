@@ -9,10 +9,9 @@ from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.files import PACKAGE
 from shiftlab.papers.declare import Figure, Item, Need
 from shiftlab.report import published
-from shiftlab.report.captions import named
 from shiftlab.report.published.match import Matcher
 from shiftlab.report.results import Results
-from shiftlab.report.words import counted, listing, spell
+from shiftlab.report.words import counted, listing, named, spell
 from shiftlab.schema import fold
 from shiftlab.stages import adapt, compute, download
 from shiftlab.study import plan

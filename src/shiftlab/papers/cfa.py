@@ -340,6 +340,7 @@ CLAIMS = (
         "CFA's gain holds on every backbone",
         ("cfa_03",),
         tuple(beats(need("cfa_03", "cfa", m), need("cfa_03", "source", m)) for m in BACKBONES),
+        least=2,
     ),
     Claim(
         "cfa_both_terms",

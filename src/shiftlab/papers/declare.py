@@ -127,6 +127,7 @@ class Claim:
     statement: str
     tables: tuple[str, ...]  # those that show its runs; the first that is selected gets the link
     checks: tuple[Check, ...]
+    least: int = 1  # the checks that must have run for a verdict
 
     @property
     def group(self) -> str:

@@ -57,6 +57,8 @@ Measure = Literal[
     "ece",
     "clean_error",
     "forgetting",
+    "class_mean",
+    "worst_class",
     "served",
     "forwards",
     "backwards",

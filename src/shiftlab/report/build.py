@@ -1,20 +1,21 @@
 """Write a study's whole report: tables, figures, verdicts, metrics and the front page."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from shiftlab.files import atomic, write_json, writing
+from shiftlab.files import atomic, keep_folder, write_json, writing
 from shiftlab.models.weights.card import read_card
 from shiftlab.papers import CLAIMS
-from shiftlab.report import findings, readme
+from shiftlab.papers.table import in_words
+from shiftlab.report import findings, setup
 from shiftlab.report.figures import DrawnFigure, write_figures
-from shiftlab.report.headline import contests
-from shiftlab.report.markup import escape
+from shiftlab.report.headline import Contest, contests
+from shiftlab.report.markup import seen_from, write_text
 from shiftlab.report.results import Results
-from shiftlab.report.tables import RenderedTable, spreadsheet, write_tables
-from shiftlab.report.text import write_text
+from shiftlab.report.story import Story
+from shiftlab.report.tables import RenderedTable, render_tables, spreadsheet
 from shiftlab.report.verdicts import Finding, judge
 
 
@@ -27,31 +28,39 @@ class Report:
 
 
 def write_report(results: Results) -> Report:
-    """`tables` and `figures` start empty, so nothing stays from an earlier selection."""
+    """Nothing stays in `tables` and `figures` from an earlier selection."""
     study, folder = results.study, results.study.layout.report
-    for part in (folder / "tables", folder / "figures"):
-        with writing(part):
-            if part.exists():
-                shutil.rmtree(part)
-            part.mkdir(parents=True)
-    tables = write_tables(results, folder / "tables")
-    figures = write_figures(results, folder / "figures")
-    found = [judge(claim, results) for claim in CLAIMS]
-    values = metrics(results, found)
+    main, tables = contests(results), render_tables(results)
+    figures, undrawn = write_figures(results, main, folder / "figures")
+    found = [judge(claim, results) for claim in CLAIMS] if study.scale.verdicts else []
+    story, values = Story(results, main, found, tables, figures, undrawn), _metrics(results, main)
+    if found:
+        values["claims"] = {v.replace(" ", "_"): n for v, n in findings.counts(found).items()}
 
-    pages = {f"figures/{figure.stem}.md": _figure_page(figure) for figure in figures}
-    for paper in dict.fromkeys(claim.group for claim in CLAIMS):
-        its = [finding for finding in found if finding.claim.group == paper]
-        pages[f"tables/claims_{paper}.md"] = findings.details(results, its, paper)
-    if readme.stand_ins(study):
-        pages["tables/stand_ins.md"] = readme.stand_ins_page(study)
+    pages = {setup.PAGE: setup.page(results, story.shown)}
+    for paper in dict.fromkeys(finding.claim.group for finding in found):
+        pages[f"tables/claims_{paper}.md"] = findings.details(results, story.claims(paper), paper)
+    for figure in figures:
+        pages[f"figures/{figure.stem}.md"] = f"{figure.markdown} · {setup.home_link(study)}"
+    files = {name: seen_from(text, "..") + "\n" for name, text in pages.items()}
+    files |= {f"tables/{name}": text for table in tables for name, text in table.files.items()}
     errors = values["top1_error"]
     rows = [(f"{name}: {key}", error) for name in errors for key, error in errors[name].items()]
-    pages["errors.csv"] = spreadsheet.text([("method", "top1_error"), *rows])
-    pages["README.md"] = readme.readme(results, found, tables, figures)
-    for name, text in pages.items():
+    files["errors.csv"] = spreadsheet.text([("method", "top1_error"), *rows])
+    files["tables/headline.csv"] = spreadsheet.text(_headline_runs(results, main))
+    files["README.md"] = story.front_page()
+    for name, text in files.items():
         write_text(folder / name, text)
     write_json(folder / "metrics.json", values)
+    write_json(folder / "tables/story.json", story.passages())
+
+    wanted = {*files, "tables/story.json"}
+    wanted |= {f"figures/{figure.stem}.{kind}" for figure in figures for kind in ("png", "pdf")}
+    for path in (*folder.glob("tables/*"), *folder.glob("figures/*")):
+        if path.relative_to(folder).as_posix() not in wanted:
+            with writing(path):
+                path.unlink()
+    keep_folder(folder / "figures")
     if study.scale.keep_results and not results.layout.kept:
         _keep(results)
     return Report(tables, figures, found, values)
@@ -72,18 +81,25 @@ def _keep(results: Results) -> None:
     write_json(kept.kept_cards, {name: read_card(made.weights(name)) for name in models})
 
 
-def metrics(results: Results, found: Sequence[Finding]) -> dict[str, Any]:
+def _metrics(results: Results, main: Sequence[Contest]) -> dict[str, Any]:
     errors = {
-        contest.name: {
-            entry.key: round(results.estimate(entry.need).mean, 2) for entry in contest.entries
-        }
-        for contest in contests(results)
+        contest.name: {e.key: round(results.estimate(e.need).mean, 2) for e in contest.entries}
+        for contest in main
     }
-    claims = {verdict.replace(" ", "_"): n for verdict, n in findings.counts(found).items()}
     # DVC takes any key or column called "error" for a failure to load the file.
-    return {"top1_error": errors, "claims": claims}
+    return {"top1_error": errors}
 
 
-def _figure_page(figure: DrawnFigure) -> str:
-    title = escape(figure.title)
-    return f"**{title}**\n\n![{title}]({figure.stem}.png)\n\n{escape(figure.caption)}\n"
+def _headline_runs(results: Results, main: Sequence[Contest]) -> Iterator[list[Any]]:
+    yield ["paper", "table", "method", "corruption", "seed", "error"]
+    for contest in main:
+        for entry in contest.entries:
+            for run in results.summaries(entry.need):
+                yield [
+                    contest.group,
+                    contest.name,
+                    entry.label,
+                    in_words(run["corruption"]),
+                    run["seed"],
+                    run["error"],
+                ]

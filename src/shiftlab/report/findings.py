@@ -1,24 +1,29 @@
-"""The verdicts on the papers' claims, as Markdown."""
+"""The verdicts on the papers' claims, as tables and as sentences."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from shiftlab.papers import PAPERS
-from shiftlab.papers.declare import Check
+from shiftlab.papers.declare import Check, Claim
+from shiftlab.report import published
 from shiftlab.report.captions import Account
-from shiftlab.report.markup import escape, table
+from shiftlab.report.headline import Contest
+from shiftlab.report.labels import number
+from shiftlab.report.markup import escape, link, paragraphs, table
 from shiftlab.report.results import Results
+from shiftlab.report.setup import why_not
+from shiftlab.report.tables import RenderedTable
+from shiftlab.report.tables.reading import carrier, rankings
 from shiftlab.report.verdicts import NEGLIGIBLE, VERDICTS, Finding, Gain
+from shiftlab.report.words import listing, quoted, signed
 
 HOW = (
-    "Gain is in points of error, positive in the claim's favour, over the whole benchmark. Its "
-    "95 % interval is paired over images, and includes the variation between seeds where there "
-    "are several, or else that along each stream. It does not cover the training of the model. "
-    "“Won” counts the streams (a corruption, or a whole target) on which the claim's side was "
-    f"ahead. An interval within ±{NEGLIGIBLE} points means no effect. A claim has the verdict of "
-    "its weakest check."
+    "Gain is in points of error, in the claim's favour. Its 95 % interval covers images and seeds, "
+    f"but not the model's training. One within ±{NEGLIGIBLE} means no effect. “Won” counts "
+    "corruptions or targets. A claim has the verdict of its weakest check that ran."
 )
 _NUMBERS = ["Gain", "95 % interval", "Won"]
+_TALLY = {"holds": "holding", "fails": "failing", "no effect": "with no effect"}
 
 
 def counts(findings: Iterable[Finding]) -> dict[str, int]:
@@ -26,59 +31,122 @@ def counts(findings: Iterable[Finding]) -> dict[str, int]:
     return {verdict: found[verdict] for verdict in VERDICTS}
 
 
-def overview(results: Results, findings: Iterable[Finding], folder: str = "") -> str:
-    """A row for each claim that was run, with the check that decides it. Links go by `folder`."""
-    selected = {item.name for item in results.study.items}
+def summary(results: Results, contest: Contest, findings: Sequence[Finding]) -> str:
+    """A paper's main result, on what it was found, and how its claims fared."""
+    paper, entries = PAPERS[contest.group], {entry.key: entry for entry in contest.entries}
+    errors = {key: results.estimate(entry.need).mean for key, entry in entries.items()}
+    model = contest.entries[0].need.model  # and not TTT's twin of it
+    account = Account(results, (e.need for e in contest.entries if e.need.model == model))
+    values = []
+    for key in dict.fromkeys(["source", paper.name, min(errors, key=errors.__getitem__)]):
+        if entry := entries.get(key):
+            cell = published.lookup(contest.table, entry.need)
+            theirs = f" (published set-up: {cell.mean:.1f})" if cell else ""
+            values.append(f"{errors[key]:.1f} % for {quoted(entry.label)}{theirs}")
+    said = [account.briefly(), f"The error is {listing(values)}."]
+    if findings:
+        tally = (f"{n} {_TALLY.get(v, v)}" for v, n in counts(findings).items() if n)
+        said.append(f"Of its {len(findings)} claims, we count {listing(tally)}.")
+    title = paper.title if paper.claims else results.study.catalogue[contest.table].title
+    return f"**{escape(title)}.** {escape(' '.join(said))}"
+
+
+def overview(results: Results, findings: Iterable[Finding]) -> str:
+    """A row for each claim that was run, with the check that decides it."""
     rows = []
     for finding in findings:
-        if not finding.weakest:
-            continue
-        claim, (check, gain) = finding.claim, finding.weakest
-        statement = escape(claim.statement)
-        if shown := next((name for name in claim.tables if name in selected), None):
-            statement = f"[{statement}]({folder}tables/{shown}.md)"
-        model, _ = Account(results, check.better).subject()
-        which = escape(", ".join(filter(None, [model, check.label])))
-        if len(finding.ran) > 1:
+        if finding.weakest:
+            check, gain = finding.weakest
+            subject = "{} on {}".format(*Account(results, check.better).subject())
+            on = escape(check.label or subject) if finding.ran[1:] else ""
             held = sum(each.verdict == "holds" for _, each in finding.ran)
-            which += f" (the weakest of {len(finding.ran)} checks; {held} hold)"
-        rows.append([statement, _verdict(finding.verdict), *_numbers(gain), which])
-    return table(["Claim", "Verdict", *_NUMBERS, "On"], "llrrrl", rows)
+            checks = f"{held} of {len(finding.ran)}".replace(" ", "\u00a0")
+            claim = _linked(results, finding.claim)
+            rows.append([claim, _verdict(finding.verdict), *_numbers(gain), checks, on])
+    headings = ["Claim", "Verdict", *_NUMBERS, "Checks that hold", "Weakest on"]
+    return table(headings, "llrrrrl", rows) if rows else ""
+
+
+def sentence(results: Results, finding: Finding) -> str:
+    claim = finding.claim
+    assert finding.weakest
+    check, gain = finding.weakest
+    mean, interval, won = _numbers(gain)
+    which = f"In the weakest of {len(finding.ran)} checks, the" if finding.ran[1:] else "The"
+    return (
+        f"“{claim.statement}”: {_verdict(finding.verdict)}. {which} gain is {mean} points (95 % "
+        f"interval {interval}), with {won} streams won, for {_what(results, check)}."
+    )
+
+
+def carried(results: Results, findings: Iterable[Finding]) -> Iterator[str]:
+    """The claims whose gain comes largely from one corruption."""
+    said = []
+    for finding in findings:
+        if finding.weakest and finding.verdict == "holds":
+            check, _ = finding.weakest
+            if not check.better[1:] and (one := carrier(results, check.better[0], check.worse[0])):
+                said.append(f"{one} of the gain behind “{finding.claim.statement}”")
+    if said:
+        yield f"One corruption can carry a gain: {'; '.join(said)}."
+
+
+def reversals(results: Results, findings: Sequence[Finding], other: RenderedTable) -> Iterator[str]:
+    """Where a table beyond the papers has a paper's method behind one that it claims to beat."""
+    checks = (f.claim.checks[0] for f in findings if "_beats_" in f.claim.name)
+    pairs = [(check.better[0].method, check.worse[0].method) for check in checks]
+    needs = [cell.need for cell in other.grid.cells]
+    for where, rivals in rankings(results.study, other.grid).items():
+        # A method's first row is the method as published, and so it overwrites the others.
+        rows = {r.need.method: r for r in sorted(rivals, key=lambda r: -needs.index(r.need))}
+        ahead = defaultdict(list)
+        for ours, rival in ((rows[a], rows[b]) for a, b in pairs if a in rows and b in rows):
+            if ours.error > rival.error + NEGLIGIBLE:
+                ahead[f"{ours.name} ({ours.error:.1f} %)"].append(
+                    f"{rival.name} ({rival.error:.1f})"
+                )
+        if ahead:
+            place = link(number(other.grid.table), other.page) + (where and f", “{escape(where)}”")
+            said = "; ".join(f"{ours} is behind {listing(each)}" for ours, each in ahead.items())
+            yield f"Against the claims, in our {place}: {escape(said)}."
 
 
 def details(results: Results, findings: Iterable[Finding], paper: str) -> str:
     """A page with every check of one paper's claims."""
     rows = []
     for finding in findings:
-        statement, absent = escape(finding.claim.statement), len(finding.gains) - len(finding.ran)
+        statement, absent = _linked(results, finding.claim), len(finding.gains) - len(finding.ran)
         for check, gain in finding.ran:
             rows.append([statement, _what(results, check), *_numbers(gain), _verdict(gain.verdict)])
             statement = ""
         if absent:
-            which = f"{absent} of the paper's {len(finding.gains)} checks" * bool(finding.ran)
-            rows.append([statement, which, "", "", "", _verdict("not run")])
+            which = f"{absent} of its {len(finding.gains)} checks"
+            why = which if finding.ran else escape(why_not(results.study, finding.claim))
+            rows.append([statement, why, "", "", "", _verdict("not run")])
     title = f"**The {PAPERS[paper].short} paper's claims, check by check**"
-    return (
-        f"{title}\n\n{HOW}\n\n{table(['Claim', 'Check', *_NUMBERS, 'Verdict'], 'llrrrl', rows)}\n"
+    return paragraphs(title, HOW, table(["Claim", "Check", *_NUMBERS, "Verdict"], "llrrrl", rows))
+
+
+def _linked(results: Results, claim: Claim) -> str:
+    study = results.study
+    ran = (
+        t for t in study.items if t.name in claim.tables and any(map(results.summaries, t.needs()))
     )
+    shown = min((item.name for item in ran), key=claim.tables.index, default=None)
+    return link(claim.statement, f"tables/{shown}.md") if shown else escape(claim.statement)
 
 
 def _what(results: Results, check: Check) -> str:
-    account = Account(results, check.better)
-    what = "{} on {}: {}".format(*account.subject(), account.streams())
-    return escape("; ".join(filter(None, [check.label, what])))
+    what = Account(results, check.better).briefly().removesuffix(".")
+    return escape(f"{what} ({check.label})" if check.label else what)
 
 
 def _verdict(verdict: str) -> str:
     whole = verdict.replace(" ", "\u00a0")
-    return whole if verdict in ("inconclusive", "not run") else f"**{whole}**"
+    return whole if verdict == "not run" else f"**{whole}**"
 
 
 def _numbers(gain: Gain) -> list[str]:
     assert gain.mean is not None
     interval = "\u00a0to\u00a0".join(map(signed, gain.interval)) if gain.interval else "none"
     return [signed(gain.mean), interval, f"{gain.won}\u00a0of\u00a0{gain.streams}"]
-
-
-def signed(points: float) -> str:
-    return f"{points:+z.2f}".replace("-", "−") if points else "0.00"

@@ -7,8 +7,8 @@ from itertools import islice
 from shiftlab.papers import PAPERS
 from shiftlab.papers.declare import Need
 from shiftlab.papers.table import METHOD, About, Row, Table
+from shiftlab.report.labels import row_labels
 from shiftlab.report.results import Results
-from shiftlab.report.tables.labels import row_labels
 from shiftlab.report.words import spell
 from shiftlab.study.study import Study
 
@@ -27,6 +27,10 @@ class Contest:
     name: str
     table: str
     entries: tuple[Entry, ...]
+
+    @property
+    def group(self) -> str:
+        return self.table.partition("_")[0]
 
 
 def contests(results: Results) -> list[Contest]:
@@ -88,6 +92,6 @@ def _entry(study: Study, table: Table, row: Row, need: Need, rivals: list[Need])
     suffix = f" ({apart})" if apart else ""
     last, label = row.labels[-1], study.method(need.method).title + suffix
     worded = isinstance(last, About) and last.topic == "method" and last != METHOD
-    if isinstance(last, str) if table.group == "own" else worded:
+    if worded or (isinstance(last, str) and table.headings[-1] == "Method"):
         label = row_labels(study, table, row)[-1]
     return Entry(need.method + suffix, label, need)

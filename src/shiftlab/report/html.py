@@ -1,52 +1,32 @@
 """An HTML copy of a report, which opens offline: it has no scripts and fetches nothing.
 
-Pages lie side by side in `html/`. Pictures and data files are linked where they are, not copied.
+Every page that the front page leads to lies in `html/`. Pictures and data stay where they are.
 """
 
 import base64
 import json
 import posixpath
 import shutil
+import textwrap
 from collections.abc import Iterator
 from html import escape
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
+from latex2mathml.converter import convert
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from mdit_py_plugins.anchors import anchors_plugin
+from mdit_py_plugins.dollarmath import dollarmath_plugin
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import writing
 from shiftlab.papers import PAPERS
+from shiftlab.report.markup import anchor, write_text
 from shiftlab.report.reader import width
-from shiftlab.report.text import write_text
 
-_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
-_CSS = """\
-body { font: 16px/1.5 system-ui, sans-serif; color: #1f2328; background: #fff;
-  max-width: 76rem; margin: 0 auto; padding: 1rem 1.5rem 4rem }
-nav { display: flex; flex-wrap: wrap; gap: 1.5rem; padding-bottom: .6rem;
-  border-bottom: 1px solid #d1d9e0 }
-h1, h2, h3 { line-height: 1.25; margin: 1.8em 0 .5em }
-h1 { margin-top: .9em }
-p, li, blockquote { max-width: 56rem; overflow-wrap: anywhere }
-a { color: #0062a0; text-decoration: none }
-a:hover { text-decoration: underline }
-blockquote { margin: 1rem 0; padding: .1rem 1rem; border-left: 4px solid #e69f00;
-  background: #fdf6e7 }
-p:has(+ table), p:has(> img) + p { font-size: .85rem; color: #4b535d }
-img { max-width: 100%; height: auto }
-code, pre { font-size: .9em; background: #f3f4f6; padding: .1em .3em; overflow-x: auto }
-table { display: block; width: fit-content; max-width: 100%; overflow-x: auto;
-  margin: 1rem 0 1.5rem; border-collapse: collapse;
-  font-size: .85rem; font-variant-numeric: tabular-nums }
-th, td { padding: .25rem .6rem; vertical-align: top }
-th { border-top: 2px solid; border-bottom: 1px solid; vertical-align: bottom }
-tbody tr:last-child td { border-bottom: 2px solid }
-tbody tr:nth-child(even) { background: #f6f8fa }
-table:has(th:nth-child(12)) { font-size: .75rem }
-table:has(th:nth-child(12)) :is(th, td) { padding: .2rem .3rem }
-"""
 _PAGE = """\
 <!DOCTYPE html>
 <html lang="en">
@@ -63,65 +43,92 @@ _PAGE = """\
 </body>
 </html>
 """
-_MENU = {"index.html": "Overview"} | {
-    f"report_{name}.html": paper.short.rstrip(",") for name, paper in PAPERS.items()
+_MENU = {
+    "README.md": "Findings",
+    **{f"notebooks/report/{name}.ipynb": paper.short.rstrip(",") for name, paper in PAPERS.items()},
+    "tables/setup.md": "Set-up",
+}
+_PREFIXES = {
+    "tables": "",
+    "figures": "figure_",
+    "notebooks": "stage_",
+    "notebooks/report": "report_",
 }
 
 
 def write_html(report_folder: Path) -> None:
-    """A page for the README, for each table and figure, and for each executed report notebook."""
     if not (report_folder / "README.md").is_file():
         raise ShiftlabError(f"There is no report in {report_folder}. Run `dvc repro`.")
     site, folder = _Site(report_folder), report_folder / "html"
     with writing(folder):
         if folder.exists():
             shutil.rmtree(folder)
-    write_text(folder / "style.css", _CSS)
-    for source, name in site.pages.items():
-        write_text(folder / name, site.render(source))
+    write_text(folder / "style.css", (files("shiftlab.report") / "style.css").read_text("utf-8"))
+    for source in site.sources:  # which grows, as each page names further ones
+        write_text(folder / site.address(source), site.render(source))
 
 
 class _Site:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.pages = {"README.md": "index.html"}  # a source's path in the report → its page
-        for pattern, prefix in [
-            ("tables/*.md", ""),
-            ("figures/*.md", "figure_"),
-            ("notebooks/report/*.ipynb", "report_"),
-        ]:
-            for path in sorted(folder.glob(pattern)):
-                self.pages[path.relative_to(folder).as_posix()] = f"{prefix}{path.stem}.html"
+        self.folder, self.sources = folder, ["README.md"]
         self._pictures = {path.read_bytes(): path.name for path in folder.glob("figures/*.png")}
+        self._markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
+        self._markdown.use(anchors_plugin, max_level=3, slug_func=anchor)
+        self._markdown.use(dollarmath_plugin, double_inline=True, renderer=_mathml)
+
+    def address(self, source: str) -> str:
+        """From `html/`, for a path from the report's folder. Empty for a page with no copy."""
+        parent, path = posixpath.dirname(source), self.folder / source
+        if source == "README.md":
+            return "index.html"
+        if path.suffix not in (".md", ".ipynb"):
+            return f"../{source}"
+        if parent in _PREFIXES and path.is_file():
+            self.sources += [] if source in self.sources else [source]
+            return f"{_PREFIXES[parent]}{path.stem}.html"
+        return f"../{parent}/html/index.html" if (path.parent / "html").is_dir() else ""
 
     def render(self, source: str) -> str:
         text = (self.folder / source).read_text(encoding="utf-8")
         if source.endswith(".ipynb"):
-            text = "\n\n".join(self._notebook(json.loads(text)))
-        tokens = _MARKDOWN.parse(text)
+            text = "\n\n".join(self._notebook(json.loads(text), source))
+        tokens = self._markdown.parse(text)
         lines = [token.children for token in tokens if token.children]
-        for token in (token for line in lines for token in line):
-            key = {"link_open": "href", "image": "src"}.get(token.type)
-            if key and not urlsplit(address := str(token.attrs[key])).scheme and address[:1] != "#":
-                path = posixpath.normpath(posixpath.join(posixpath.dirname(source), address))
-                token.attrs[key] = self.pages.get(path, f"../{path}")
-                if key == "src" and (self.folder / path).is_file():
-                    token.attrs["width"] = width(self.folder / path)
+        for line in lines:
+            self._relink(line, posixpath.dirname(source))
         title = "".join(token.content for token in lines[0]) if lines else source
-        menu = "".join(
+        menu = f"<b>shiftlab, {escape(self.folder.name)} scale</b>" + "".join(
             f'<a href="{page}">{name}</a>'
-            for page, name in _MENU.items()
-            if page in self.pages.values()
+            for to, name in _MENU.items()
+            if (page := self.address(to))
         )
-        body = _MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {})
-        body = body.replace("\u00a0±", " ±")  # a wide table can then fold to fit the page
+        body = self._markdown.renderer.render(tokens, self._markdown.options, {})
+        body = body.replace(" %", "\u00a0%").replace("\u00a0±", " ±")  # so wide tables can fold
         return _PAGE.format(title=escape(title), menu=menu, body=body)
 
-    def _notebook(self, notebook: dict[str, Any]) -> Iterator[str]:
-        """Its prose and its outputs as Markdown, without the code."""
+    def _relink(self, line: list[Token], folder: str) -> None:
+        """A link to a page that has no HTML copy becomes its text and the page's path."""
+        for place, token in enumerate(line):
+            key = {"link_open": "href", "image": "src"}.get(token.type)
+            if not key or (url := urlsplit(str(token.attrs[key]))).scheme or not url.path:
+                continue
+            path = posixpath.normpath(posixpath.join(folder, unquote(url.path)))
+            if address := self.address(path):
+                token.attrs[key] = quote(address) + (f"#{url.fragment}" if url.fragment else "")
+                if key == "src" and (self.folder / path).is_file():
+                    token.attrs["width"] = width(self.folder / path)
+            else:
+                end = next(each for each in line[place:] if each.type == "link_close")
+                token.type = end.type = "text"
+                end.content = f" ({path.removeprefix('../../')})"
+
+    def _notebook(self, notebook: dict[str, Any], source: str) -> Iterator[str]:
+        """Its prose and its outputs as Markdown, and only the code that is tagged `example`."""
         for cell in notebook["cells"]:
             if cell["cell_type"] == "markdown":
                 yield "".join(cell["source"])
+            elif "example" in cell["metadata"].get("tags", ()):
+                yield f"```\n{''.join(cell['source'])}\n```"
             for output in cell.get("outputs", ()):
                 data = output.get("data", {"text/plain": output.get("text", "")})
                 data = {kind: "".join(value) for kind, value in data.items()}
@@ -129,9 +136,17 @@ class _Site:
                     yield data["text/markdown"]
                 elif png := "".join(data.get("image/png", "").split()):
                     name = self._pictures.get(base64.b64decode(png))
-                    address = f"../../figures/{name}" if name else f"data:image/png;base64,{png}"
-                    yield f"![Figure]({address})"
+                    address = f"{'../' * source.count('/')}figures/{name}"
+                    yield f"![Figure]({address if name else f'data:image/png;base64,{png}'})"
                 else:
-                    yield "".join(
-                        f"    {line}\n" for line in data.get("text/plain", "").split("\n")
-                    )
+                    yield textwrap.indent(data.get("text/plain", ""), "    ")
+
+
+def _mathml(tex: str, options: dict[str, Any]) -> str:
+    """The converter passes signs of HTML through, and has an exception for each kind of bad TeX."""
+    safe = tex.replace("<", r"\lt ").replace(">", r"\gt ").replace('"', "")
+    try:
+        mathml = convert(safe, display="block" if options["display_mode"] else "inline")
+        return mathml.replace(r"\arg", "arg").replace("<mo>&#x02016;", '<mo stretchy="false">‖')
+    except Exception:
+        return f"<code>{escape(tex)}</code>"

@@ -1,9 +1,12 @@
 """Markdown, in which a user's text stays text."""
 
+import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from tabulate import tabulate
 
+from shiftlab.files import atomic
 from shiftlab.papers.table import Formula
 
 _ESCAPES = str.maketrans(
@@ -28,3 +31,31 @@ def table(headings: Sequence[str], alignment: str, rows: Iterable[Sequence[str]]
     rows = list(rows)
     sides = ["left" if side == "l" else "right" for side in alignment] if rows else None
     return tabulate(rows, headings, "pipe", colalign=sides, disable_numparse=True)
+
+
+def link(text: object, address: str) -> str:
+    return f"[{escape(text)}]({address})"
+
+
+def bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def paragraphs(*parts: str | None) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def anchor(heading: str) -> str:
+    """As GitHub and the HTML copy make it."""
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
+def seen_from(markdown: str, root: str) -> str:
+    """Links are written from the report's folder. `root` leads there from where the text stands."""
+    return re.sub(r"\\.|(\]\()(?!\w+:|#)", lambda m: f"]({root}/" if m[1] else m[0], markdown)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Whole or not at all, with the same bytes on every system."""
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="\n")

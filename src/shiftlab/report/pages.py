@@ -148,7 +148,7 @@ def against_source(study: Study, runs: pd.DataFrame, source: "pd.Series[float]")
             np.arange(len(values)) + offset,
             values,
             0.4,
-            color=style.colour(str(method)),
+            color=style.colour(str(method), study.params.own_methods),
             label=label,
         )
     axes.set_xticks(range(len(errors)), errors.index)

@@ -1,61 +1,95 @@
 """Shows a written report in a notebook. It computes nothing and imports no torch."""
 
+import os
+import re
+from collections import defaultdict
 from pathlib import Path
 
 import PIL.Image
 from IPython.display import Image, Markdown, display
 
 from shiftlab.errors import ShiftlabError
+from shiftlab.files import read_json
+from shiftlab.papers import PAPERS
+from shiftlab.report.markup import escape, paragraphs, seen_from
+from shiftlab.report.words import cited
 from shiftlab.study.layout import Layout, find_root
 
-_ROOT = "../.."  # the report's folder, as seen from an executed notebook in notebooks/report
 _SHRINK = 0.65  # from a PNG's pixels to the screen's
 
 
+def notebook_of(group: str) -> str:
+    """A group with no report notebook of its own is told with the later methods."""
+    return group if PAPERS[group].notebook else "later"
+
+
 class Reader:
-    def __init__(self, scale: str, root: Path = Path()) -> None:
-        self.folder = Layout(find_root(root), scale).report
-        if not (self.folder / "README.md").is_file():
-            raise ShiftlabError(f"There is no report in {self.folder}. Run `dvc repro`.")
+    """`page` names the notebook. `kept_in` is its executed copy's folder, within the report."""
 
-    def setting(self) -> None:
-        """Say whether the scale runs on stand-ins."""
-        scale = f"`{self.folder.name}`"
-        text = f"This page is part of the [report]({_ROOT}/README.md) on the {scale} scale."
-        if (self.folder / "tables/stand_ins.md").is_file():
-            text += (
-                f" **It runs on [stand-ins]({_ROOT}/tables/stand_ins.md) for the papers' data or "
-                "models, so its numbers are no reproduction of the published ones.**"
+    def __init__(self, scale: str, page: str = "", kept_in: str = "notebooks/report") -> None:
+        root = find_root(Path()).resolve()
+        self.folder, self.page = Layout(root, scale).report, page
+        if not (story := self.folder / "tables/story.json").is_file():
+            raise ShiftlabError(
+                f"There is no report in {self.folder}. Set `scale` to one that has run, or run "
+                "`dvc repro`."
             )
-        display(Markdown(text))
+        self._story, self._seen = read_json(story), set[str]()
+        # DVC runs a notebook in the study's folder, and Jupyter in the notebook's own.
+        here = self.folder / kept_in if Path.cwd() == root else Path.cwd()
+        self._root = Path(os.path.relpath(self.folder, here)).as_posix()
 
-    def claims(self, paper: str) -> None:
-        self.tables(f"claims_{paper}")
+    def findings(self) -> None:
+        home = f"This page is part of the [{escape(self.folder.name)} report](README.md)."
+        self._say(self._story["opening"][self.page], home)
 
-    def tables(self, *names: str) -> None:
-        for name in self._written("tables", names):
-            text = self._read(f"tables/{name}.md")
-            if (self.folder / f"tables/{name}_published.md").is_file():
-                text += f"\n[Beside the published numbers]({_ROOT}/tables/{name}_published.md)\n"
-            display(Markdown(text))
+    def limits(self) -> None:
+        self._say(self._story["trust"][self.page])
 
-    def figures(self, *stems: str) -> None:
-        """The pictures go into the notebook, so that it reads the same wherever it is opened."""
-        for stem in self._written("figures", stems):
-            title, _, caption = self._read(f"figures/{stem}.md").split("\n\n")
-            png = self.folder / f"figures/{stem}.png"
-            display(Markdown(title), Image(png.read_bytes(), width=width(png)), Markdown(caption))
+    def methods(self, *names: str) -> None:
+        """Each method's own account of itself, with its equation."""
+        self._say(*(self._story["methods"][name] for name in names))
 
-    def _written(self, kind: str, names: tuple[str, ...]) -> list[str]:
-        found = [name for name in names if (self.folder / kind / f"{name}.md").is_file()]
-        if missing := ", ".join(f"`{name}`" for name in names if name not in found):
-            display(
-                Markdown(f"*Not run, because this scale does not select them: {kind} {missing}.*")
-            )
-        return found
+    def show(self, *names: str, part: str = "tables") -> None:
+        """Claims, tables and figures. Those that this scale lacks share a line for each reason."""
+        story, absent = self._story, defaultdict(list)
+        self._seen.update(names)
+        for name in names:
+            if name in story["figures"]:
+                self._figure(story["figures"][name])
+            elif name in story["absent"]:
+                number, why = story["absent"][name]
+                absent[why].append(number)
+            elif (
+                text := story[part].get(name)
+                or story["tables"].get(name)
+                or story["claims"].get(name)
+            ):
+                self._say(text)
+        self._say(
+            *(f"*{escape(f'Not here: {cited(each)}. {why}')}*" for why, each in absent.items())
+        )
 
-    def _read(self, name: str) -> str:
-        return (self.folder / name).read_text(encoding="utf-8")
+    def appendix(self) -> None:
+        """The tables by corruption, and whatever the page has not shown."""
+        items = (
+            i for g, paper in PAPERS.items() if notebook_of(g) == self.page for i in paper.items
+        )
+        wanted = [
+            i.name for i in items if i.name in self._story["appendix"] or i.name not in self._seen
+        ]
+        self.show(*wanted, part="appendix")
+
+    def _figure(self, markdown: str) -> None:
+        """The picture goes into the notebook, so that it shows wherever that is opened."""
+        title, name, caption = re.split(r"!\[.*\]\((.*)\)", markdown, maxsplit=1)
+        self._say(title)
+        display(Image((self.folder / name).read_bytes(), width=width(self.folder / name)))
+        self._say(caption)
+
+    def _say(self, *parts: str) -> None:
+        if text := paragraphs(*parts).strip():
+            display(Markdown(seen_from(text, self._root)))
 
 
 def width(png: Path) -> int:

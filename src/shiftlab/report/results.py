@@ -84,17 +84,29 @@ class Results:
         return found if len(found) == len(runs) else []
 
     def estimate(self, need: Need, column: str = "error") -> Estimate:
-        """`column` may also be `ece`, a corruption within a joined stream, or its PEAK."""
-        values = defaultdict(list)
-        for summary in self.summaries(need):
-            plain = column in summary or column in ("stepped", "pace")
-            value = _value(summary, column) if plain else self._measures(need, summary).get(column)
-            values[summary["seed"]].append(math.nan if value is None else value)
-        means = [fmean(each) for each in values.values()]  # within each seed, as the papers do
+        """`column` is a table's measure, or a part of a joined stream as in `Column.within`."""
+        if column in ("class_mean", "worst_class"):
+            means = list(self.by_class(need).agg("mean" if column == "class_mean" else "max"))
+        else:  # the mean over streams is taken within each seed, as the papers do
+            values = defaultdict(list)
+            for run in self.summaries(need):
+                plain = column in run or column in ("stepped", "pace")
+                value = _value(run, column) if plain else self._measures(need, run).get(column)
+                values[run["seed"]].append(math.nan if value is None else value)
+            means = [fmean(each) for each in values.values()]
         mean, deviation = fmean(means) if means else math.nan, math.nan
         if len(means) > 1:
             deviation = math.sqrt(sum((each - mean) ** 2 for each in means) / (len(means) - 1))
         return Estimate(mean, deviation, len(means))
+
+    def by_class(self, need: Need) -> pd.DataFrame:
+        """Each class's error over all the need's streams, as classes × seeds."""
+        runs = self.arrays(need, ["predictions", "labels"]).dropna(subset="labels")
+        errors = {}
+        for seed, each in runs.groupby("seed"):
+            said, truth = (np.concatenate(list(each[name])) for name in ("predictions", "labels"))
+            errors[seed] = pd.Series(100.0 * (said != truth)).groupby(truth).mean()
+        return pd.DataFrame(errors)
 
     def arrays(self, need: Need, columns: Sequence[str] = table.BULKY) -> pd.DataFrame:
         """The need's rows of `frame`, with some of their arrays."""
@@ -178,6 +190,8 @@ def _from_images(run: Mapping[Any, Any]) -> dict[str, float]:
 def _value(summary: Summary, column: str) -> float:
     if column == "pace":
         return 1000 * _value(summary, "seconds") / summary["images"]
+    if column == "flops" and summary[column] is not None:
+        return summary[column] / 1e9
     if column == "stepped":
         return 100 * float(json.loads(summary["diagnostics"]).get("stepped", math.nan))
     return math.nan if summary[column] is None else float(summary[column])

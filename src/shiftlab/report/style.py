@@ -4,7 +4,7 @@ The colours are from Okabe and Ito's and Paul Tol's palettes, made for colour-bl
 are more methods than safe colours, so every method has a marker too.
 """
 
-import zlib
+from collections.abc import Iterable
 from typing import Any
 
 import matplotlib as mpl
@@ -32,8 +32,8 @@ _METHODS = {
     "ttt": ("#CC6677", "d"),
     "nhl": (GREEN, "*"),
     "oracle": ("#000000", "H"),
-    "eata": ("#332288", "<"),
-    "sar": (SKY, ">"),
+    "eata": ("#004488", "<"),
+    "sar": ("#99BBCC", ">"),
     "deyo": ("#117733", "8"),
     "roid": ("#44AA99", "d"),
     "cotta": ("#661100", "s"),
@@ -48,6 +48,8 @@ _METHODS = {
     "neo": ("#666633", "o"),
     "zerosiam": ("#5D3A9B", "*"),
 }
+# For a user's methods. They are more vivid than any above, so that the new method stands out.
+_OWN = ("#E6007E", "#00C8E0", "#70D000", "#9D00FF", "#FFD000", "#0020FF")
 
 RC: dict[Any, Any] = {
     "figure.figsize": (PAGE, 2.6),
@@ -86,25 +88,17 @@ def use() -> None:
     mpl.rcParams.update(RC)
 
 
-def colour(method: str) -> str:
-    return _look(method)[0]
+def colour(method: str, own: Iterable[str] = ()) -> str:
+    return line(method, own)["color"]
 
 
-def marker(method: str) -> str:
-    return _look(method)[1]
-
-
-def line(method: str) -> dict[str, Any]:
-    """Keywords for `Axes.plot` or `Axes.errorbar`."""
-    return {"color": colour(method), "marker": marker(method)}
+def line(method: str, own: Iterable[str] = ()) -> dict[str, Any]:
+    """Keywords for `Axes.plot`. The study's `own` methods take the spare colours in turn."""
+    place = [*own, method].index(method)
+    shade, marker = _METHODS.get(method) or (_OWN[place % len(_OWN)], "*XP"[place // len(_OWN) % 3])
+    return {"color": shade, "marker": marker}
 
 
 def literal(text: str) -> str:
     """Text that matplotlib prints as it is, where it would read $...$ as TeX."""
     return text.replace("$", r"\$")
-
-
-def _look(method: str) -> tuple[str, str]:
-    """A user's method gets a look from its name, the same in every figure."""
-    code = zlib.crc32(method.encode())
-    return _METHODS.get(method, (PALETTE[code % 6], "8pH"[code // 6 % 3]))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -70,7 +70,15 @@ class Finding:
 
 
 def judge(claim: Claim, results: Results) -> Finding:
-    return Finding(claim, tuple(gain(check, results) for check in claim.checks))
+    """Checks that come to the same runs at this scale count once."""
+    distinct: dict[object, Check] = {}
+    for number, check in enumerate(claim.checks):
+        runs = tuple(run["id"] for n in check.better + check.worse for run in results.summaries(n))
+        distinct.setdefault(runs or number, check)
+    gains = tuple(gain(check, results) for check in distinct.values())
+    if sum(each.streams > 0 for each in gains) < claim.least:
+        gains = (Gain(0),) * len(gains)
+    return Finding(replace(claim, checks=tuple(distinct.values())), gains)
 
 
 def gain(check: Check, results: Results) -> Gain:
@@ -136,7 +144,7 @@ def arrivals(results: Results, need: Need, seed: int = 0) -> Arrivals:
     """For the need's `seed`-th seed. Source has none, since no order changes what it predicts."""
     if need.method == "source":
         return {}
-    found, runs = {}, results.arrays(need, LAYOUT)
+    found, runs = dict[Stream, Indices](), results.arrays(need, LAYOUT)
     for run in runs[runs["seed"] == sorted(set(runs["seed"]))[seed]].to_dict("records"):
         labels = [part[0] for _, _, part in by_pass(run, run["labels"])]
         when = np.argsort(arrange(run["order"], labels, run["seed"], run["concentration"]))

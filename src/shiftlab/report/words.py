@@ -1,5 +1,6 @@
 """Numbers, lists and settings as they read in a sentence."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -21,3 +22,34 @@ def spell(value: Any) -> str:
     if isinstance(value, bool) or value is None:
         return {True: "true", False: "false", None: "null"}[value]
     return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def span(values: Iterable[float], form: str = ",") -> str:
+    """`3`, or `1 to 5`."""
+    ordered = sorted(values)
+    return " to ".join(dict.fromkeys(f"{value:{form}}" for value in (ordered[0], ordered[-1])))
+
+
+def signed(points: float, decimals: int = 2) -> str:
+    return f"{points:+z.{decimals}f}".replace("-", "−") if points else f"{0:.{decimals}f}"
+
+
+def named(fields: Iterable[str]) -> str:
+    """The fields in which runs differ, such as "checkpoint, number of images and settings (lr)"."""
+    fields = ["number of images" if field == "size" else field for field in fields]
+    plain = [field for field in fields if not field.startswith("setting ")]
+    settings = [field.removeprefix("setting ") for field in fields if field not in plain]
+    return listing(plain + ([f"settings ({listing(settings)})"] if settings else []))
+
+
+def cited(numbers: Iterable[str]) -> str:
+    """Such as "CFA Tables 1 and 3; CFA Figure 2"."""
+    kinds = defaultdict(list)
+    for kind, _, number in (each.rpartition(" ") for each in numbers):
+        kinds[kind].append(number)
+    return "; ".join(f"{kind}{'s' if ns[1:] else ''} {listing(ns)}" for kind, ns in kinds.items())
+
+
+def quoted(label: str) -> str:
+    """A name with a comma in it would read as two."""
+    return f"“{label}”" if "," in label else label

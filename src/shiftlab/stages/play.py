@@ -20,6 +20,7 @@ from shiftlab.report.figures.canvas import show
 from shiftlab.study.study import Study
 
 SHOWN = 400  # images in a plot of features
+RATE_FACTOR = 25  # the stream is short
 
 
 class Playground:
@@ -50,7 +51,9 @@ class Playground:
     def adapt(self, method: str, batch_size: int = 64, seed: int = 0, **settings: Any) -> Method:
         """Pass once over the target, and plot the error along the stream."""
         chosen = methods.load_file(method) if method.endswith(".py") else methods.lookup(method)
-        stats = None
+        usual, stats = chosen.Settings().model_dump(), None
+        if usual.get("optimizer") == "sgd":
+            settings = {"lr": RATE_FACTOR * usual["lr"]} | settings
         if chosen.needs_stats:
             stats = passes.measure(
                 self.classifier, self.train, 256, self.name, layers=chosen.inner_layers

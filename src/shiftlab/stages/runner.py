@@ -61,7 +61,7 @@ def run_stage(kind: str, method: str | None = None, scale: str | None = None) ->
             manifests.require(study)
         notebook.execute(Path(f"notebooks/{kind}.py"), page, arguments)
         if kind == "figures":
-            _finish_report(study, report, arguments)
+            finish_report(study)
         manifests.require(study)
 
     code.refuse_changes(before)
@@ -77,14 +77,16 @@ def _idle(study: Study, method: str, page: Path) -> None:
     notebook.note(page, f"No selected table needs `{method}`.")
 
 
-def _finish_report(study: Study, report: Path, arguments: dict[str, Any]) -> None:
+def finish_report(study: Study) -> None:
+    """Run the report notebooks on the written report, and make the HTML copy."""
     from shiftlab.report.html import write_html
+    from shiftlab.report.reader import notebook_of
 
+    report = study.layout.report.relative_to(study.layout.root)
     folder = report / "notebooks/report"
-    for group in dict.fromkeys(item.group for item in study.items):
-        if group in PAPERS and PAPERS[group].notebook:
-            source = Path(f"notebooks/report_{group}.py")
-            notebook.execute(source, folder / f"{group}.ipynb", arguments)
+    for page in sorted({notebook_of(item.group) for item in study.items if item.group in PAPERS}):
+        source = Path(f"notebooks/report_{page}.py")
+        notebook.execute(source, folder / f"{page}.ipynb", {"scale": study.name})
     keep_folder(folder)
     write_html(report)
     print(f"The report is in {report / 'README.md'} and {report / 'html/index.html'}")

@@ -47,10 +47,17 @@ def _items(name: str, comparison: Comparison, offered: Offered) -> Iterator[Item
         (str(r), str(c)): main.need(line, each)
         for (r, line), (c, each) in product(enumerate(main.rows), enumerate(wholes))
     }
-    drawings = {"stream": "error along the stream", "costs": "error, time and memory"}
-    if swept := any(choice.sweep for choice in comparison.methods):
-        drawings["sweep"] = "error against the swept setting"
-    for drawing, title in drawings.items():
+    swept = any(choice.sweep for choice in comparison.methods)
+    drawings = [
+        (True, "stream", "error along the stream"),
+        (True, "costs", "error and cost"),
+        (swept, "sweep", "error against the swept setting"),
+        (bool(main.against), "gains", "gains and their intervals"),
+        (comparison.by_class, "classes", "error by class"),
+        (comparison.calibration, "calibration", "reliability diagram"),
+        (comparison.rounds > 1, "rounds", "error by round"),
+    ]
+    for _, drawing, title in (each for each in drawings if each[0]):
         yield Figure(
             name=f"{main.name}_{drawing}",
             title=f"{main.title}: {title}",
@@ -127,6 +134,13 @@ def _measures(
         (comparison.forgetting, "Forgetting", "forgetting", None),
         (comparison.deadline is not None, "Adapted (%)", "served", None),
         (comparison.calibration, "ECE", "ece", None),
+        (comparison.by_class, "Mean over classes", "class_mean", None),
+        (comparison.by_class, "Worst class", "worst_class", None),
+        (comparison.costs, "Seconds", "seconds", None),
+        (comparison.costs, "Memory (MB)", "memory_mb", None),
+        (comparison.costs, "Forward passes", "forwards", None),
+        (comparison.costs, "Backward passes", "backwards", None),
+        (comparison.costs, "GFLOPs", "flops", None),
     ]
     for (shown, heading, measure, within), whole in product(wanted, wholes):
         if shown:

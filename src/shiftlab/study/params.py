@@ -155,6 +155,8 @@ class Comparison(Thinning):
     choose_on: Names | None = None  # by default, the targets' held-out corruptions
     sensitivity: bool = False
     calibration: bool = False
+    by_class: bool = False
+    costs: bool = False
 
 
 class Compute(Strict):

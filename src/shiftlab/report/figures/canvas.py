@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil
 from pathlib import Path
@@ -16,11 +16,14 @@ from shiftlab.files import atomic
 from shiftlab.papers.declare import Figure, Need
 from shiftlab.papers.table import Formula, Table
 from shiftlab.report import style
+from shiftlab.report.labels import row_labels
 from shiftlab.report.results import Results
-from shiftlab.report.tables.labels import row_labels
 
 _BESIDE: dict[str, Any] = {"xytext": (2.5, 0), "textcoords": "offset points", "fontsize": 6.5}
 _PAPER = {"facecolor": "white", "linewidth": 0, "pad": 0.4}
+_DASHES = ("-", "--", "-.", (0, (4, 1, 1, 1, 1, 1)))
+
+Rows = list[tuple[str, Need]]  # each with its label
 
 
 @dataclass(frozen=True)
@@ -29,10 +32,8 @@ class Drawing:
     caption: str  # plain text
 
 
-def not_run(reason: str = "none of its runs is on this scale's grid") -> Drawing:
-    canvas = Canvas(figsize=(style.COLUMN, 0.7))
-    canvas.text(0.5, 0.5, wrap(f"Not run: {reason}.", 48), ha="center", va="center")
-    return Drawing(canvas, f"Not run: {reason}.")
+class NotDrawn(Exception):
+    """Holds the reason, as a sentence."""
 
 
 def grid(
@@ -49,7 +50,7 @@ def grid(
     return canvas, panels[:count]
 
 
-def labelled(results: Results, figure: Figure) -> dict[str, list[tuple[str, Need]]]:
+def labelled(results: Results, figure: Figure) -> dict[str, Rows]:
     """The figure's needs that ran, each with its row's label, by target and severity."""
     study, groups = results.study, defaultdict(list)
     table = study.catalogue.get(figure.parent)
@@ -63,10 +64,32 @@ def labelled(results: Results, figure: Figure) -> dict[str, list[tuple[str, Need
     return groups
 
 
+def panels_of(
+    results: Results, figure: Figure, width: float = style.COLUMN
+) -> tuple[Canvas, list[tuple[Axes, Rows]]]:
+    """A panel for each target and severity. A single one is `width` wide."""
+    groups = labelled(results, figure)
+    canvas, panels = grid(
+        len(groups), min(len(groups), 2), 2.6, style.PAGE if len(groups) > 1 else width
+    )
+    for axes, title in zip(panels, groups, strict=True):
+        axes.set_title(wrap(title, 48))
+    return canvas, list(zip(panels, groups.values(), strict=True))
+
+
+def lines(results: Results, rows: Rows) -> Iterator[tuple[Need, dict[str, Any]]]:
+    """Each row's need, and the look of its line. A method's further rows are dashed."""
+    for place, (label, need) in enumerate(rows):
+        kin = sum(other.method == need.method for _, other in rows[:place])
+        dashes = ":" if need.method == "source" else _DASHES[kin % len(_DASHES)]
+        look = style.line(need.method, results.study.params.own_methods)
+        yield need, look | {"label": wrap(label, 24), "linestyle": dashes}
+
+
 def whiskers(results: Results, needs: Iterable[Need]) -> str:
     """The sentence that ends a caption, if there are whiskers to explain."""
     several = any(results.estimate(need).seeds > 1 for need in needs)
-    return " Whiskers are one standard deviation over seeds." if several else ""
+    return " Whiskers are the deviation over seeds." if several else ""
 
 
 def wrap(text: str, width: int) -> str:
@@ -82,12 +105,15 @@ def show(axes: Axes, image: np.ndarray, **options: Any) -> None:
     axes.spines[:].set_visible(False)
 
 
-def save(canvas: Canvas, stem: Path) -> None:
+def save(drawing: Drawing, stem: Path) -> str:
     """As PNG and PDF, with no date or version, so that equal results give equal bytes."""
-    for kind, metadata in (("png", ["Software"]), ("pdf", ["CreationDate", "Creator", "Producer"])):
+    png = {"Software": None, "Description": drawing.caption}
+    pdf = dict.fromkeys(["CreationDate", "Creator", "Producer"])
+    for kind, metadata in (("png", png), ("pdf", pdf)):
         with atomic(stem.with_suffix(f".{kind}")) as scratch:
-            canvas.savefig(scratch, format=kind, metadata=dict.fromkeys(metadata))
-        canvas.set_layout_engine("none")  # laying out is most of the cost; once is enough
+            drawing.canvas.savefig(scratch, format=kind, metadata=metadata)
+        drawing.canvas.set_layout_engine("none")  # laying out is most of the cost; once is enough
+    return drawing.caption
 
 
 def bars(
@@ -102,16 +128,13 @@ def bars(
     for place, need in enumerate(needs):
         mean, deviation, _ = results.estimate(need, column)
         if np.isnan(mean):
-            axes.annotate("not run", (0, place), va="center", color=style.GREY, **_BESIDE)
+            axes.annotate("not known", (0, place), va="center", color=style.GREY, **_BESIDE)
             continue
         thin = {"elinewidth": 0.7, "capthick": 0.7, "capsize": 1.5}
-        axes.barh(
-            place, mean, height, xerr=deviation, color=style.colour(need.method), error_kw=thin
-        )
+        colour = style.colour(need.method, results.study.params.own_methods)
+        axes.barh(place, mean, height, xerr=deviation, color=colour, error_kw=thin)
         end = (mean + np.nan_to_num(deviation), place)
-        axes.annotate(
-            f"{mean:.{1 + (column == 'seconds')}f}", end, va="center", bbox=_PAPER, **_BESIDE
-        )
+        axes.annotate(f"{mean:.{2 if mean < 1 else 1}f}", end, va="center", bbox=_PAPER, **_BESIDE)
         if need.method == "source":
             axes.axvline(mean, color=style.GREY, linestyle=":", linewidth=0.8, zorder=0.8)
     axes.set_yticks(range(len(labels)), [wrap(label, 28) for label in labels])

@@ -8,7 +8,7 @@ from matplotlib.ticker import NullLocator
 from shiftlab.papers.declare import Figure, Need
 from shiftlab.report import style
 from shiftlab.report.captions import Account
-from shiftlab.report.figures.canvas import Drawing, grid, not_run, whiskers
+from shiftlab.report.figures.canvas import Drawing, NotDrawn, grid, whiskers
 from shiftlab.report.results import Results
 from shiftlab.study.study import Study
 
@@ -28,7 +28,9 @@ def sensitivity(results: Results, figure: Figure) -> Drawing:
         for method in ("tent", "cfa"):
             needs = [need for key, need in figure.series.items() if key[:2] == (setting, method)]
             points = sorted(
-                (_value(study, need, setting), *results.estimate(need)) for need in needs
+                (_value(study, need, setting), *results.estimate(need))
+                for need in needs
+                if results.summaries(need)
             )
             if points:
                 x, mean, deviation, _ = np.transpose(points)
@@ -46,8 +48,6 @@ def sensitivity(results: Results, figure: Figure) -> Drawing:
     panels[0].set_ylabel("Mean error (%)")
     canvas.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     caption = f"{Account(results, figure.needs()).briefly()} One setting changes at a time."
-    if (factor := study.grid("cfa_17").rate_factor) != 1:
-        caption += f" The rates include this scale's factor of {factor:g}."
     return Drawing(canvas, caption + whiskers(results, figure.needs()))
 
 
@@ -70,7 +70,7 @@ def backbones(results: Results, figure: Figure) -> Drawing:
         if kind != "clean" and (model, "clean") in ran
     )
     if points.empty:
-        return not_run()
+        raise NotDrawn("No backbone has both a clean and a corrupted error at this scale.")
     canvas, (axes,) = grid(1, 1, 3.0)
     colours = sns.color_palette("Paired", points["Backbone"].nunique())
     place = {"data": points.sort_values("clean"), "x": "clean", "y": "error", "ax": axes}

@@ -6,7 +6,7 @@ from shiftlab.data.images import ImageSet, Indices, Pixels
 from shiftlab.papers.declare import Figure
 from shiftlab.papers.table import in_words
 from shiftlab.report import style
-from shiftlab.report.figures.canvas import Canvas, Drawing, grid, not_run, show, wrap
+from shiftlab.report.figures.canvas import Canvas, Drawing, NotDrawn, grid, show, wrap
 from shiftlab.report.results import Results
 from shiftlab.report.words import listing
 from shiftlab.study.study import Study
@@ -31,7 +31,7 @@ def corruptions(results: Results, figure: Figure) -> Drawing:
     name = study.bind(figure.images[0])
     spec = study.data.spec(name)
     if not spec.corrupted:
-        return not_run(f"{spec.label} has no corruptions")
+        raise NotDrawn(f"{spec.label} has no corruptions.")
     level = max(level for level in spec.severities if level <= SEVERITY)
     sets = {in_words(each): study.data.open(name, "test", each, level) for each in spec.corruptions}
     pictures = [(title, _pick(images, 1)[0]) for title, images in sets.items()]
@@ -49,10 +49,10 @@ def noise_levels(results: Results, figure: Figure) -> Drawing:
             pictures.append((title, _pick(images, 1)[0]))
             levels[level] = study.data.spec(name).label
     if not pictures:
-        return not_run("the data has no Gaussian noise")
+        raise NotDrawn("The data has no Gaussian noise.")
     spans = {label: [n for n in levels if levels[n] == label] for label in levels.values()}
     origins = "; ".join(f"{label}, severities {ns[0]} to {ns[-1]}" for label, ns in spans.items())
-    caption = f"{origins}. σ is the deviation of the Gaussian noise, for pixels from 0 to 1."
+    caption = f"{origins}. σ is the noise's deviation, for pixels from 0 to 1."
     return Drawing(_gallery(pictures, 4), caption)
 
 

@@ -5,28 +5,31 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from shiftlab.papers.declare import Figure, Need
 from shiftlab.papers.later import STREAMS
-from shiftlab.papers.table import in_words
 from shiftlab.report import style
 from shiftlab.report.captions import Account
 from shiftlab.report.figures.canvas import Drawing, bars, grid, labelled, whiskers
 from shiftlab.report.results import LAYOUT, Results, batch_bounds
-from shiftlab.report.words import listing
 
 POINTS = 120  # of a curve, at most
 COSTS = {
     "error": "Mean error (%)",
     "seconds": "Seconds for one stream",
     "memory_mb": "Peak working memory (MB)",
+    "forwards": "Forward passes for an image",
+    "backwards": "Backward passes for an image",
+    "flops": "GFLOPs for an image",
 }
 
 
 def streams(results: Results, figure: Figure) -> Drawing:
-    methods = list(dict.fromkeys(method for _, method in figure.series))
-    names = list(dict.fromkeys(stream for stream, _ in figure.series))
+    ran = [key for key, need in figure.series.items() if results.summaries(need)]
+    names, methods = (list(dict.fromkeys(each)) for each in zip(*ran, strict=True))
     if figure.group != "later":  # a leaderboard
         methods.sort(key=lambda method: results.estimate(figure.series[names[0], method]).mean)
     titles = [results.study.method(method).title for method in methods]
-    canvas, panels = grid(len(names), 3, 0.5 + 0.135 * len(methods), sharex=True, sharey=True)
+    canvas, panels = grid(
+        len(names), min(len(names), 3), 0.5 + 0.135 * len(methods), sharex=True, sharey=True
+    )
     for axes, stream in zip(panels, names, strict=False):
         bars(axes, results, [figure.series[stream, method] for method in methods], titles)
         axes.set_title(STREAMS[stream][0] if stream in STREAMS else stream)
@@ -43,13 +46,14 @@ def costs(results: Results, figure: Figure) -> Drawing:
     """Bars, since methods of one family would hide one another in a scatter plot."""
     rows = next(iter(labelled(results, figure).values()))
     labels, needs = zip(*sorted(rows, key=lambda row: results.estimate(row[1]).mean), strict=True)
-    canvas, panels = grid(len(COSTS), len(COSTS), 0.7 + 0.16 * len(rows), sharey=True)
+    canvas, panels = grid(len(COSTS), 3, 0.7 + 0.16 * len(rows), sharey=True)
     for axes, (column, name) in zip(panels, COSTS.items(), strict=True):
         bars(axes, results, needs, labels, column)
         axes.set_xlabel(name)
     account = Account(results, needs)
-    hardware = listing(account.values("hardware"))
-    return Drawing(canvas, f"{account.briefly()} Measured on {hardware}.{whiskers(results, needs)}")
+    return Drawing(
+        canvas, f"{account.briefly()} Passes and FLOPs are counted.{whiskers(results, needs)}"
+    )
 
 
 def continual(results: Results, figure: Figure) -> Drawing:
@@ -74,7 +78,7 @@ def continual(results: Results, figure: Figure) -> Drawing:
     canvas.supylabel("Error (%)")
     caption = f"{Account(results, [source, *adapted]).briefly()} Nothing is reset."
     if stream.corruptions:
-        caption += f" The bands are {listing(map(in_words, stream.corruptions))}, in turn."
+        caption += " Each band is a corruption."
     return Drawing(canvas, f"{caption} The dotted line is Source; titles give the mean error.")
 
 

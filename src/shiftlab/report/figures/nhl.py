@@ -11,7 +11,7 @@ from shiftlab.models import checkpoint
 from shiftlab.papers.declare import Figure, Need
 from shiftlab.report import style
 from shiftlab.report.captions import Account
-from shiftlab.report.figures.canvas import Canvas, Drawing, not_run, show, wrap
+from shiftlab.report.figures.canvas import Canvas, Drawing, NotDrawn, show, wrap
 from shiftlab.report.figures.examples import RULE, one_per_class
 from shiftlab.report.results import Results
 from shiftlab.study.study import Study
@@ -44,15 +44,15 @@ def predictions(results: Results, figure: Figure) -> Drawing:
         axes.set_title(wrap(study.data.spec(study.target(needs[0])).label, 50), fontsize=7, pad=2)
     return Drawing(
         canvas,
-        f"{Account(results, ran.values()).briefly()} Each method's prediction when the image came "
-        f"up in the stream: outlined in green if right, filled in red if wrong. {RULE} The paper "
-        "chooses cases that favour NHL.",
+        f"{Account(results, ran.values()).briefly()} Predictions are outlined in green if right, "
+        f"and filled in red if wrong. {RULE} The paper chooses cases that favour NHL.",
     )
 
 
 def feature_maps(results: Results, figure: Figure) -> Drawing:
     study = results.study
-    needs = list(figure.needs())
+    if not all(map(results.summaries, needs := list(figure.needs()))):
+        raise NotDrawn("This scale skips NHL or the oracle.")
     classifier = checkpoint.load(study.layout.weights(study.bind(needs[0].model)))
     layer = first_convolution(classifier.module)
     weights = {"Source": layer.weight.detach()}
@@ -61,7 +61,7 @@ def feature_maps(results: Results, figure: Figure) -> Drawing:
         changed = torch.tensor(final).view_as(layer.weight) if len(final) else None
         weights[name] = weights["Source"] if changed is None else changed
     if not all(each.isfinite().all() for each in weights.values()):
-        return not_run("an adaptation diverged, and left no finite weights to show")
+        raise NotDrawn("An adaptation diverged, and left no finite weights to show.")
 
     corrupted = _scored(study, needs[0])
     chosen = one_per_class(corrupted, 10)
@@ -89,10 +89,9 @@ def feature_maps(results: Results, figure: Figure) -> Drawing:
     moved = " and ".join(f"{(w - source).norm() / source.norm():.1%}" for w in weights.values())
     return Drawing(
         canvas,
-        f"{Account(results, needs).briefly()} The first convolution's response to the corrupted "
-        "image, on one colour scale for each channel. Hebbian and Oracle are the weights at the "
-        "end of the stream, after the Hebbian step alone and after training on the true labels; "
-        f"they lie {moved} of their norm from the source weights. {RULE}",
+        f"{Account(results, needs).briefly()} The first convolution's response to random images. "
+        "Hebbian has learnt by that step alone, and Oracle from the true labels. Their weights "
+        f"moved by {moved} of their norm.",
     )
 
 

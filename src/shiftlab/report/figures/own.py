@@ -12,29 +12,24 @@ from shiftlab.papers.declare import Figure, Need
 from shiftlab.papers.table import ABBREVIATIONS
 from shiftlab.report import style
 from shiftlab.report.captions import Account
-from shiftlab.report.figures.canvas import Drawing, grid, labelled, wrap
+from shiftlab.report.figures.canvas import Drawing, grid, labelled, lines, panels_of, wrap
 from shiftlab.report.figures.later import curve
 from shiftlab.report.results import Results
 from shiftlab.report.words import spell
 from shiftlab.study.sweeps import candidates
 
 POINTS = 45  # of a curve, at most
-_DASHES = ("-", "--", "-.", (0, (4, 1, 1, 1, 1, 1)))  # for the rows of one method
 
 
 def stream(results: Results, figure: Figure) -> Drawing:
-    groups = labelled(results, figure)
-    canvas, panels = grid(len(groups), min(len(groups), 2), 2.4)
-    for axes, (title, rows) in zip(panels, groups.items(), strict=True):
-        for place, (label, need) in enumerate(rows):
-            kin = sum(other.method == need.method for _, other in rows[:place])
+    canvas, panels = panels_of(results, figure, style.PAGE)
+    for axes, rows in panels:
+        for need, look in lines(results, rows):
             x, y = curve(results, need, POINTS)
-            (line,) = axes.plot(x, y, "o" if len(x) == 1 else "", label=wrap(label, 28))
-            dashes = ":" if need.method == "source" else _DASHES[kin % len(_DASHES)]
-            line.set(color=style.colour(need.method), linestyle=dashes)
-        axes.set(title=wrap(title, 56), xlabel="Images seen", ylabel="Error (%)")
+            axes.plot(x, y, **look, markersize=4 if len(x) == 1 else 0)
+        axes.set(xlabel="Images seen", ylabel="Error (%)")
         _name_the_passes(axes, results, rows[0][1])
-    canvas.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper")
+    canvas.legend(*panels[0][0].get_legend_handles_labels(), loc="outside right upper")
     account = Account(results, figure.needs())
     return Drawing(canvas, f"{account.briefly()} A point is the mean error of a batch or a few.")
 
@@ -75,7 +70,12 @@ def _sweep(axes: Axes, results: Results, needs: list[Need]) -> None:
 
 def _name_the_passes(axes: Axes, results: Results, need: Need) -> None:
     run = results.summaries(need)[0]
-    if need.order.startswith(("continual", "gradual")) and run["corruption"]:
+    if (
+        need.order.startswith(("continual", "gradual"))
+        and run["corruption"]
+        and need.rounds == 1
+        and not need.then
+    ):
         names = run["corruption"].split("+")
         edges = np.linspace(0, run["images"], len(names) + 1)
         axes.set_xticks(edges, [""] * len(edges))

@@ -24,10 +24,6 @@ class Matcher:
         fields = [*self._model(need), *self._stream(need, list(records)), *self._settings(need)]
         return list(dict.fromkeys([*fields, *(published.unmatched if published else ())]))
 
-    def is_published(self, need: Need) -> bool:
-        """Whether the need's paper prints numbers for such a model, stream and batch size."""
-        return _setup(need) in _published_setups()
-
     def same_source(self, need: Need) -> bool:
         """Whether our model learnt from the paper's data, so that their errors share a scale."""
         ours, theirs = (s.models.spec(s.bind(need.model)).source for s in (self.study, self.paper))
@@ -74,6 +70,11 @@ class Matcher:
 
     def _compare_data(self, ours: str, theirs: str) -> bool:
         return _recipe(self.study.data, ours) == _recipe(self.paper.data, theirs)
+
+
+def is_published(need: Need) -> bool:
+    """Whether the need's paper prints numbers for such a model, stream and batch size."""
+    return _setup(need) in _published_setups()
 
 
 def _setup(need: Need) -> tuple[object, ...]:

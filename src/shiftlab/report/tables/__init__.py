@@ -1,70 +1,67 @@
 """Every selected table as CSV, Markdown and LaTeX, and again beside its published numbers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 
 from shiftlab.papers.table import Table
+from shiftlab.report.markup import link, paragraphs, seen_from
 from shiftlab.report.published.match import Matcher
 from shiftlab.report.results import Results
-from shiftlab.report.tables import beside, latex, markdown, spreadsheet
+from shiftlab.report.setup import home_link, setup_link
+from shiftlab.report.tables import beside, latex, spreadsheet
 from shiftlab.report.tables.cells import Filled, fill
-from shiftlab.report.tables.sheet import sheet
-from shiftlab.report.text import write_text
-
-__all__ = ["RenderedTable", "render_tables", "write_tables"]
+from shiftlab.report.tables.reading import read
+from shiftlab.report.tables.sheet import Sheet, sheet
 
 
 @dataclass(frozen=True)
 class RenderedTable:
-    """`title` and `caption` are plain text. Each Markdown is whole: title, caption and table."""
+    """Its Markdown has links from the report's folder, except in `files`."""
 
-    name: str
-    title: str  # with its number, as in "CFA Table 2: Methods across six shifts"
-    caption: str
-    files: Mapping[str, str] = field(repr=False)  # file name → contents
-    compared: int = 0  # the cells that stand beside a published one
-    reproduced: int = 0  # those of them whose runs match the published setup
-
-    @property
-    def markdown(self) -> str:
-        return self.files[f"{self.name}.md"]
+    grid: Filled
+    sheet: Sheet
+    pairs: list[beside.Pair]  # its cells that have a published number
+    reading: str
+    markdown: str  # the title, the caption, the table and its key
+    means: str  # the same without the columns by corruption
+    links: str  # to its other forms
+    files: Mapping[str, str]  # file name → contents
 
     @property
-    def published_markdown(self) -> str | None:
-        return self.files.get(f"{self.name}_published.md")
+    def name(self) -> str:
+        return self.sheet.name
+
+    @property
+    def page(self) -> str:
+        return f"tables/{self.name}.md"
 
 
-def render_tables(results: Results, group: str | None = None) -> list[RenderedTable]:
-    """The study's selected tables, or those of one group such as `cfa`. Nothing is written."""
+def render_tables(results: Results) -> list[RenderedTable]:
+    """The selected tables that have something to show. Nothing is written."""
     matcher = Matcher(results.study)
-    tables = [item for item in results.study.items if isinstance(item, Table)]
-    return [_render(results, fill(results, t), matcher) for t in tables if group in (None, t.group)]
-
-
-def write_tables(results: Results, folder: Path) -> list[RenderedTable]:
-    """Write `<name>.csv`, `.md` and `.tex`, and `<name>_published.*` where cells are published."""
-    tables = render_tables(results)
-    for table in tables:
-        for name, text in table.files.items():
-            write_text(folder / name, text)
-    return tables
+    grids = (fill(results, item) for item in results.study.items if isinstance(item, Table))
+    return [_render(results, grid, matcher) for grid in grids if grid.rows]
 
 
 def _render(results: Results, grid: Filled, matcher: Matcher) -> RenderedTable:
-    study, name = matcher.study, grid.table.name
-    ours, pairs = sheet(results, grid), beside.pairs(matcher, grid)
-    files = {
-        f"{name}.csv": spreadsheet.render(grid, ours),
-        f"{name}.md": markdown.render(ours),
-        f"{name}.tex": latex.render(ours),
-    }
+    study, name, setup = results.study, grid.table.name, setup_link(grid.table)
+    ours, pairs, reading = sheet(results, grid), beside.pairs(matcher, grid), read(results, grid)
+    files = {f"{name}.csv": spreadsheet.render(grid, ours), f"{name}.tex": latex.render(ours)}
+    links, pages, markdown = _forms(name), {}, ours.markdown(setup)
     if pairs:
         both = beside.sheet(results, grid, pairs)
-        files |= {
-            f"{name}_published.csv": spreadsheet.render_pairs(study, grid, pairs),
-            f"{name}_published.md": markdown.render(both),
-            f"{name}_published.tex": latex.render(both),
-        }
-    reproduced = sum(pair.difference is not None for pair in pairs)
-    return RenderedTable(name, ours.title, ours.caption, files, len(pairs), reproduced)
+        files[f"{both.name}.csv"] = spreadsheet.render_pairs(study, grid, pairs)
+        files[f"{both.name}.tex"] = latex.render(both)
+        back = f"{link('Our table alone', f'tables/{name}.md')} · {_forms(both.name)}"
+        pages[both.name] = paragraphs(both.markdown(setup), back)
+        links = f"{link('Beside the published numbers', f'tables/{both.name}.md')} · {links}"
+    pages[name] = paragraphs(markdown, reading, links)
+    for stem, text in pages.items():
+        files[f"{stem}.md"] = seen_from(f"{text} · {home_link(study)}\n", "..")
+    brief = grid.without_corruptions()
+    means = markdown if brief.columns == grid.columns else sheet(results, brief).markdown(setup)
+    return RenderedTable(grid, ours, pairs, reading, markdown, means, links, files)
+
+
+def _forms(stem: str) -> str:
+    return f"[CSV](tables/{stem}.csv) · [LaTeX](tables/{stem}.tex)"

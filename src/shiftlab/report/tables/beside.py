@@ -8,14 +8,14 @@ import pandas as pd
 
 from shiftlab.papers import PAPERS
 from shiftlab.report import published
-from shiftlab.report.captions import named
+from shiftlab.report.captions import Account
+from shiftlab.report.labels import column_label, number, row_labels
 from shiftlab.report.published.match import Matcher
 from shiftlab.report.results import Results
 from shiftlab.report.tables.cells import Cell, Filled
-from shiftlab.report.tables.labels import column_label, number, row_labels
-from shiftlab.report.tables.legend import marks, what_ran
-from shiftlab.report.tables.sheet import Entry, Line, Sheet, entry, has_spreads
-from shiftlab.report.words import listing
+from shiftlab.report.tables.legend import key
+from shiftlab.report.tables.sheet import Entry, Line, Sheet, entry
+from shiftlab.report.words import listing, named, signed
 
 # What a paper leaves open, said wherever a cell's paper, target or method is the key.
 _CAVEATS = {
@@ -49,7 +49,7 @@ def pairs(matcher: Matcher, grid: Filled) -> list[Pair]:
 def sheet(results: Results, grid: Filled, found: list[Pair]) -> Sheet:
     """For each row that has a published cell: our line, the published one, and their difference."""
     study = results.study
-    table, paper, spreads = grid.table, published.reference(), has_spreads(grid)
+    table, paper, spreads = grid.table, published.reference(), grid.has_spreads
     columns = [c for c in grid.columns if any(pair.ours.column is c for pair in found)]
     lines = []
     for i, (_, group) in enumerate(groupby(found, lambda pair: id(pair.ours.row))):
@@ -66,10 +66,11 @@ def sheet(results: Results, grid: Filled, found: list[Pair]) -> Sheet:
     return Sheet(
         f"{table.name}_published",
         f"{number(table)}, beside the published numbers: {table.title}",
-        " ".join(_caption(results, grid, found)),
+        _caption(results, grid, found),
         [*table.headings, "From"],
         [ours if ours == theirs else f"{ours} (published: {theirs})" for ours, theirs in names],
         lines,
+        " ".join(filter(None, _key(results, grid, found))),
     )
 
 
@@ -81,37 +82,31 @@ def _entries(pair: Pair | None, decimals: int, spreads: bool) -> tuple[Entry, En
     return (
         replace(entry(pair.ours, decimals, spreads), bold=False),
         Entry(f"{pair.theirs.mean:.{decimals}f}", spread),
-        Entry("no match" if gap is None else f"{gap:+z.{decimals}f}".replace("-", "−")),
+        Entry("no match" if gap is None else signed(gap, decimals)),
     )
 
 
-def _caption(results: Results, grid: Filled, found: list[Pair]) -> Iterator[str]:
-    unmatched = [pair for pair in found if pair.differs]
-    if not unmatched:
-        yield "These runs match the published setup, as far as it is known."
-        yield "A difference is this run less the published."
-    else:
-        fields = named(field for pair in unmatched for field in pair.differs)
-        if len(unmatched) == len(found):
-            yield f"Not a reproduction: these runs differ from the published ones in {fields}."
-        else:
-            yield (
-                f"“No match” marks the cells, {len(unmatched)} of {len(found)}, that are not "
-                f"reproductions: they differ in {fields}. The CSV file has each cell's fields. "
-                "Elsewhere the difference is this run less the published."
-            )
-    paper = published.reference()
-    models = [paper.models.spec(paper.bind(pair.ours.need.model)) for pair in found]
-    labels = list(dict.fromkeys(model.label for model in models))
-    who = listing(labels) if len(labels) <= 4 else "the labelled models"
-    data = listing(paper.data.spec(paper.target(pair.ours.need)).label for pair in found)
+def _caption(results: Results, grid: Filled, found: list[Pair]) -> str:
+    ran = Account(results, (pair.ours.need for pair in found)).briefly()
+    if not any(pair.differs for pair in found):
+        return f"These runs match the published setup, as far as it is known. This run: {ran}"
+    some = "Not a reproduction" if all(pair.differs for pair in found) else "A reproduction in part"
+    return f"{some}. This run: {ran}"
+
+
+def _key(results: Results, grid: Filled, found: list[Pair]) -> Iterator[str]:
+    paper, cells = published.reference(), [pair.ours for pair in found]
+    models = [paper.models.spec(paper.bind(cell.need.model)) for cell in cells]
+    data = listing(paper.data.spec(paper.target(cell.need)).label for cell in cells)
     # Where the source does not say which model it used, neither can we.
-    setup = f"on {data}" if all(p.theirs.unmatched for p in found) else f"for {who} on {data}"
-    yield f"Published: from {PAPERS[grid.table.group].source}, {setup}."
-    cells = [pair.ours for pair in found]
-    ran = what_ran(results, cells)
-    yield f"This run: {ran[0].lower()}{ran[1:]}"
-    yield from marks(cells)
+    known = not all(pair.theirs.unmatched for pair in found)
+    who = f" for {listing(model.label for model in models)}" if known else ""
+    yield f"Published by {PAPERS[grid.table.group].source},{who} on {data}."
+    if fields := [field for pair in found for field in pair.differs]:
+        yield f"Our runs differ in {named(fields)}; the CSV file says which for each cell."
+    if not all(pair.differs for pair in found):
+        yield "A difference is this run less the published, and is given where the setups match."
+    yield key(results, grid, cells)
     yield from _agreement(found)
     matched = zip(found, models, strict=True)
     if trained := [model.label for pair, model in matched if model.recipe and not pair.differs]:

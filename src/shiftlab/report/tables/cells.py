@@ -4,18 +4,20 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from statistics import fmean
 from typing import Any
 
 from shiftlab.papers.declare import Check, Need
 from shiftlab.papers.table import ABBREVIATIONS, Column, Row, Table
+from shiftlab.report.calibration import has_confidence
 from shiftlab.report.results import Results, Summary
 from shiftlab.report.verdicts import gain
 
 OFF_GRID, NOT_RUN, NOT_MEASURED = "off grid", "not run", "not measured"
-_CONTESTED = ("error", "ece", "seconds")
+INCOMPARABLE = "not comparable"
+_CONTESTED = ("error", "ece", "seconds", "clean_error", "forgetting", "class_mean", "worst_class")
 
 
 @dataclass
@@ -28,13 +30,16 @@ class Cell:
     mean: float | None = None
     std: float | None = None  # None for a single seed
     text: str = ""  # in place of a number
+    interval: tuple[float, float] | None = None  # of a gain
     best: bool = False
 
     @property
     def faults(self) -> list[str]:
-        """The flags of the runs behind an error."""
-        found = {record["status"] for record in self.runs} - {"ok"}
-        return sorted(found) if self.column.measure == "error" else []
+        """The flags of the runs behind an error. They judge a whole stream, and not its parts."""
+        found = {run["status"] for run in self.runs}
+        if self.column.measure != "error" or self.column.within:
+            return []
+        return sorted(found - {"ok", "inert"} if len(found) > 1 else found - {"ok"})
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,18 @@ class Filled:
     @property
     def cells(self) -> list[Cell]:
         return [cell for _, cells in self.rows for cell in cells]
+
+    @property
+    def has_spreads(self) -> bool:
+        """Source's ± 0 is worth printing only beside a method that ran with several seeds."""
+        return any(cell.std is not None and cell.need.method != "source" for cell in self.cells)
+
+    def without_corruptions(self) -> "Filled":
+        """The means alone, of a table by corruption."""
+        kept = [i for i, c in enumerate(self.columns) if c.label not in ABBREVIATIONS.values()]
+        rows = [(row, [cells[i] for i in kept]) for row, cells in self.rows]
+        table = replace(self.table, columns=[c for c in self.table.columns if not c.part])
+        return Filled(table, [self.columns[i] for i in kept], rows)
 
 
 def fill(results: Results, table: Table) -> Filled:
@@ -82,6 +99,8 @@ def _cell(results: Results, table: Table, row: Row, column: Column) -> Cell:
         return Cell(row, column, need, runs)
     if column.within in ABBREVIATIONS and column.within not in runs[0]["corruption"].split("+"):
         return Cell(row, column, need, [], OFF_GRID)
+    if column.measure == "ece" and not has_confidence(study, need):
+        return Cell(row, column, need, runs, INCOMPARABLE)
     found = results.estimate(need, column.within or column.measure)
     if math.isnan(found.mean):
         return Cell(row, column, need, runs, NOT_MEASURED)
@@ -102,8 +121,9 @@ def _add_gains(results: Results, lines: list[list[Cell]], number: int) -> None:
         found = None if cells is rival else gain(Check(ours, theirs), results)
         for cell in (cell for cell in cells if cell.column.rival == number):
             if found and cell.column.measure == "gain":
-                cell.mean = found.mean
+                cell.mean, cell.interval = found.mean, found.interval
             if found and found.interval and cell.column.measure == "interval":
+                cell.interval = found.interval
                 cell.text = "[{:z.2f}, {:z.2f}]".format(*found.interval).replace("-", "−")
 
 

@@ -64,9 +64,10 @@ def render(sheet: Sheet) -> str:
     title = rf"\textbf{{{escape(sheet.title)}}}"
     short = rf"\caption[{{{escape(sheet.title)}}}]"
     first = rf"{short}{{{title}. {escape(sheet.caption)}}}\label{{tab:{sheet.name}}}"
+    pages = list(_pages(sheet))
     floats = [
-        _float(sheet, page, f"{short}{{{title} (continued)}}" if i else first)
-        for i, page in enumerate(_pages(sheet))
+        _float(sheet, page, f"{short}{{{title} (continued)}}" if i else first, page is pages[-1])
+        for i, page in enumerate(pages)
     ]
     opening = _OPENING.replace("ORIENTATION", "landscape" if _is_wide(sheet) else "portrait")
     return opening + "\\clearpage\n".join(floats) + "\\shiftlabend\n"
@@ -91,7 +92,7 @@ def _pages(sheet: Sheet) -> Iterator[list[list[Line]]]:
     yield page
 
 
-def _float(sheet: Sheet, blocks: list[list[Line]], caption: str) -> str:
+def _float(sheet: Sheet, blocks: list[list[Line]], caption: str, last: bool) -> str:
     body = [caption]
     if blocks:
         gap = 3 if _is_wide(sheet) else 6
@@ -108,7 +109,10 @@ def _float(sheet: Sheet, blocks: list[list[Line]], caption: str) -> str:
             body.append(r"\midrule")
             body += [_row([*map(escape, x.labels), *map(_entry, x.entries, widths)]) for x in block]
         body += [r"\bottomrule", r"\end{tabular}}"]
-    return "\n".join([r"\begin{table}[!htbp]", *body, r"\end{table}", ""])
+    if last and sheet.key:
+        body.append(rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {escape(sheet.key)}}}")
+    kind = "table*" if len(sheet.columns) > 4 else "table"  # the star spans a page of two columns
+    return "\n".join([rf"\begin{{{kind}}}[!htbp]", *body, rf"\end{{{kind}}}", ""])
 
 
 def _row(cells: list[str]) -> str:

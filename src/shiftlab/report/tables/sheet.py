@@ -1,13 +1,14 @@
-"""A table as plain text in rows and columns, ready for any format."""
+"""A table as plain text in rows and columns, ready for any format, and as Markdown."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from shiftlab.report.findings import signed
+from shiftlab.report.labels import column_label, heading, row_labels
+from shiftlab.report.markup import escape, paragraphs, table
 from shiftlab.report.results import Results
 from shiftlab.report.tables.cells import Cell, Filled
-from shiftlab.report.tables.labels import column_label, heading, row_labels
-from shiftlab.report.tables.legend import MARKS, caption
+from shiftlab.report.tables.legend import MARKS, caption, key
+from shiftlab.report.words import signed
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,11 @@ class Entry:
     spread: str = ""  # what follows ±
     marks: str = ""
     bold: bool = False
+
+    def markdown(self) -> str:
+        """No-break spaces keep a value on one line in a narrow column."""
+        text = f"**{escape(self.text)}**" if self.bold else escape(self.text)
+        return self.marks + text + (f"\u00a0±\u00a0{self.spread}" if self.spread else "")
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ class Sheet:
     headings: list[str]  # of the labels
     columns: list[str]  # of the entries
     lines: list[Line]
+    key: str  # beneath it
 
     def sparse(self) -> Iterator[Line]:
         """The lines, with leading labels blank where they repeat the line above in its block."""
@@ -45,9 +52,20 @@ class Sheet:
             yield Line([""] * same + line.labels[same:], line.entries, line.block)
             above = line
 
+    def markdown(self, setup: str) -> str:
+        """`setup` is the link that ends the caption."""
+        rows = ([*map(escape, x.labels), *map(Entry.markdown, x.entries)] for x in self.sparse())
+        sides = "l" * len(self.headings) + "r" * len(self.columns)
+        return paragraphs(
+            f"**{escape(self.title)}**",
+            self.caption and f"{escape(self.caption)} {setup}.",
+            table(list(map(escape, self.headings + self.columns)), sides, rows),
+            escape(self.key),
+        )
+
 
 def sheet(results: Results, grid: Filled) -> Sheet:
-    study, table, spreads = results.study, grid.table, has_spreads(grid)
+    study, table, spreads = results.study, grid.table, grid.has_spreads
     return Sheet(
         table.name,
         heading(table),
@@ -62,12 +80,8 @@ def sheet(results: Results, grid: Filled) -> Sheet:
             )
             for row, cells in grid.rows
         ],
+        key(results, grid, grid.cells),
     )
-
-
-def has_spreads(grid: Filled) -> bool:
-    """Source's ± 0 is worth printing only beside a method that ran with several seeds."""
-    return any(cell.std is not None and cell.need.method != "source" for cell in grid.cells)
 
 
 def entry(cell: Cell, decimals: int, spreads: bool) -> Entry:
@@ -77,4 +91,5 @@ def entry(cell: Cell, decimals: int, spreads: bool) -> Entry:
     marks = "".join(MARKS[fault] for fault in cell.faults)
     if cell.column.measure == "gain":
         return Entry(signed(cell.mean))
-    return Entry(f"{cell.mean:.{decimals}f}", spread, marks, cell.best)
+    decimals = 2 if cell.column.measure == "flops" else decimals
+    return Entry(f"{cell.mean:z.{decimals}f}".replace("-", "−"), spread, marks, cell.best)

@@ -5,9 +5,9 @@ import io
 from collections.abc import Iterable, Sequence
 
 from shiftlab.report import published
+from shiftlab.report.labels import column_label, row_labels
 from shiftlab.report.tables.beside import Pair
-from shiftlab.report.tables.cells import Filled
-from shiftlab.report.tables.labels import column_label, row_labels
+from shiftlab.report.tables.cells import Cell, Filled
 from shiftlab.report.tables.sheet import Sheet
 from shiftlab.study.study import Study
 
@@ -15,17 +15,27 @@ Value = str | float | None
 
 
 def render(grid: Filled, sheet: Sheet) -> str:
-    """The table's own rows. Each column has its deviation beside it, and marks go under `notes`."""
-    header = [*sheet.headings, *(name + end for name in sheet.columns for end in ("", " std"))]
+    """The table's own rows. Each column has its deviation beside it, an interval its two bounds,
+    and marks go under `notes`."""
+    header = list(sheet.headings)
+    for place, (name, column) in enumerate(zip(sheet.columns, grid.columns, strict=True)):
+        gain, bounded = sheet.columns[place - 1], column.measure == "interval"
+        header += [f"{gain} low", f"{gain} high"] if bounded else [name, f"{name} std"]
     rows: list[Sequence[Value]] = [header + ["notes"] * bool(sheet.columns)]
     for line, (_, cells) in zip(sheet.lines, grid.rows, strict=True):
-        values = [value for cell in cells for value in (cell.text or cell.mean, cell.std)]
+        values = [value for cell in cells for value in _pair(cell)]
         notes = []
         for name, cell in zip(sheet.columns, cells, strict=True):
             if said := list(filter(None, ["best" * cell.best, *cell.faults, cell.empty])):
                 notes.append(f"{name}: {', '.join(said)}")
         rows.append([*line.labels, *values, *["; ".join(notes)] * bool(cells)])
     return text(rows)
+
+
+def _pair(cell: Cell) -> tuple[Value, Value]:
+    if cell.column.measure == "interval":
+        return cell.interval or (None, None)
+    return cell.text or cell.mean, cell.std
 
 
 def render_pairs(study: Study, grid: Filled, pairs: list[Pair]) -> str:

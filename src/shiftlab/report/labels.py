@@ -8,14 +8,15 @@ from shiftlab.study.study import Study
 
 
 def number(item: Item) -> str:
-    """How a reader would cite it: `CFA Table 2`, `NHL Figure S1`."""
+    """How a reader would cite it: `CFA Table 2`, `NHL Figure S1`. A user's has only a title."""
+    if item.group not in PAPERS:
+        return item.title
     rest = item.name.partition("_")[2]
     kind = "Table" if isinstance(item, Table) else "Figure"
     return f"{PAPERS[item.group].short} {kind} {rest.removeprefix('fig').lstrip('0').upper()}"
 
 
 def heading(item: Item) -> str:
-    """A user's own table or figure has no number: their paper will give it one."""
     return f"{number(item)}: {item.title}" if item.group in PAPERS else item.title
 
 

@@ -1,0 +1,207 @@
+"""What a report says: its front page, and the passages that the report notebooks show."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from shiftlab.methods import METHODS
+from shiftlab.papers import ITEMS, PAPERS
+from shiftlab.papers.declare import Item
+from shiftlab.report import findings, setup
+from shiftlab.report.figures import DrawnFigure
+from shiftlab.report.headline import Contest
+from shiftlab.report.labels import number
+from shiftlab.report.markup import bullets, escape, link, paragraphs, table
+from shiftlab.report.reader import notebook_of
+from shiftlab.report.results import Results
+from shiftlab.report.tables import RenderedTable
+from shiftlab.report.verdicts import Finding
+from shiftlab.report.words import cited, counted, listing
+from shiftlab.store.flags import FLAGS
+
+
+@dataclass(frozen=True)
+class Story:
+    results: Results
+    contests: Sequence[Contest]
+    findings: Sequence[Finding]
+    tables: Sequence[RenderedTable]
+    figures: Sequence[DrawnFigure]
+    undrawn: Mapping[str, str]  # a selected figure → why it is missing
+
+    @property
+    def shown(self) -> list[Item]:
+        names = {each.name for each in self.tables} | {each.name for each in self.figures}
+        return [item for item in self.results.study.items if item.name in names]
+
+    def claims(self, *groups: str) -> list[Finding]:
+        return [finding for finding in self.findings if finding.claim.group in groups]
+
+    def front_page(self) -> str:
+        study = self.results.study
+        groups = [g for g in ("own", *PAPERS) if any(item.group == g for item in study.items)]
+        found = "What was found" if study.scale.verdicts else "What this shows"
+        see_also = (link(text, quote(to, ":/#")) for text, to in study.scale.see_also.items())
+        text = paragraphs(
+            f"# Results at the {escape(study.name)} scale",
+            f"## {found}",
+            self._opening(groups),
+            "## The main comparisons",
+            *(figure.markdown for figure in self.figures if figure.name == "headline"),
+            "## How far to trust it",
+            self._trust(groups),
+            *(part for group in groups for part in self._contents(group)),
+            *self._flags(),
+            "## How it was made",
+            *self._origin(),
+            bullets(see_also),
+        )
+        return f"{text}\n"
+
+    def passages(self) -> dict[str, Any]:
+        """By name, for `Reader`."""
+        study, pages = self.results.study, defaultdict(list)
+        for group in PAPERS:
+            pages[notebook_of(group)].append(group)
+        return {
+            "opening": {page: self._opening(groups) for page, groups in pages.items()},
+            "trust": {page: self._trust(groups) for page, groups in pages.items()},
+            "claims": {
+                f.claim.name: findings.sentence(self.results, f) for f in self.findings if f.ran
+            },
+            "tables": {t.name: paragraphs(t.reading, t.means, t.links) for t in self.tables},
+            "appendix": {
+                t.name: paragraphs(t.markdown, t.links)
+                for t in self.tables
+                if t.means != t.markdown
+            },
+            "figures": {figure.name: figure.markdown for figure in self.figures},
+            "absent": {item.name: [number(item), why] for item, why in self._absent(*PAPERS)},
+            "methods": {name: inspect.getdoc(study.method(name)) for name in METHODS},
+        }
+
+    def _opening(self, groups: Sequence[str]) -> str:
+        results, study = self.results, self.results.study
+        own = [
+            paragraphs(f"**{escape(t.sheet.title)}**", t.reading)
+            for t in self.tables
+            if t.grid.table.group == "own" and "own" in groups and t.reading
+        ]
+        if not study.scale.verdicts:
+            return paragraphs(self._no_verdicts(), *own)
+        main = [c for c in self.contests if c.group in groups and c.group != "own"]
+        lines = [findings.summary(results, c, self.claims(c.group)) for c in main]
+        overview = findings.overview(results, self.claims(*groups))
+        if overview and setup.stand_ins(study):
+            lines.append(
+                f"These verdicts are about [stand-ins]({setup.PAGE}#stand-ins) for the papers' "
+                "models or data. They reproduce no published number."
+            )
+        said = paragraphs(*own, *lines, overview, overview and findings.HOW)
+        return said or "This scale runs none of the main comparisons."
+
+    def _no_verdicts(self) -> str:
+        study = self.results.study
+        text = (
+            "**This scale shows only that the machinery works.** Its models and data are too small "
+            "to test the papers' claims, so it gives no verdicts."
+        )
+        for name in (name for name, scale in study.params.scales.items() if scale.verdicts):
+            if (study.layout.report.with_name(name) / "README.md").is_file():
+                return f"{text} Read the [{escape(name)} report](../{name}/README.md)."
+        return f"{text} For findings, choose a larger `scale` in params.yaml."
+
+    def _trust(self, groups: Sequence[str]) -> str:
+        results, claims, lines = self.results, self.claims(*groups), []
+        if pairs := [p for t in self.tables if t.grid.table.group in groups for p in t.pairs]:
+            same = sum(not pair.differs for pair in pairs)
+            lines.append(
+                f"Of the {counted(len(pairs), 'cell')} set beside a published number, "
+                f"{f'{same:,}' if same else 'none'} ran in the published set-up."
+            )
+        lines.append(f"The [set-up]({setup.PAGE}) says what ran, and gives each difference.")
+        lines = [" ".join(lines)]
+        lines += findings.carried(results, claims)
+        for other in self.tables:
+            if (group := other.grid.table.group) in PAPERS and not PAPERS[group].claims:
+                tested = self.findings if group in groups else claims
+                lines += findings.reversals(results, tested, other)
+        untested = defaultdict(list)
+        for claim in (finding.claim for finding in claims if not finding.ran):
+            untested[setup.why_not(results.study, claim)].append(f"“{claim.statement}”")
+        lines += [escape(f"Not tested: {listing(each)}. {why}") for why, each in untested.items()]
+        if papers := dict.fromkeys(finding.claim.group for finding in claims):
+            links = listing(link(PAPERS[p].short, f"tables/claims_{p}.md") for p in papers)
+            lines.append(f"Every check, run or not, is listed for {links}.")
+        return bullets(lines)
+
+    def _absent(self, *groups: str) -> Iterator[tuple[Item, str]]:
+        shown = {item.name for item in self.shown}
+        for item in (*ITEMS, *(item for item in self.results.study.items if item.group == "own")):
+            if item.group in groups and item.name not in shown:
+                yield item, self.undrawn.get(item.name) or setup.why_not(self.results.study, item)
+
+    def _contents(self, group: str) -> Iterator[str]:
+        tables = [each for each in self.tables if each.grid.table.group == group]
+        figures = [figure for figure in self.figures if figure.name.startswith(f"{group}_")]
+        if group == "own":
+            yield "## Your comparisons"
+            yield from (paragraphs(each.markdown, each.links) for each in tables)
+            yield from (figure.markdown for figure in figures)
+        else:
+            yield f"## {PAPERS[group].title}"
+            yield f"[Read it in order](notebooks/report/{notebook_of(group)}.ipynb), or pick one:"
+            entries = [(t.sheet.title, t.page, t.links) for t in tables]
+            entries += [(f.title, f"figures/{f.stem}.md", f.links) for f in figures]
+            rows = ([link(title, page), links] for title, page, links in entries)
+            yield table(["Table or figure", "Also"], "ll", rows)
+        by_reason = defaultdict(list)
+        for item, why in self._absent(group):
+            by_reason[why].append(number(item))
+        yield bullets(
+            escape(f"Not here: {cited(names)}. {why}") for why, names in by_reason.items()
+        )
+
+    def _flags(self) -> Iterator[str]:
+        frame, study = self.results.frame, self.results.study
+        counts = frame.groupby("method", sort=False)["status"].agg(list)
+        rows = [
+            [
+                escape(study.method(str(method)).title),
+                *map(str, (len(runs), *map(runs.count, FLAGS))),
+            ]
+            for method, runs in counts.items()
+            if set(runs) != {"ok"}
+        ]
+        if rows:
+            yield "## Flagged runs"
+            yield (
+                "A collapsed run ends on far fewer classes than Source, and with more errors. A "
+                "diverged run gives outputs that are not finite. An inert run predicts what Source "
+                "does. All stay in every mean. Some come from settings that probe a limit."
+            )
+            yield table(["Method", "Runs", *map(str.capitalize, FLAGS)], "lrrrr", rows)
+
+    def _origin(self) -> Iterator[str]:
+        frame, study = self.results.frame, self.results.study
+        stages = {
+            "download": "the data",
+            "finetune": "the models",
+            "source_stats": "the statistics",
+        }
+        stages |= {f"adapt_{name}": study.method(name).title for name in frame["method"].unique()}
+        links = listing(link(text, f"notebooks/{stage}.ipynb") for stage, text in stages.items())
+        yield f"`dvc repro` made {counted(len(frame), 'run')}, and left a notebook on {links}."
+        if adopted := int(frame["adopted"].notna().sum()):
+            yield (
+                f"Of these runs, {adopted:,} were computed by earlier code. `shiftlab adopt` "
+                "carried them over, after samples of them came out identical."
+            )
+        again = f"`shiftlab redraw --scale {study.name}` draws it again from its copies. "
+        yield (again if study.scale.keep_results else "") + (
+            "`metrics.json` feeds `dvc metrics show`, and `errors.csv` feeds `dvc plots diff`. "
+            "`html/index.html` is a copy to read offline."
+        )

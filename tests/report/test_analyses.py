@@ -1,0 +1,97 @@
+"""A comparison's further columns and figures, against values worked by hand."""
+
+import csv
+import io
+
+import numpy as np
+import pytest
+
+from shiftlab.methods import METHODS
+from shiftlab.report import style
+from shiftlab.report.figures import DRAWINGS
+from shiftlab.report.tables import render_tables
+from tests.report.made_up import IMAGES, on_disk
+
+KEYS = {"against": ["source", "tent"], "calibration": True, "by_class": True, "costs": True}
+PROTOCOLS = {"order": "continual", "rounds": 3, "forgetting": True, "deadline": 2}
+
+
+def record(run):
+    """Of 100 images, 20 are of class 0. Source misses 10 of each class, and Tent 10 more of class
+    1 in each round. CFA and ROID miss 5 of class 1."""
+    labels, rounds = np.repeat([0, 1], [20, 80]).astype("i4"), []
+    for turn in range(3):
+        said = labels.copy()
+        if run.method in ("source", "tent"):
+            said[:10] = 1
+        said[20 : 20 + {"source": 10, "tent": 10 + 10 * turn}.get(run.method, 5)] = 0
+        rounds.append(said)
+    said, truth = np.concatenate(rounds), np.tile(labels, 3)
+    return {
+        **{"predictions": said, "labels": truth, "error": 100 * (said != truth).mean()},
+        **{"clean_error": 9.0, "forgetting": -1.5, "served": 50.0, "status": "ok"},
+        **{"forwards": 2.0, "backwards": 1.0, "flops": 3e9},
+    }
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    methods = ["source", "tent", "cfa", "roid"]
+    mine = {"model": "vit_b16", "targets": "imagenet_c", "methods": methods} | KEYS | PROTOCOLS
+    grid = {"corruptions": ["fog"], "images": IMAGES}
+    return on_disk(tmp_path_factory.mktemp("own"), ["own"], grid, record, comparisons={"x": mine})
+
+
+@pytest.fixture(scope="module")
+def rows(results):
+    (table,) = render_tables(results)
+    return {row["Method"]: row for row in csv.DictReader(io.StringIO(table.files["own_x.csv"]))}
+
+
+def panels(results, kind):
+    return DRAWINGS[f"own_{kind}"](results, results.study.catalogue[f"own_x_{kind}"]).canvas.axes
+
+
+def test_classes_count_alike_whatever_their_sizes(results, rows):
+    source = rows["Source"]
+    found = [float(source[name]) for name in ("Mean", "Mean over classes", "Worst class")]
+    assert found == [20, (50 + 12.5) / 2, 50]
+    assert panels(results, "classes")[0].lines[-1].get_xdata().tolist() == [
+        31.25,
+        37.5,
+        3.125,
+        3.125,
+    ]
+
+
+def test_each_rivals_gain_has_its_bounds_as_numbers_and_in_the_figure(results, rows):
+    cfa, figure = rows["CFA"], panels(results, "gains")
+    for rival, gain, axes in zip(["Source", "Tent"], [15, 25], figure, strict=True):
+        low, mean, high = (float(cfa[f"Gain over {rival}{end}"]) for end in (" low", "", " high"))
+        assert low < mean == gain < high
+        whisker = axes.containers[1].lines[2][0].get_segments()[0]
+        assert whisker[:, 0] == pytest.approx([low, high], abs=1e-3)
+
+
+def test_a_prior_corrections_confidence_is_never_compared(results, rows):
+    assert float(rows["CFA"]["ECE"]) == 20  # it is 75 % sure, and right 95 times in 100
+    assert (rows["ROID"]["ECE"], "ECE: not comparable" in rows["ROID"]["notes"]) == ("", True)
+    points = {
+        x.get_label(): x.get_xydata().tolist() for x in panels(results, "calibration")[0].lines
+    }
+    assert points["CFA"] == [[75, 95]]
+    assert "ROID" not in points
+
+
+def test_rounds_forgetting_and_costs(results, rows):
+    assert panels(results, "rounds")[0].containers[1].lines[0].get_ydata() == pytest.approx(
+        [20, 30, 40]
+    )
+    names = ["Round 3", "Forgetting", "Adapted (%)", "Forward passes", "GFLOPs"]
+    assert [float(rows["Tent"][name]) for name in names] == [40, -1.5, 50, 2, 3]
+
+
+def test_each_method_has_a_colour_of_its_own():
+    own = ["mine", "mine_too", "ablated"]
+    colours = [style.colour(name, own) for name in (*METHODS, *own)]
+    assert len(set(colours)) == len(colours)
