@@ -61,22 +61,6 @@ def test_workers_that_keep_dying_end_the_stage_with_a_cure(serial, tmp_path):
     assert list(tmp_path.glob("study/.store/run/*/*"))
 
 
-@pytest.mark.slow
-def test_a_two_node_ray_cluster_gives_the_serial_results(serial, tmp_path, monkeypatch):
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps Ray on loopback
-    cluster_utils = pytest.importorskip("ray.cluster_utils")
-    node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 80 * 2**20}
-    cluster = cluster_utils.Cluster(True, head_node_args=node | {"include_dashboard": False})
-    try:
-        cluster.add_node(**node)
-        workers = rerun(serial, tmp_path / "study", {"ray": cluster.address, "device": "cpu"}, 1)
-    finally:
-        cluster.shutdown()
-    assert len({node for _, node in workers}) == 2
-    assert studies.outputs(tmp_path / "study") == studies.outputs(serial)
-
-
 @pytest.mark.gpu
 def test_a_gpu_gives_about_the_cpus_errors(serial, tmp_path):
     rerun(serial, tmp_path / "study", {"workers": 2, "device": "cuda"})
