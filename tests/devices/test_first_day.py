@@ -134,8 +134,11 @@ def test_the_next_stream_is_decoded_during_this_one(monkeypatch):
     decoded = threading.Event()
     parts = [MagicMock(**{"key.name": name}) for name in ("fog", "snow")]
     parts[1].open.side_effect = lambda *_: decoded.set()
-    run = Run("m", Stream("d"), "tent", "{}", 0)
-    jobs = [MagicMock(parts=(part,), numberings=(MagicMock(),), run=run) for part in parts]
+    runs = [Run("m", Stream("d", (name,), 5), "tent", "{}", 0) for name in ("fog", "snow")]
+    jobs = [
+        MagicMock(parts=(part,), numberings=(MagicMock(),), run=run)
+        for part, run in zip(parts, runs, strict=True)
+    ]
     monkeypatch.setattr(tasks.Bundle, "_perform", lambda *_: decoded.wait(30))
     first, last = tasks.bundle(jobs, None)
     assert first(GPU) is True

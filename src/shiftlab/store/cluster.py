@@ -44,7 +44,7 @@ def run_on_cluster(tasks: Sequence[Task], workers: Workers) -> Iterator[tuple[Ta
             )
         # A process stays on the GPU that it first used, whichever Ray gives its next task. So a
         # GPU task gets a new process (max_calls=1), and CPU tasks share theirs.
-        remotes = [ray.remote(max_retries=RETRIES, max_calls=calls)(_perform) for calls in (0, 1)]
+        remotes: Any = [ray.remote(max_retries=RETRIES, max_calls=n)(_perform) for n in (0, 1)]
         waiting = {submit(task): task for task in tasks}
         while waiting:
             (done,), _ = ray.wait(list(waiting))

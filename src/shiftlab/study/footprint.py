@@ -85,7 +85,8 @@ def warnings(study: Study) -> Iterator[str]:
 
 def cache_bytes(study: Study, runs: Iterable[Run]) -> int:
     """What the decoded targets take: up to the cache's capacity, or what the workers hold open."""
-    compute, sizes, streams = study.params.compute, {}, set()
+    compute, streams = study.params.compute, set()
+    sizes: dict[tuple[Any, ...], int] = {}
     for model, stream in {(run.model, run.stream) for run in runs}:
         images = stream.images or study.data.count(stream.data) or 0
         parts = frozenset((stream.data, *domain, images) for domain in stream.domains)
