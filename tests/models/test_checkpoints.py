@@ -1,26 +1,30 @@
 """Other people's checkpoints, as their scripts save them."""
 
 import json
+from argparse import Namespace
+from pathlib import PurePosixPath
 
 import numpy as np
 import pytest
 import timm
 import torch
+from PIL import Image
 from torch import nn
 
 import shiftlab
 from benchmarks.timing import noise
 from shiftlab import ShiftlabError
 from shiftlab.models import checkpoint
-from shiftlab.models.weights.pretrained import open_model
+from shiftlab.models.catalog import ModelCatalog
+from shiftlab.models.weights.pretrained import assemble, open_model
 
 TAG = "test_resnet.r160_in1k"
 X = noise(2, 3, 32, 32)
 
 
-def opened(tmp_path, content, tag=TAG):
+def opened(tmp_path, content, tag=TAG, **options):
     torch.save(content, tmp_path / "weights.pt")
-    return open_model(str(tmp_path / "weights.pt"), tag)
+    return open_model(str(tmp_path / "weights.pt"), tag, **options)
 
 
 def prefixed(prefix, state):
@@ -42,12 +46,25 @@ def head_apart(model):
     return prefixed("backbone.", state) | prefixed("classifier.", model.fc.state_dict())
 
 
+def domainbed(model):
+    """The body and the head are each stored twice: on their own, and joined in one sequence."""
+    body = nn.ModuleDict({n: layer for n, layer in model.named_children() if n != "fc"})
+    parts = {"featurizer": body, "classifier": model.fc, "network": nn.Sequential(body, model.fc)}
+    return {"args": {"algorithm": "ERM"}, "model_dict": nn.ModuleDict(parts).state_dict()}
+
+
+def halved(model):
+    return {key: v / 2 if v.ndim else v for key, v in model.state_dict().items()}
+
+
 @pytest.mark.parametrize(
     "save",
     [
         dropout_head,
         normed_head,
         head_apart,
+        domainbed,
+        lambda m: {"model": m.state_dict(), "ema": m.state_dict()},
         lambda m: {"state_dict": prefixed("net.body.", m.state_dict()) | {"criterion.weight": X}},
         lambda m: {"model": m.state_dict(), "best": np.float32(0.9), "losses": np.arange(3.0)},
     ],
@@ -68,7 +85,12 @@ def deep_head(model):
     ("save", "message"),
     [
         (deep_head, "build the model in Python"),
-        (lambda m: prefixed("a.", m.state_dict()) | prefixed("b.", m.state_dict()), "twice"),
+        (lambda m: prefixed("a.", m.state_dict()) | prefixed("b.", halved(m)), "'a' and 'b'"),
+        (lambda m: {"model": m.state_dict(), "ema": halved(m)}, "'model' and 'ema'.*--entry"),
+        (lambda m: m, "Python objects, such as timm"),
+        (lambda m: {"model": m.state_dict(), "out": PurePosixPath()}, "such as pathlib"),
+        (lambda m: m.state_dict() | {"fc.lora_A.default.weight": X}, "LoRA adapters"),
+        (lambda m: m.state_dict() | {"fc.zero_point": torch.tensor(0)}, "a quantised model"),
         (
             lambda m: prefixed("net.", m.state_dict()) | {"neck.weight": X},
             "neck.weight has no place",
@@ -81,9 +103,103 @@ def test_what_could_be_another_network_is_refused(tmp_path, save, message):
         opened(tmp_path, save(timm.create_model(TAG, num_classes=3)))
 
 
+@pytest.mark.parametrize("flat", [False, True])
+def test_one_of_two_sets_of_weights_is_chosen_by_its_entry(tmp_path, flat):
+    model = timm.create_model(TAG, num_classes=3)
+    content = {"model": model.state_dict(), "ema": halved(model)}
+    if flat:
+        content = prefixed("model.", content["model"]) | prefixed("ema.module.", content["ema"])
+    chosen = opened(tmp_path, content, entry="ema").module
+    torch.testing.assert_close(chosen.state_dict(), halved(model))
+    torch.testing.assert_close(in_a_study(tmp_path, 3, entry="ema").state_dict(), halved(model))
+    with pytest.raises(ShiftlabError, match="Choose from: model, ema"):
+        opened(tmp_path, content, entry="swa")
+
+
+def in_a_study(folder, classes, architecture=TAG, **keys):
+    own = {"architecture": architecture, "weights": "weights.pt", "source": "cifar10", "size": 160}
+    own |= {"mean": 0.5, "std": 0.5} | keys
+    return assemble(ModelCatalog({"net": own}, folder, folder), "net", classes).module
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_other_formats_are_refused_by_name(tmp_path):
+    torch.jit.trace(nn.Linear(2, 2), torch.ones(2)).save(tmp_path / "TorchScript")
+    (tmp_path / "HDF5").write_bytes(b"\x89HDF\r\n\x1a\n\0")
+    (tmp_path / "Git LFS").write_text("version https://git-lfs.github.com/spec/v1")
+    for name in ("TorchScript", "HDF5", "Git LFS"):
+        with pytest.raises(ShiftlabError, match=f"it is an? {name}"):
+            open_model(str(tmp_path / name), TAG)
+
+
+@pytest.mark.parametrize("size", [48, 208])
+def test_position_embeddings_tell_the_size_of_the_input(tmp_path, size):
+    tag, x = "test_vit.r160_in1k", noise(2, 3, size, size)
+    model = timm.create_model(tag, num_classes=3, img_size=size).eval()
+    classifier = opened(tmp_path, model.state_dict(), tag)
+    assert classifier.card["size"] == size
+    torch.testing.assert_close(classifier.module(x), model(x))
+    torch.testing.assert_close(in_a_study(tmp_path, 3, tag, size=size)(x), model(x))
+    with pytest.raises(ShiftlabError, match=f"records the size {size}, not 160"):
+        in_a_study(tmp_path, 3, tag)
+
+
+def test_an_input_that_the_file_records_is_used(tmp_path):
+    state = timm.create_model(TAG).state_dict() | {"mu": torch.tensor([0.25, 0.5, 0.75])}
+    content = {"model": state, "args": Namespace(input_size=None, img_size=64)}
+    card = opened(tmp_path, content).card
+    assert (card["size"], card["mean"]) == (64, [0.25, 0.5, 0.75])
+    assert opened(tmp_path, content, size=96).card["size"] == 96
+
+
+def test_a_study_drops_a_background_class_before_imagenets(tmp_path):
+    model = timm.create_model(TAG, num_classes=1001).eval()
+    torch.save(model.state_dict(), tmp_path / "weights.pt")
+    torch.testing.assert_close(in_a_study(tmp_path, 1000)(X), model(X)[:, 1:])
+
+
+def test_a_folder_that_timm_saved(tmp_path):
+    model = timm.create_model("test_vit.r160_in1k", num_classes=3, img_size=32, depth=2).eval()
+    timm.models._hub.save_for_hf(
+        model, tmp_path, {"label_names": list("bac")}, safe_serialization=True
+    )
+    classifier = open_model(str(tmp_path))
+    torch.testing.assert_close(classifier.module(X), model(X))
+    assert (classifier.card["class_names"], classifier.card["size"]) == (list("bac"), 32)
+
+
+@pytest.mark.slow  # transformers takes seconds to import
+@pytest.mark.parametrize(
+    ("kind", "settings", "crop_pct", "crop_mode"),
+    [
+        ("EfficientNet", {"size": {"height": 32, "width": 32}, "include_top": True}, 1, "squash"),
+        (
+            "EfficientNet",
+            {"size": {"height": 32, "width": 32}, "rescale_offset": True},
+            1,
+            "squash",
+        ),
+        ("ConvNext", {"size": {"shortest_edge": 224}}, 0.875, "center"),
+        ("ConvNext", {"size": {"shortest_edge": 384}}, 1, "squash"),
+        ("DeiT", {}, 0.875, "squash"),
+    ],
+)
+def test_a_processors_input_is_measured(tmp_path, kind, settings, crop_pct, crop_mode):
+    transformers = pytest.importorskip("transformers")
+    config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1])
+    processor = getattr(transformers, f"{kind}ImageProcessor")(**settings)
+    for part in (transformers.ResNetForImageClassification(config), processor):
+        part.save_pretrained(tmp_path)
+    classifier, image = open_model(str(tmp_path)), Image.new("RGB", (50, 50), (30, 120, 250))
+    assert (classifier.card["crop_pct"], classifier.card["crop_mode"]) == (crop_pct, crop_mode)
+    ours = classifier.preprocess(torch.tensor(np.array(image))[None])
+    expected = processor(image, return_tensors="pt").pixel_values
+    torch.testing.assert_close(ours, expected, atol=1e-3, rtol=1e-3)
+
+
 def test_a_grey_network_gets_the_luminance(tmp_path):
     opened(tmp_path, timm.create_model(TAG, in_chans=1).state_dict()).save(tmp_path / "ours")
-    classifier = checkpoint.load(tmp_path / "ours")
+    classifier = checkpoint.load(str(tmp_path / "ours"))
     red = torch.tensor([255, 0, 0], dtype=torch.uint8).expand(1, 160, 160, 3)
     mean, std = classifier.card["mean"][0], classifier.card["std"][0]
     expected = torch.full((1, 1, 160, 160), (0.299 - mean) / std)
@@ -91,6 +207,7 @@ def test_a_grey_network_gets_the_luminance(tmp_path):
     assert classifier.module(expected).shape == (1, 1000)
 
 
+@pytest.mark.slow
 def test_a_hugging_face_classifier_works_as_an_object_and_by_name(tmp_path):
     transformers = pytest.importorskip("transformers")
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}

@@ -87,12 +87,12 @@ def test_a_wrapped_state_dict_loads_and_survives_our_file(tmp_path):
 
 
 def test_a_plain_state_dict_opens_with_a_tag_and_tells_its_own_classes(tmp_path):
-    network = build("resnet18.a1_in1k", 7, seed=1)
+    network = build("test_resnet.r160_in1k", 7, seed=1)
     torch.save(network.state_dict(), tmp_path / "mine.pth")
     with pytest.raises(ShiftlabError, match="Add --architecture"):
         open_model(str(tmp_path / "mine.pth"))
-    opened = open_model(str(tmp_path / "mine.pth"), "resnet18.a1_in1k")
-    assert (opened.card["classes"], opened.card["mean"]) == (7, [0.485, 0.456, 0.406])
+    opened = open_model(str(tmp_path / "mine.pth"), "test_resnet.r160_in1k")
+    assert (opened.card["classes"], opened.card["mean"]) == (7, [0.5] * 3)
     torch.testing.assert_close(opened.module.state_dict(), network.state_dict())
 
 

@@ -29,6 +29,7 @@ class Classifier:
             "input_size": (channels, size, size),
             "label_names": self.card.get("class_names"),
         }
+        config |= {key: self.card.get(key) for key in ("crop_pct", "crop_mode")}
         vars(self.module).update(pretrained_cfg=config, default_cfg=config)
         self.module.eval()
         mean, std = (torch.tensor(config[key]).view(-1, 1, 1) for key in ("mean", "std"))
@@ -62,12 +63,12 @@ class Classifier:
     def arrays(self) -> tensorfile.Arrays:
         return {key: value.cpu().numpy() for key, value in self.module.state_dict().items()}
 
-    def save(self, path: Path) -> None:
-        tensorfile.write(path, KIND, VERSION, self.arrays(), self.card)
+    def save(self, path: Path | str) -> None:
+        tensorfile.write(Path(path), KIND, VERSION, self.arrays(), self.card)
 
 
-def load(path: Path, device: torch.device | str = "cpu") -> Classifier:
-    arrays, card = tensorfile.read(path, KIND, VERSION, CURE)
+def load(path: Path | str, device: torch.device | str = "cpu") -> Classifier:
+    arrays, card = tensorfile.read(Path(path), KIND, VERSION, CURE)
     module = build(card["architecture"], card["classes"], **card["options"])
     try:
         module.load_state_dict({key: torch.from_numpy(array) for key, array in arrays.items()})

@@ -14,7 +14,7 @@ def inherit(parent: Fields, own: Mapping[str, Any]) -> Fields:
     fields, own = dict(parent), dict(own)
     weights = own.get("weights", parent.get("weights"))
     if weights != parent.get("weights"):
-        _forget(fields, "checksum", "origin")
+        _forget(fields, "checksum", "origin", "entry")
         if isinstance(weights, str) and references.kind(weights) == "timm":
             own = references.timm_record(weights) | own
     network = own.get("architecture", parent.get("architecture"))

@@ -66,6 +66,7 @@ class ModelSpec(Strict):
     architecture: str
     options: dict[str, JsonValue] = Field(default_factory=dict)
     weights: Annotated[str, Field(min_length=1)] | None = None
+    entry: str | None = unrecorded(None)  # of a file that holds several sets of weights
     checksum: str | None = None  # SHA-256 of the weights file
     source: Name
     size: Annotated[int, Field(ge=8, le=1024)]

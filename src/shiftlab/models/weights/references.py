@@ -1,4 +1,4 @@
-"""The four ways to name weights, told apart without importing torch."""
+"""The ways to name weights, told apart here alone, and without importing torch."""
 
 import re
 from pathlib import Path, PurePath
@@ -32,6 +32,12 @@ def kind(weights: str) -> Kind:
     if re.fullmatch(r"(timm/)?\w[\w.-]*", weights):
         return "timm"
     return "hub" if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", weights) else "file"
+
+
+def typed(word: str) -> str:
+    """A word of the command line as a reference: a file or folder that exists wins over a name."""
+    path = Path(word).expanduser()
+    return str(path.absolute()) if path.exists() else word
 
 
 def repository(weights: str) -> str:
