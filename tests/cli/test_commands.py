@@ -16,13 +16,13 @@ from typer.testing import CliRunner
 import shiftlab
 from shiftlab.cli.main import app
 from shiftlab.cli.photos import split_settings
-from shiftlab.data.classes import Classes
 from shiftlab.data.folders import photo_sets
 from shiftlab.data.folders.photos import read_photo
 from shiftlab.engine.passes import Answers
 from shiftlab.errors import ShiftlabError
 from shiftlab.models.checkpoint import Classifier, load
 from shiftlab.models.nets.architectures import build
+from shiftlab.photos import report
 from shiftlab.photos.warnings import signs
 
 NAMES = ["cat", "=1+1", "<b>é|l, *x*"]
@@ -49,8 +49,15 @@ def path_of(row):
 ROWS = np.array(sorted(range(18), key=path_of))  # the order of the listing
 
 
+@pytest.fixture
+def plot():
+    """For a test whose commands are to draw."""
+
+
 @pytest.fixture(autouse=True)
-def net(tmp_path, monkeypatch):
+def net(tmp_path, monkeypatch, request):
+    if "plot" not in request.fixturenames:  # drawing takes longer than all else
+        monkeypatch.setattr(report, "plot", lambda path, _: path.touch())
     monkeypatch.chdir(tmp_path)
     for folder, pixels in (("photos", PIXELS // 2), ("train", PIXELS)):
         for row, image in enumerate(pixels):
@@ -65,7 +72,7 @@ def net(tmp_path, monkeypatch):
     return classifier
 
 
-def test_the_command_equals_the_python_interface(net):
+def test_the_command_equals_the_python_interface(net, plot):
     output = run(f"{ADAPT} --source train --seed 3 --out out --lr 0.5 --class-weight=2 --clip none")
 
     train, photos = (net.preprocess(torch.from_numpy(p[ROWS])) for p in (PIXELS, PIXELS // 2))
@@ -99,7 +106,7 @@ def test_a_moment_file_stands_for_the_source_and_runs_repeat_exactly():
     )
     run(f"{ADAPT} --stats m --out a")
     run(f"{ADAPT} --source train --out b")
-    for name in ("predictions.csv", "adapted.safetensors", "report.md", "report.png"):
+    for name in ("predictions.csv", "adapted.safetensors"):
         assert Path("a", name).read_bytes() == Path("b", name).read_bytes()
     with pytest.raises(ShiftlabError, match=r"belong to net\.safetensors"):
         run(f"{ADAPT} --model a/adapted.safetensors --stats m --out c")
@@ -192,7 +199,6 @@ def test_a_refusal_writes_nothing(words, message):
         ("train/cat/z.png", "", r"z\.png is damaged"),
         ("photos/cta/z.png", "", r"z\.png has the unknown class 'cta'. Did you mean 'cat'"),
         ("classes.txt", "a\nb", "names 2 classes, but the model has 3"),
-        ("classes.txt", "a\nb\na", "names 'a' twice"),
         ("out/report.md", "my notes", "never overwritten"),
     ],
 )
@@ -211,10 +217,10 @@ def test_a_plain_state_dict_with_its_architecture():
     tag = "test_convnext.r160_in1k"
     module = build(tag, 3).eval()
     torch.save(module.state_dict(), "mine.pt")
-    run(f"{ADAPT} --model mine.pt --architecture {tag} --method source --out a")
-    image = Image.open(Path("photos", path_of(ROWS[0]))).resize(
-        (160, 160), Image.Resampling.BILINEAR
+    run(
+        f"{ADAPT} --model mine.pt --architecture {tag} --size 32 --resize 32 --method source --out a"
     )
+    image = Image.open(Path("photos", path_of(ROWS[0]))).resize((32, 32), Image.Resampling.BILINEAR)
     x = torch.from_numpy(np.array(image)).permute(2, 0, 1)[None] / 127.5 - 1
     expected = module(x).softmax(1).max().item()
     assert float(table("a")[0]["confidence"]) == pytest.approx(expected, abs=1e-4)
@@ -227,12 +233,6 @@ def test_settings_in_any_place_and_spelling():
         {"lr": 0.001, "no_tanh": True, "class_weight": -2, "modulate": "cls,norms"}
         | {"batch_stats": False},
     )
-
-
-def test_imagenet_names_are_distinct():
-    classes = Classes.numbered(1000)
-    assert (classes.names[0], classes.names[701]) == ("tench", "parachute")
-    assert len({name.casefold() for name in classes.names}) == 1000
 
 
 def test_cheap_mistakes_are_reported_without_importing_torch():

@@ -32,6 +32,7 @@ def source_run(root, names=None, **keys):
     [
         (["a", "B", "C"], {}, [1, 2, 0]),  # capitals sort first
         (["0", "1", "02"], {}, [0, 2, 1]),
+        (["1", "2", "3"], {}, [0, 1, 2]),
         (["", "b", "c"], {}, [1, 2]),
         (["z", "y", "x"], {"classes": ["z", "y", "x"]}, [2, 1, 0]),
     ],
@@ -63,7 +64,7 @@ def test_a_study_and_the_command_give_a_folder_the_same_labels_and_answers(
     ("names", "keys", "message"),
     [
         (["ant", "bee", "cow"], {}, "has the class 'ant', which net does not know"),
-        (["1", "2", "3"], {}, "has the class '3'"),
+        (["", "2", "3"], {}, "has the class '3'.*count from 1"),
         (None, {"among": ["a", "b"]}, "lacks 'c'"),
         (None, {"among": ["a", "b", "d"]}, "has no class 'd'"),
     ],

@@ -7,11 +7,12 @@ from typing import Annotated, Any
 
 import typer
 
+from shiftlab.data.folders.labels import Columns, read_names
 from shiftlab.errors import ShiftlabError
 
 Model = Annotated[
     str,
-    typer.Option(help="A full timm tag, such as resnet18.a1_in1k, a Hugging Face name, or a file."),
+    typer.Option(help="A full timm tag, such as resnet18.a1_in1k, a Hugging Face name, or a path."),
 ]
 Architecture = Annotated[
     str | None,
@@ -19,7 +20,7 @@ Architecture = Annotated[
 ]
 Labels = Annotated[
     Path | None,
-    typer.Option(help="A CSV or list file of paths and labels, in place of class folders."),
+    typer.Option(help="A CSV, JSON or list file of paths and labels, in place of class folders."),
 ]
 PathColumn = Annotated[str | None, typer.Option(help="In --labels: its heading, or its number.")]
 LabelColumn = Annotated[str | None, typer.Option(help="In --labels: its heading, or its number.")]
@@ -27,6 +28,10 @@ OnlyListed = Annotated[
     bool, typer.Option("--only-listed", help="Leave out the images that --labels does not name.")
 ]
 Mean = Annotated[str | None, typer.Option(help="In place of the model's: one value, or R,G,B.")]
+Size = Annotated[
+    int | None, typer.Option(min=8, max=1024, help="In place of the model's: its input's side.")
+]
+Entry = Annotated[str | None, typer.Option(help="Which of a checkpoint's sets of weights.")]
 Classes = Annotated[
     Path | None,
     typer.Option(help="The model's class names, one a line, in the order of its outputs."),
@@ -36,7 +41,7 @@ Resize = Annotated[
     typer.Option(
         min=1,
         max=4096,
-        help="The short side, before the centre crop. By default 256 for a model of 224 pixels; "
+        help="The short side, before the centre crop. By default as the model records; "
         "an image that already has the model's size is left as it is.",
     ),
 ]
@@ -71,6 +76,8 @@ def adapt(
     resize: Resize = None,
     mean: Mean = None,
     std: Mean = None,
+    size: Size = None,
+    entry: Entry = None,
     among: Annotated[
         Path | None, typer.Option(help="The only classes to predict, one a line.")
     ] = None,
@@ -92,16 +99,18 @@ def adapt(
     if labels and unlabelled:
         raise ShiftlabError("--labels and --unlabelled contradict each other. Give only one.")
 
-    from shiftlab.data.folders.labels import Columns
     from shiftlab.photos.request import Folder, ModelOptions, Request
 
     names = [
         name for each in method or () for name in ([each] if ".py" in each else each.split(","))
     ]
     request = Request(
-        model=ModelOptions(model, architecture, classes, resize, mean, std),
+        model=ModelOptions(model, architecture, classes, resize, mean, std, size, entry),
         target=Folder(
-            images, labels, not unlabelled, Columns(path_column, label_column, only_listed)
+            images,
+            labels,
+            not unlabelled,
+            _columns(path_column, label_column, only_listed, classes),
         ),
         methods=names,
         settings=settings,
@@ -134,22 +143,31 @@ def stats(
     resize: Resize = None,
     mean: Mean = None,
     std: Mean = None,
+    size: Size = None,
+    entry: Entry = None,
     method: Annotated[
         list[str] | None, typer.Option(help="A method, such as foa, whose inner layers to add.")
     ] = None,
 ) -> None:
     """Save a model's source statistics, for `shiftlab adapt --stats`."""
-    from shiftlab.data.folders.labels import Columns
     from shiftlab.photos.request import Folder, ModelOptions, check_new
 
-    options = ModelOptions(model, architecture, classes, resize, mean, std)
-    source = Folder(folder, labels, columns=Columns(path_column, label_column, only_listed))
+    options = ModelOptions(model, architecture, classes, resize, mean, std, size, entry)
+    source = Folder(
+        folder, labels, columns=_columns(path_column, label_column, only_listed, classes)
+    )
     check_new([out])
     listing = source.scan_labelled()
 
     from shiftlab.photos import job
 
     typer.echo(job.stats(options, source, listing, out, method or ()))
+
+
+def _columns(
+    path: str | None, label: str | None, only_listed: bool, classes: Path | None
+) -> Columns:
+    return Columns(path, label, only_listed, read_names(classes) if classes else ())
 
 
 def split_settings(words: list[str]) -> tuple[Path, dict[str, Any]]:

@@ -133,6 +133,7 @@ class Folder(Local):
     resize: Side | None = 256
     crop: Side = 224
     always_resize: bool = unrecorded(False)  # even an image that has the size of the crop
+    squash: bool = unrecorded(False)  # take both sides to `resize`, and not the short one alone
 
     @model_validator(mode="before")
     @classmethod

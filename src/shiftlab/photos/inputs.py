@@ -36,6 +36,20 @@ class Photos:
         labels = np.full(len(self.folder), -1) if self.labels is None else self.labels
         return ImageSet(labels, self.classes.given, self.folder.read)
 
+    @property
+    def assumed(self) -> str:
+        """How images and labels reach the model, in one line."""
+        card, folder = self.classifier.card, self.folder
+        mean, std = (",".join(f"{v:.4g}" for v in card[key]) for key in ("mean", "std"))
+        sides = "both sides" if folder.squash else "the short side"
+        crop = f" and a centre crop of {folder.crop}" if folder.crop != folder.resize else ""
+        extra = self.classes.imagenet and len(self.classes.given) > 1000
+        return (
+            f"Assumed: {'grey' if self.classifier.grey else 'RGB'} input of {folder.crop} px, from "
+            f"{sides} at {folder.resize}{crop}; mean {mean} and std {std}; classes given as "
+            f"{self.spelling}{', after a background class' if extra else ''}."
+        )
+
     @cached_property
     def checksums(self) -> np.ndarray:
         digests = self.folder.each(file_digest, range(len(self.folder)))
@@ -43,7 +57,7 @@ class Photos:
 
 
 def open_classifier(options: ModelOptions) -> Classifier:
-    classifier = open_model(options.model, options.architecture)
+    classifier = open_model(options.model, options.architecture, options.size, options.entry)
     given = {"mean": options.mean, "std": options.std}
     card = classifier.card | {key: _channels(key, text) for key, text in given.items() if text}
     if file := options.classes:
@@ -53,16 +67,21 @@ def open_classifier(options: ModelOptions) -> Classifier:
                 f"{file} names {len(names)} classes, but the model has {count} outputs. "
                 "Give one name a line for each output, in order, with no heading."
             )
-        if twice := [name for name in names if names.count(name) > 1]:
-            raise ShiftlabError(f"{file} names '{twice[0]}' twice. Give each class its own name.")
         card["class_names"] = names
+    if card.get("class_names"):
+        card["class_names"] = list(Classes.of(card["class_names"], card["classes"]).given)
+    size, resize = card["size"], options.resize
+    if resize and resize < size:
+        raise ShiftlabError(f"--resize {resize} is below the model's {size} pixels. Raise it.")
+    usual = card.get("crop_pct") or (224 / 256 if size == 224 else 1)
+    card["crop_pct"] = size / resize if resize else min(usual, 1)
     return Classifier(classifier.module.to(choose("auto")), card)
 
 
 def open_photos(path: Path, listing: Listing, classifier: Classifier, resize: int | None) -> Photos:
     """An unknown class or a damaged image is refused here, before the model has run."""
     card, size = classifier.card, classifier.card["size"]
-    classes = Classes(tuple(card.get("class_names") or map(str, range(max(card["classes"], 2)))))
+    classes = Classes.of(card.get("class_names"), card["classes"])
     spelling, labels = next(classes.spellings())[0], None
     if listing.labels is not None:
         try:
@@ -73,10 +92,8 @@ def open_photos(path: Path, listing: Listing, classifier: Classifier, resize: in
                 f"class '{unknown.label}'. {unknown.cure} --classes names the model's classes, and "
                 "`adapt --unlabelled` reads subfolders that are not classes."
             ) from None
-    if resize and resize < size:
-        raise ShiftlabError(f"--resize {resize} is below the model's {size} pixels. Raise it.")
-    side = resize or (256 if size == 224 else size)
-    folder = ImageFolder(path, listing, side, size, upright=True, as_is=not resize)
+    side, squash = int(size / card["crop_pct"] + 1e-6), card.get("crop_mode") == "squash"
+    folder = ImageFolder(path, listing, side, size, upright=True, as_is=not resize, squash=squash)
     return Photos(folder, classifier, classes, spelling, labels, folder.check())
 
 

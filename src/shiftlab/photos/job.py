@@ -17,6 +17,7 @@ from shiftlab.models.weights.references import shown
 from shiftlab.photos import methods, outputs, report, result
 from shiftlab.photos.inputs import Photos, open_classifier, open_photos
 from shiftlab.photos.request import REPORT, Folder, ModelOptions, Request, check_new
+from shiftlab.study import clean_error
 
 FISHER_IMAGES = 2000
 CHECKSUMS = 20_000  # source files that a moment file can recognise
@@ -33,19 +34,24 @@ def adapt(request: Request, listing: Listing) -> str:
             f"{readers[0].title} needs source statistics. Give --source with a folder of training "
             "images, or --stats with a file from `shiftlab stats`. Tent and T3A need neither."
         )
-    moments = SourceStats.load(request.stats) if readers and request.stats else None
+    moments = SourceStats.load(request.stats) if request.stats else None
     classifier, resize = open_classifier(request.model), request.model.resize
     photos = open_photos(request.target.path, listing, classifier, resize)
     among = _among(request.among, photos) if request.among else None
-    if readers and (source := request.source):
+    notes = [photos.assumed]
+    if moments:
+        moments.check(classifier.module)
+    if source := request.source:
         training = open_photos(source.path, source.scan_labelled(), classifier, resize)
+        notes += [_clean_error(training), *(f"Warning: {note}" for note in training.warnings)]
+    if source and readers:
         # Fisher information costs backward passes, and of our methods only EATA reads it.
         fisher = any(m is lookup("eata") or m not in map(lookup, METHODS) for m in readers)
         moments = _measure(training, request.model, fisher, readers)
     models = [each.make(classifier.module, moments, request.seed, among) for each in choices]
     results = result.run(request, photos, models, among)
-    outputs.write(request, choices, results)
-    return "\n".join([*report.summary(results), f"See {request.out / REPORT}"])
+    outputs.write(request, choices, results, notes)
+    return "\n".join([*notes, *report.summary(results), f"See {request.out / REPORT}"])
 
 
 def stats(
@@ -54,11 +60,12 @@ def stats(
     """Write the moment file of a labelled folder, and return a summary."""
     readers = list(map(methods.find, names))
     photos = open_photos(folder.path, listing, open_classifier(model), model.resize)
+    notes = [photos.assumed, _clean_error(photos)]
     moments = _measure(photos, model, True, readers)
     check_new([out])  # again, since this may have taken hours
     moments.save(out)
-    notes = [f"Warning: {note}" for note in photos.warnings]
-    return "\n".join([f"Wrote {out}, from {report.coverage(moments)}.", *notes])
+    notes += [f"Warning: {note}" for note in photos.warnings]
+    return "\n".join([*notes, f"Wrote {out}, from {report.coverage(moments)}."])
 
 
 def _among(file: Path, photos: Photos) -> tuple[int, ...]:
@@ -67,6 +74,11 @@ def _among(file: Path, photos: Photos) -> tuple[int, ...]:
         name = photos.classes.spelt(photos.spelling)[min(outside)]
         raise ShiftlabError(f"{file} lacks '{name}', which some images have. Add it.")
     return among
+
+
+def _clean_error(source: Photos) -> str:
+    error, images = clean_error.check(source.classifier, source.images, source.folder.path)
+    return f"Error on {images} source images: {error:.1f} %."
 
 
 def _measure(

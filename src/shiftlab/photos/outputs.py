@@ -14,7 +14,9 @@ from shiftlab.photos.result import Result
 COLUMNS = ("path", "label", "prediction", "confidence", "class_name", "source_prediction")
 
 
-def write(request: Request, choices: Sequence[Choice], results: Sequence[Result]) -> None:
+def write(
+    request: Request, choices: Sequence[Choice], results: Sequence[Result], notes: Sequence[str]
+) -> None:
     finished = [(c, each, each.weights()) for c, each in zip(choices, results, strict=True)]
     request.check_out()  # again, since the run may have taken hours
     with ExitStack() as stack:
@@ -31,7 +33,7 @@ def write(request: Request, choices: Sequence[Choice], results: Sequence[Result]
             write_predictions(scratch(folder / PREDICTIONS), result)
             weights.save(scratch(folder / WEIGHTS))
             choice.save(scratch(folder / STATE), result.adapted, result.photos.classifier.module)
-            page(folder, report.markdown(request, result, weights), [result])
+            page(folder, report.markdown(request, result, weights, notes), [result])
         if results[1:]:
             page(request.out, report.comparison(request, results), results)
 

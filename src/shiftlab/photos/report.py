@@ -17,7 +17,7 @@ from shiftlab.engine.passes import Answers
 from shiftlab.methods.core.stats import SourceStats
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.weights.references import shown
-from shiftlab.photos.request import PLOT, PREDICTIONS, REPORT, WEIGHTS, Request, short_name
+from shiftlab.photos.request import PLOT, REPORT, WEIGHTS, Request, short_name
 from shiftlab.photos.result import Result
 from shiftlab.photos.warnings import warnings
 from shiftlab.report import style
@@ -49,7 +49,7 @@ def coverage(stats: SourceStats) -> str:
     return f"{stats.images:,} images of {present:,} of the model's {classes:,} classes"
 
 
-def markdown(request: Request, result: Result, weights: Classifier) -> str:
+def markdown(request: Request, result: Result, weights: Classifier, notes: Sequence[str]) -> str:
     labelled = result.photos.labels is not None
     parts = [
         f"# {escape(result.adapted.title)} on {escape(request.target.path.resolve().name)}",
@@ -57,6 +57,7 @@ def markdown(request: Request, result: Result, weights: Classifier) -> str:
         f"![The stream, and the model's confidence]({PLOT})",
         *(_errors if labelled else _changes)(result, result.photos.classes),
         "## The run",
+        *map(escape, notes),
         _table(["What", "Value"], _facts(request, result, weights)),
     ]
     return "\n\n".join(parts) + "\n"
@@ -140,20 +141,16 @@ def _facts(request: Request, result: Result, weights: Classifier) -> list[tuple[
     saved = "the weights at the end of the stream"
     if result.uses_batch_stats:
         saved += ", with BatchNorm statistics of your images"
-    batches, folder = -(-len(result.order) // result.batch_size), photos.folder
+    batches = -(-len(result.order) // result.batch_size)
     facts = {
-        "Model": f"{shown(request.model.model)}, with mean {card['mean']} and std {card['std']}",
+        "Model": shown(request.model.model),
         "Settings": ", ".join(f"{key} = {v}" for key, v in card["adapted"]["settings"].items()),
         "Stream": f"seed {adapted.seed}, batch size {result.batch_size}, batches: {batches:,}",
-        "Geometry": f"short side {folder.resize}, centre crop {folder.crop}",
-        PREDICTIONS: f"classes are given as {photos.spelling}",
         WEIGHTS: saved if moved else f"the source's weights: {adapted.title} changed none",
         "Software": f"shiftlab {__version__}, on {adapted.device.type}",
     }
     if adapted.needs_stats:
         facts["Source statistics"] = f"{coverage(adapted.stats)}, from {adapted.stats.data}"
-    if photos.classifier.grey:
-        facts["Input"] = "grey; --mean and --std set its normalisation"
     if request.among:
         facts["Classes"] = f"only the {adapted.network.classes:,} in {request.among.name}"
     if request.resume:

@@ -28,6 +28,8 @@ class ModelOptions:
     resize: int | None = None
     mean: str | None = None
     std: str | None = None
+    size: int | None = None
+    entry: str | None = None
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from shiftlab.data.classes import refuse_shifted
 from shiftlab.data.images import Indices
 from shiftlab.engine import passes
 from shiftlab.engine.feeding import in_batches
@@ -75,6 +76,8 @@ def run(
         cure = remedy(every[first]) if first else "Check the weights."
         batch = image // request.batch_size + 1
         raise ShiftlabError(f"{every[first].title} gave NaN at batch {batch}. {cure}")
+    if photos.labels is not None:
+        refuse_shifted(photos.labels, answers[0].predictions, photos.folder.path)
     pairs = zip(models, answers[1:], strict=True)
     return [Result(photos, m, order, request.batch_size, answers[0], after) for m, after in pairs]
 

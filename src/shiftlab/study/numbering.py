@@ -20,7 +20,7 @@ def numbering(
     labels: np.ndarray,
 ) -> Numbering:
     """`known` are the model's classes. `names` and `labels` are those of the target `data`."""
-    classes, present = Classes(tuple(known)), np.unique(labels)
+    classes, present = Classes.of(known, len(known)), np.unique(labels)
     numbers = np.arange(len(names))
     if list(names) != list(known):
         try:

@@ -1,14 +1,12 @@
-"""Labels from a CSV file as a spreadsheet saves it, or from a list, matched to their images."""
+"""A file of labels, matched to its images."""
 
-import csv
-import io
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from shiftlab.data.folders.tables import Rows, clean, read_text, readings
 from shiftlab.errors import ShiftlabError
 
 # Headings are compared without case, spaces or punctuation. The earlier name is preferred.
@@ -16,7 +14,16 @@ _PATH = ("path", "filepath", "imagepath", "filename", "file", "image", "imagenam
 _LABEL = ("label", "class", "wnid", "classname", "category", "labels", "target")
 _PATH_LIKE = re.compile(r"\d|\.\w+$")  # unlike a heading
 _TITLES, _SAMPLE = 10, 200  # rows
-Rows = list[tuple[int, list[str]]]  # each with its line number
+_WNID = re.compile(r"n\d{8}")
+_SWITCH = {
+    "1": True,
+    "1.0": True,
+    "true": True,
+    "0": False,
+    "0.0": False,
+    "false": False,
+    "": False,
+}
 
 
 @dataclass(frozen=True)
@@ -26,22 +33,7 @@ class Columns:
     path: str | None = None
     label: str | None = None
     only_listed: bool = False  # leave out the images that have no row
-
-
-def clean(text: str) -> str:
-    """One spelling for a name: macOS stores é as two characters, and spreadsheets add spaces."""
-    return unicodedata.normalize("NFC", text).strip()
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise ShiftlabError(
-            f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, 'CSV UTF-8')."
-        ) from None
-    except OSError as error:
-        raise ShiftlabError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    classes: Sequence[str] = ()  # the model's, which tell the labels' column from the others
 
 
 def read_names(file: Path) -> list[str]:
@@ -53,8 +45,8 @@ def read_labels(path: Path, images: Sequence[str], columns: Columns) -> dict[str
     """The label of each of `images`. Every row needs an image."""
     index = _Index(images)
     labels: dict[str, str] = {}
-    for line, name, label in _rows(path, index, columns):
-        where, matches = f"{path}, line {line}", index.find(name)
+    for place, name, label in _rows(path, index, columns):
+        where, matches = f"{path}, {place}", index.find(name)
         if not matches:
             raise ShiftlabError(f"{where}: there is no image '{name}'. Correct or remove the row.")
         if len(matches) > 1:
@@ -77,71 +69,104 @@ def read_labels(path: Path, images: Sequence[str], columns: Columns) -> dict[str
     return {image: labels[image] for image in images if image in labels}
 
 
-def _rows(path: Path, index: "_Index", wanted: Columns) -> Iterator[tuple[int, str, str]]:
-    """Line number, image and label, under whichever separator yields the two columns."""
-    text = read_text(path)
-    tables = [*(_table(path, text, separator) for separator in ",;\t|"), _list(text)]
+def _rows(path: Path, index: "_Index", wanted: Columns) -> Iterator[tuple[str, str, str]]:
+    """Place, image and label, under whichever separator yields the two columns."""
+    tables = readings(path)
     if not (wanted.path or wanted.label):
         for table in tables:
             for start, (_, cells) in enumerate(table):
                 image, label = _headed(cells, _PATH), _headed(cells, _LABEL)
                 if image is not None and label is not None:
-                    body = [(line, row) for line, row in table[start:] if row != cells]
-                    return _columns(path, body, image, label, len(cells))
+                    body = [(place, row) for place, row in table[start:] if row != cells]
+                    return ((at, row[image], row[label]) for at, row in _even(path, body, cells))
     for table in tables:  # the first row that names an image shows the columns
         for start, (_, cells) in enumerate(table[:_TITLES]):
-            naming = [place for place, cell in enumerate(cells) if cell and index.find(cell)]
+            naming = [column for column, cell in enumerate(cells) if cell and index.find(cell)]
             if naming and len(cells) > 1:
                 headings = table[start - 1][1] if start else []
-                places = _choose(path, wanted, headings, naming, cells, table[start:], index)
-                if start and _PATH_LIKE.search(headings[min(places[0], len(headings) - 1)]):
-                    start -= 1  # no heading, but a row whose image is missing
-                return _columns(path, table[start:], *places, max(len(cells), len(headings)))
+                body = _even(path, table[start:], max(cells, headings, key=len))
+                image = _image_column(path, wanted, headings, body, naming, index)
+                if start and _PATH_LIKE.search(headings[min(image, len(headings) - 1)]):
+                    # This is no heading, but a row whose image is missing.
+                    body, headings = (
+                        _even(path, table[start - 1 :], max(cells, headings, key=len)),
+                        [],
+                    )
+                labels = _labels(path, wanted, headings, body, image)
+                return ((at, row[image], its) for (at, row), its in zip(body, labels, strict=True))
     raise ShiftlabError(
         f"{path} has no columns headed 'path' and 'label', and its first rows name none of the "
         "images. Give each row an image's path and its label."
     )
 
 
-def _choose(
-    path: Path,
-    wanted: Columns,
-    headings: list[str],
-    naming: list[int],
-    first: list[str],
-    body: Rows,
-    index: "_Index",
-) -> tuple[int, int]:
-    """The columns of the images and of the labels. Where several could be meant, the user says."""
-    known = ", ".join(headings) or f"1 to {len(first)}"
-
-    def given(name: str | None, usual: Sequence[str], option: str, possible: list[int]) -> int:
-        if name is None:
-            place = possible[0] if len(possible) == 1 else _headed(headings, usual)
-        elif name.isdecimal() and name not in headings:
-            place = int(name) - 1 if 0 < int(name) <= len(first) else None
-        else:
-            place = _headed(headings, [_plain(name)])
-        if place is None:
-            fault = (
-                f"has no column '{name}'"
-                if name
-                else f"has several columns that could hold the {option}"
-            )
+def _even(path: Path, rows: Rows, first: list[str]) -> Rows:
+    """The rows, each as wide as the `first`."""
+    width = len(first)
+    for place, cells in rows:
+        if any(cells[width:]):
             raise ShiftlabError(
-                f"{path} {fault}. Name one with --{option}-column (in a study, `{option}_column`). "
-                f"Its columns are {known}."
+                f"{path}, {place} has more than {width} columns. "
+                "Put quotes around a name that holds the separator."
             )
-        return place
+    return [(place, [*cells, *[""] * width][:width]) for place, cells in rows]
 
-    def apart(place: int) -> bool:  # a class number may happen to be an image's name too
-        cells = [row[place] for _, row in body[:_SAMPLE] if place < len(row)]
+
+def _image_column(
+    path: Path, wanted: Columns, headings: list[str], body: Rows, naming: list[int], index: "_Index"
+) -> int:
+    def names_images(column: int) -> bool:  # a class number may happen to be an image's name too
+        cells = [row[column] for _, row in body[:_SAMPLE]]
         return len(set(cells)) == len(cells) and all(map(index.find, cells))
 
-    naming = naming if len(naming) == 1 else list(filter(apart, naming))
-    image = given(wanted.path, _PATH, "path", naming)
-    filled = {place for _, row in body for place, cell in enumerate(row[: len(first)]) if cell}
-    return image, given(wanted.label, _LABEL, "label", sorted(filled - {image}))
+    possible = naming if len(naming) == 1 else list(filter(names_images, naming))
+    return _column(path, "path", wanted.path, possible, headings, len(body[0][1]))
+
+
+def _labels(path: Path, wanted: Columns, headings: list[str], body: Rows, image: int) -> list[str]:
+    """The cells of the labels' column, or the headings that a one-hot table marks."""
+    columns = list(zip(*(row for _, row in body), strict=True))
+    possible = [n for n, cells in enumerate(columns) if n != image and any(cells)]
+    if wanted.label is None and len(possible) > 1:
+        if all(cell.lower() in _SWITCH for n in possible for cell in columns[n]):
+            others = [n for n in range(len(columns)) if n != image]
+            names = [headings[n] if n < len(headings) else str(k) for k, n in enumerate(others)]
+            return [_marked(path, at, [row[n] for n in others], names) for at, row in body]
+        known = set(wanted.classes)
+        classes = [n for n in possible if all(c in known or _WNID.fullmatch(c) for c in columns[n])]
+        possible = classes if len(classes) == 1 else possible
+    return list(columns[_column(path, "label", wanted.label, possible, headings, len(columns))])
+
+
+def _marked(path: Path, place: str, cells: list[str], names: list[str]) -> str:
+    marked = [name for name, cell in zip(names, cells, strict=True) if _SWITCH[cell.lower()]]
+    if len(marked) != 1:
+        raise ShiftlabError(
+            f"{path} seems one-hot, with a column for each class, but {place} marks {len(marked)} "
+            "of them. Give each image one class, or name one column with --label-column (in a "
+            "study, `label_column`)."
+        )
+    return marked[0]
+
+
+def _column(
+    path: Path, role: str, given: str | None, possible: list[int], headings: list[str], width: int
+) -> int:
+    """The column of the paths or of the labels. Where several could be meant, the user says."""
+    if given is None:
+        usual = _PATH if role == "path" else _LABEL
+        column = possible[0] if len(possible) == 1 else _headed(headings, usual)
+    elif given.isdecimal() and given not in headings:
+        column = int(given) - 1 if 0 < int(given) <= width else None
+    else:
+        column = _headed(headings, [_plain(given)])
+    if column is None:
+        fault = f"has no column '{given}'" if given else f"has no one column for the {role}"
+        raise ShiftlabError(
+            f"{path} {fault}. Name one with --{role}-column (in a study, `{role}_column`). "
+            f"Its columns are {', '.join(headings) or f'1 to {width}'}."
+        )
+    return column
 
 
 def _plain(heading: str) -> str:
@@ -151,34 +176,6 @@ def _plain(heading: str) -> str:
 def _headed(cells: list[str], names: Sequence[str]) -> int | None:
     headings = list(map(_plain, cells))
     return next((headings.index(name) for name in names if name in headings), None)
-
-
-def _list(text: str) -> Rows:
-    """A path, which may hold spaces, then a space and a label."""
-    lines = enumerate(text.splitlines(), 1)
-    return [(n, list(map(clean, line.rsplit(None, 1)))) for n, line in lines if line.strip()]
-
-
-def _table(path: Path, text: str, separator: str) -> Rows:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    try:
-        rows = [(reader.line_num, [clean(cell) for cell in row]) for row in reader]
-    except csv.Error as error:
-        raise ShiftlabError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
-    return [(line, cells) for line, cells in rows if any(cells)]
-
-
-def _columns(
-    path: Path, rows: Rows, image: int, label: int, width: int
-) -> Iterator[tuple[int, str, str]]:
-    for line, cells in rows:
-        if any(cells[width:]):
-            raise ShiftlabError(
-                f"{path}, line {line} has more than {width} columns. "
-                "Put quotes around a name that holds the separator."
-            )
-        cells = cells + [""] * width
-        yield line, cells[image], cells[label]
 
 
 class _Index:

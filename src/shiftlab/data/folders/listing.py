@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from shiftlab.data.folders.labels import Columns, clean, read_labels
+from shiftlab.data.folders.labels import Columns, read_labels
 from shiftlab.data.folders.photos import SUFFIXES, is_image
+from shiftlab.data.folders.tables import clean
 from shiftlab.data.images import Indices
 from shiftlab.errors import ShiftlabError, suggest
 
@@ -96,6 +97,8 @@ def class_numbers(labels: Sequence[str], classes: Sequence[str]) -> Indices:
 
 def nearest_class(label: str, classes: Sequence[str]) -> str:
     """The cure for an unknown class, without listing a thousand."""
+    if alike := [name for name in classes if name.casefold().startswith(f"{label.casefold()} (")]:
+        return f"Say which is meant: {' or '.join(map(repr, alike[:5]))}."
     cure = suggest(label, classes)
     if len(cure) > 200:
         return f"The {len(classes):,} classes begin {', '.join(classes[:3])}: use one of them."

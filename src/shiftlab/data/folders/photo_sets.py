@@ -27,7 +27,7 @@ _AT_ONCE = 1024
 
 @dataclass(frozen=True)
 class ImageFolder:
-    """Image files, decoded as they are read. The last four fields are `read_photo`'s."""
+    """Image files, decoded as they are read. The last five fields are `read_photo`'s."""
 
     path: Path
     listing: Listing
@@ -35,12 +35,13 @@ class ImageFolder:
     crop: int
     upright: bool = False
     as_is: bool = False
+    squash: bool = False
 
     def __len__(self) -> int:
         return len(self.listing.paths)
 
     def read(self, rows: Indices) -> Pixels:
-        geometry = self.resize, self.crop, self.upright, self.as_is
+        geometry = self.resize, self.crop, self.upright, self.as_is, self.squash
         photos = self.each(lambda path: read_photo(path, *geometry), rows)
         return np.array(photos, np.uint8).reshape(-1, self.crop, self.crop, 3)
 
@@ -124,13 +125,14 @@ class FolderProvider(LocalProvider[Folder]):
         return self._images(split, classes).numbered(classes)
 
     def listing(self, split: str, classes: Sequence[str] | None = None) -> Listing:
-        columns = Columns(self.spec.path_column, self.spec.label_column, self.spec.only_listed)
+        spec = self.spec
+        columns = Columns(spec.path_column, spec.label_column, spec.only_listed, spec.classes or ())
         return scan_labelled(self.path(split), self._csv(split), classes, columns)
 
     def _images(self, split: str, classes: Sequence[str] | None = None) -> ImageFolder:
         spec, listing = self.spec, self.listing(split, classes)
-        as_is = not spec.always_resize
-        return ImageFolder(self.path(split), listing, spec.resize, spec.crop, True, as_is)
+        geometry = spec.resize, spec.crop, True, not spec.always_resize, spec.squash
+        return ImageFolder(self.path(split), listing, *geometry)
 
     def _csv(self, split: str) -> Path | None:
         return self.path(key) if getattr(self.spec, key := f"{split}_labels") else None

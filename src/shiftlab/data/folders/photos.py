@@ -57,7 +57,12 @@ def is_dark(path: Path) -> bool:
 
 
 def read_photo(
-    path: Path | str, resize: int | None, crop: int, upright: bool = True, as_is: bool = False
+    path: Path | str,
+    resize: int | None,
+    crop: int,
+    upright: bool = True,
+    as_is: bool = False,
+    squash: bool = False,
 ) -> NDArray[np.uint8]:
     """Take the short side to `resize` (None leaves it), and return the central `crop` square.
 
@@ -65,12 +70,14 @@ def read_photo(
     shows the photograph as a viewer would: turned as its EXIF says, through its ink profile, and
     on white. Without it, the file is converted as torchvision's loader does for the papers.
     With `as_is`, an image that has the crop's size keeps every pixel: resizing one that is already
-    cropped would magnify it and smooth its noise.
+    cropped would magnify it and smooth its noise. `squash` takes both sides to `resize`.
     """
     with _opened(path) as file:
         image = _upright(file) if upright else file.convert("RGB")
     resize = None if as_is and image.size == (crop, crop) else resize
-    width, height = _resized(image.size, path, resize, crop)
+    width, height = (
+        (resize, resize) if squash and resize else _resized(image.size, path, resize, crop)
+    )
     left, top = round((width - crop) / 2), round((height - crop) / 2)
     image = image.resize((width, height), Image.Resampling.BILINEAR)
     return np.array(image.crop((left, top, left + crop, top + crop)))

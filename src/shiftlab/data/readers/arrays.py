@@ -71,6 +71,8 @@ def _labels(path: Path) -> tuple[np.ndarray, tuple[str, ...]]:
         classes = arrays["classes"].astype(str).ravel().tolist() if "classes" in arrays else []
     if labels.shape[1:] == (1,):
         labels = labels[:, 0]
+    elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
+        labels = labels.argmax(1)  # one-hot
     numeric = labels.ndim == 1 and labels.size > 0 and labels.dtype.kind in "iuf"
     if not numeric or not np.isin(labels, np.arange(MAX_CLASSES)).all():
         raise ShiftlabError(

@@ -95,6 +95,13 @@ GOOD = 'path,label\n"café, 1.png",cat\nx/b.JPG,dog\ny/c.png,eel\n'
         "My photos,\n,\n" + GOOD + ",\n\n",
         "sep=;\nFile Name ; Class;\ny/c.png ; eel;\n;;\nx\\b.JPG;dog\u00a0;\ncafé, 1.png;cat;\n",
         f"id\tLABEL\tfile\n1\tcat\t{CAFE}, 1.png\n2\tdog\tb.jpg\n3\teel\tc\n",
+        '{"café, 1.png": "cat", "x/b.JPG": "dog", "c": "eel"}',
+        '{"labels": [["café, 1", "cat"], ["b", "dog"], ["c", "eel"]]}',
+        '[{"file": "café, 1", "kind": "cat"},\n{"file": "b", "kind": "dog"},'
+        ' {"kind": "eel", "file": "c"}]',
+        '{"id": "café, 1", "label": "cat"}\n{"id": "b", "label": "dog"}\n'
+        '{"id": "c", "label": "eel"}\n',
+        'image,eel,cat,dog,unknown\n"café, 1",0.0,1.0,0.0,0\nb,0,0,1,0\nc,TRUE,,,\n',
         'path,label\n"./café, 1.png",cat\nC:\\photos\\x\\b.JPG,dog\n/data/photos/y/c.png,eel',
     ],
 )
@@ -108,6 +115,10 @@ def test_labels_as_spreadsheets_save_them(labels_from, text):
         ("", "no columns headed 'path' and 'label'"),
         ("file,size,kind\nx/b.JPG,1,dog\n", "--label-column.*file, size, kind"),
         ("name,kind\nz.png,cat\n" + GOOD.partition("\n")[2], "line 2: there is no image 'z.png'"),
+        ("image,cat,dog\nb,1,0\nc,1,1\n", "one-hot.*line 3 marks 2"),
+        ('{"b": "dog",\n"c" "eel"}', "not valid JSON.*line 2"),
+        ('{"labels": [["b", ["dog"]]]}', "JSON of a layout"),
+        ('{"images": [{"id": 1}], "annotations": [{"id": 1}]}', "JSON of a layout"),
         (GOOD + "z.png,cat\n", "line 5: there is no image 'z.png'"),
         (GOOD + "y/c.png,cat\n", "line 5.*both 'eel' and 'cat'"),
         (GOOD.replace("y/c.png,eel\n", ""), r"no row for y/c\.png \(1 of 3"),
@@ -138,6 +149,15 @@ def test_columns_are_named_by_heading_or_number_and_a_list_may_cover_a_part(labe
     assert labels_from(text, path="1", label="2", only_listed=True) == ["1", "2"]
     with pytest.raises(ShiftlabError, match="has no column 'breed'"):
         labels_from(text, label="breed")
+
+
+def test_the_column_that_holds_the_models_classes_is_the_labels(labels_from):
+    tiny_imagenet = "b.JPG\tn03444034\t0\t32\t44\t62\nc.png\tn04067472\t52\t55\t57\t59\n"
+    assert labels_from(tiny_imagenet, only_listed=True) == ["n03444034", "n04067472"]
+    text, classes = "b,val,dog\nc,val,eel\n", ["cat", "dog", "eel"]
+    assert labels_from(text, only_listed=True, classes=classes) == ["dog", "eel"]
+    with pytest.raises(ShiftlabError, match="--label-column"):
+        labels_from(text, only_listed=True)
 
 
 def test_numbers_as_images_and_as_labels(tmp_path):

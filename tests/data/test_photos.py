@@ -151,3 +151,10 @@ def test_an_odd_exif_tag_does_not_stop_the_turn(tmp_path):
 def test_dark_16_bit_images_are_noted(tmp_path, top, dark):
     Image.fromarray(np.full((8, 8), top, np.uint16)).save(tmp_path / "a.png")
     assert ("16-bit" in "".join(ImageFolder(tmp_path, scan(tmp_path), 8, 8).check())) == dark
+
+
+def test_squashing_keeps_the_sides(tmp_path):
+    image = Image.fromarray(RGB).resize((90, 30))
+    image.save(tmp_path / "a.png")
+    expected = transforms.CenterCrop(16)(transforms.Resize((20, 20))(image))
+    assert np.array_equal(read_photo(tmp_path / "a.png", 20, 16, squash=True), expected)
