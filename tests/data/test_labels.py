@@ -162,6 +162,6 @@ def test_the_column_that_holds_the_models_classes_is_the_labels(labels_from):
 
 def test_numbers_as_images_and_as_labels(tmp_path):
     folder = make(tmp_path / "photos", "0.png", "1.png", "2.png")
-    (tmp_path / "labels.csv").write_text("digit,picture\n1,0\n1,1\n0,2\n")
+    (tmp_path / "labels.csv").write_text("digit,picture\n1,0\n1,1\n0,2.0\n")
     assert scan(folder, tmp_path / "labels.csv").labels == ["1", "1", "0"]
     assert number(["10", "9", "0"])[1] == ("0", "9", "10")

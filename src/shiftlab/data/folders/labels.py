@@ -161,7 +161,7 @@ def _column(
     else:
         column = _headed(headings, [_plain(given)])
     if column is None:
-        fault = f"has no column '{given}'" if given else f"has no one column for the {role}"
+        fault = f"has no column '{given}'" if given else f"does not show which column is the {role}"
         raise ShiftlabError(
             f"{path} {fault}. Name one with --{role}-column (in a study, `{role}_column`). "
             f"Its columns are {', '.join(headings) or f'1 to {width}'}."
@@ -200,6 +200,7 @@ class _Index:
             or self.exact.get(name.removeprefix("'"))  # a spreadsheet's mark for "this is text"
             or self.whole.get(endings[0])
             or self.endings.get(endings[0])  # a bare file name, perhaps without its suffix
+            or self.endings.get(endings[0].removesuffix(".0"))  # a number, as pandas may write it
             or next((self.whole[ending] for ending in endings if ending in self.whole), [])
         )
 
