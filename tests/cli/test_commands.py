@@ -217,9 +217,9 @@ def test_a_plain_state_dict_with_its_architecture():
     tag = "test_convnext.r160_in1k"
     module = build(tag, 3).eval()
     torch.save(module.state_dict(), "mine.pt")
-    run(
-        f"{ADAPT} --model mine.pt --architecture {tag} --size 32 --resize 32 --method source --out a"
-    )
+    model = f"--model mine.pt --architecture {tag} --size 32 --resize 32"
+    said = run(f"{ADAPT} {model} --method source --out a")
+    assert "RGB input of 32 px, from the short side at 32; mean 0.5,0.5,0.5" in said
     image = Image.open(Path("photos", path_of(ROWS[0]))).resize((32, 32), Image.Resampling.BILINEAR)
     x = torch.from_numpy(np.array(image)).permute(2, 0, 1)[None] / 127.5 - 1
     expected = module(x).softmax(1).max().item()

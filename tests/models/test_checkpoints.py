@@ -158,6 +158,20 @@ def test_a_study_drops_a_background_class_before_imagenets(tmp_path):
     torch.testing.assert_close(in_a_study(tmp_path, 1000)(X), model(X)[:, 1:])
 
 
+@pytest.mark.slow
+def test_a_vit_of_transformers_loads_into_timms(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 8, "intermediate_size": 32, "num_attention_heads": 2}
+    config = transformers.ViTConfig(
+        image_size=32, num_hidden_layers=1, num_labels=3, layer_norm_eps=1e-6, **sizes
+    )
+    model = transformers.ViTForImageClassification(config).eval()
+    torch.save(prefixed("model.", model.state_dict()), tmp_path / "weights.pt")
+    options = {"embed_dim": 8, "depth": 1, "num_heads": 2}
+    ours = in_a_study(tmp_path, 3, "vit_tiny_patch16_224", size=32, options=options)
+    torch.testing.assert_close(ours(X), model(X).logits)
+
+
 def test_a_folder_that_timm_saved(tmp_path):
     model = timm.create_model("test_vit.r160_in1k", num_classes=3, img_size=32, depth=2).eval()
     timm.models._hub.save_for_hf(

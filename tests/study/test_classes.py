@@ -4,10 +4,12 @@ import csv
 import shutil
 
 import pytest
+import torch
 from typer.testing import CliRunner
 
 from shiftlab import ShiftlabError
 from shiftlab.cli.main import app
+from shiftlab.models.checkpoint import load
 from shiftlab.report.results import Results
 from tests import studies
 
@@ -78,3 +80,13 @@ def test_among_keeps_predictions_to_the_listed_classes(root):
     (root / "subset.txt").write_text("\ufeffB\r\nc\r\n")
     run = source_run(root, ["b", "c", ""], among="subset.txt")  # the images of a are called b
     assert set(run.predictions) <= {1, 2} and set(run.labels) == {1, 2}
+
+
+def test_a_model_that_is_fed_wrongly_stops_the_study(root):
+    trained = load(root / "data/mini/models/net.safetensors")
+    torch.save(trained.module.state_dict(), root / "plain.pt")
+    own = {"like": "net", "weights": "plain.pt", "recipe": None, "mean": [0.0, 1.0, 1.0]}
+    studies.edit(root, "models.plain", own)
+    studies.edit(root, "comparisons.mini.model", "plain")
+    with pytest.raises(ShiftlabError, match=r"the source of plain, .* with --mean"):
+        studies.prepare(studies.load(root))

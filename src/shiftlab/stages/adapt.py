@@ -3,6 +3,8 @@
 import sys
 from collections import defaultdict
 
+from shiftlab.data.builtin import BUILT_IN
+from shiftlab.data.classes import refuse_shifted
 from shiftlab.errors import ShiftlabError
 from shiftlab.stages import compute
 from shiftlab.store import flags, rows, table
@@ -23,6 +25,8 @@ def run(study: Study, name: str) -> dict[str, float]:
     _compute(study, [t for t in twins.values() if not store.holds(t.key)], "Source's runs")
 
     records = [rows.row(t.run, t.key, store, tasks.labels(t), twins[t.run.twin].key) for t in runs]
+    for record in (record for record in records if record["data"] not in BUILT_IN):
+        refuse_shifted(record["labels"], record["predictions"], record["data"])
     table.write(study.layout.results(name), records, table.RESULTS)
     table.write(study.layout.costs(name), records, table.COSTS)
     for status in flags.FLAGS:

@@ -10,12 +10,15 @@ from shiftlab.engine.training import low_rank
 from shiftlab.engine.training.finetune import train
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import writable
-from shiftlab.models.catalog import ModelCatalog
+from shiftlab.models import checkpoint
+from shiftlab.models.catalog import BUILT_IN, ModelCatalog
 from shiftlab.models.weights import update
 from shiftlab.models.weights.card import Card, captioned, read_card, warning
 from shiftlab.models.weights.pretrained import assemble
 from shiftlab.schema import fold
 from shiftlab.stages import compute
+from shiftlab.store.devices import choose
+from shiftlab.study import clean_error
 from shiftlab.study.study import Study
 
 
@@ -30,6 +33,11 @@ def run(study: Study) -> dict[str, Card]:
         study.store.export(tasks.training(name).key, study.layout.weights(name), **facts)
         study.store.export(score, study.layout.score(name))
         cards[name] = captioned(read_card(study.layout.weights(name)), study.models.spec(name))
+        own = name not in BUILT_IN and not study.models.spec(name).recipe
+        if own and (facts["clean_error"] or 0) > 100 * clean_error.SUSPECT:
+            classifier = checkpoint.load(study.layout.weights(name), choose("auto"))
+            where = f"{study.models.spec(name).source}, the source of {name}"
+            clean_error.check(classifier, tasks.scoring(name).test.open(), where)
         if message := warning(cards[name]):
             print(f"Warning: {message}", file=sys.stderr)
     return cards

@@ -61,7 +61,7 @@ def check(classifier: Classifier, source: ImageSet, where: object) -> tuple[floa
     chance = 1 / len(sample.classes)
     if binom.cdf((~wrong).sum(), len(sample), chance + (1 - chance) / 4) < DOUBT:
         raise ShiftlabError(
-            f"{found}, which should be like those that it was trained on. Check the order of its "
+            f"{found}. That is near chance. Check the order of its "
             f"classes, its size of {card['size']} px, its mean {card['mean']} and its std "
             f"{card['std']}."
         )
