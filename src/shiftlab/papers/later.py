@@ -1,15 +1,16 @@
 """Beyond the papers: their methods beside later ones, on one checkpoint and on harder streams."""
 
-from collections.abc import Iterable
 from functools import partial
+from itertools import product
 from typing import Any
 
 from shiftlab.papers.declare import Figure, Need, Paper, Times
 from shiftlab.papers.nhl import NO_STEP
-from shiftlab.papers.table import METHOD, Column, Row, Table, column, row
+from shiftlab.papers.table import METHOD, Column, Table, column, row
 
 _ANY_MODEL = ("source", "t3a", "tent", "pl", "shot_im", "tfa", "cfa", "eata", "sar", "deyo", "roid")
 METHODS = {"later_vit": _ANY_MODEL, "later_cnn": (*_ANY_MODEL, "norm", "dua", "nhl")}
+_FAMILIES = {"later_vit": "a transformer", "later_cnn": "a convolutional network"}
 # name → its heading, and how it departs from one shuffled pass for each corruption
 STREAMS: dict[str, tuple[str, dict[str, Any]]] = {
     "reset": ("Reset per corruption", {}),
@@ -38,37 +39,22 @@ def need(method: str, model: str = "later_vit", stream: str = "reset", **setting
     return Need(experiment, model, "later_data", method, settings, **arrival)
 
 
-def _rows(model: str) -> list[Row]:
+def _tables(number: int, model: str) -> tuple[Table, Table]:
+    """Of errors, and of costs."""
     rows = [row(METHOD, method=method) for method in METHODS[model]]
-    if "nhl" in METHODS[model]:
-        rows.append(row(NO_STEP, method="nhl", hebbian_lr=0))
-    return rows
-
-
-def _errors(name: str, model: str, family: str) -> Table:
-    return Table(
-        name=name,
-        title=f"All methods on all streams: {family}",
-        make=partial(need, model=model),
-        headings=("Method",),
-        rows=_rows(model),
+    rows += [row(NO_STEP, method="nhl", hebbian_lr=0)] if "nhl" in METHODS[model] else []
+    table = partial(Table, make=partial(need, model=model), headings=("Method",), rows=rows)
+    faster = " EATA, SAR and DeYO use 4 times their default rate, as their authors do for a ViT."
+    return table(
+        name=f"later_{number:02}",
+        title=f"All methods on all streams: {_FAMILIES[model]}",
         columns=[column(label, stream=stream) for stream, (label, _) in STREAMS.items()],
-        note=(
-            "Continual, mixed and Dirichlet streams join the corruptions and never reset. With "
-            "batches of B < 64, SGD rates are scaled by B/64, and ROID steps once every 64 images."
-            + " EATA, SAR and DeYO use 4 times their default rate, as their authors do for a ViT."
-            * (model == "later_vit")
-        ),
-    )
-
-
-def _costs(name: str, model: str, family: str) -> Table:
-    return Table(
-        name=name,
-        title=f"What each method costs and how often it steps: {family}",
-        make=partial(need, model=model),
-        headings=("Method",),
-        rows=_rows(model),
+        note="Continual, mixed and Dirichlet streams join the corruptions and never reset. With "
+        "batches of B < 64, SGD rates are scaled by B/64, and ROID steps once every 64 images."
+        + (faster if model == "later_vit" else ""),
+    ), table(
+        name=f"later_{number + 2:02}",
+        title=f"What each method costs and how often it steps: {_FAMILIES[model]}",
         columns=[
             Column("Seconds", measure="seconds"),
             Column("Memory (MB)", measure="memory_mb", part=True),
@@ -80,36 +66,20 @@ def _costs(name: str, model: str, family: str) -> Table:
     )
 
 
-TABLES = (
-    _errors("later_01", "later_vit", "a transformer"),
-    _errors("later_02", "later_cnn", "a convolutional network"),
-    _costs("later_03", "later_vit", "a transformer"),
-    _costs("later_04", "later_cnn", "a convolutional network"),
-)
-
-
-def _figures(number: int, title: str, streams: Iterable[str]) -> list[Figure]:
-    """One figure for each of the two networks, so that either can be selected alone."""
-    families = {"later_vit": "a transformer", "later_cnn": "a convolutional network"}
-    return [
-        Figure(
-            name=f"later_fig{number + offset}",
-            title=f"{title}: {family}",
-            series={
-                (stream, method): need(method, model, stream)
-                for stream in streams
-                for method in METHODS[model]
-            },
-        )
-        for offset, (model, family) in enumerate(families.items())
-    ]
-
-
-FIGURES = (
-    *_figures(1, "Error by method and stream", STREAMS),
-    *_figures(3, "Error against time and memory", ["reset"]),
-    *_figures(5, "Error along the continual stream", ["continual"]),
-)
+_DRAWN = {
+    "Error by method and stream": list(STREAMS),
+    "Error against time and memory": ["reset"],
+    "Error along the continual stream": ["continual"],
+}
+TABLES = sorted([*_tables(1, "later_vit"), *_tables(2, "later_cnn")], key=lambda table: table.name)
+FIGURES = [  # one for each network, so that either can be selected alone
+    Figure(
+        name=f"later_fig{number}",
+        title=f"{title}: {_FAMILIES[model]}",
+        series={(s, m): need(m, model, s) for s in _DRAWN[title] for m in METHODS[model]},
+    )
+    for number, (title, model) in enumerate(product(_DRAWN, METHODS), 1)
+]
 
 PAPER = Paper(
     name="later",

@@ -137,5 +137,5 @@ def by_corruption(corruptions: Iterable[str] = CORRUPTIONS) -> list[Column]:
 def along(corruptions: Iterable[str], gradual: bool = False) -> list[Column]:
     """The same for one stream through them all."""
     parts = [Column(ABBREVIATIONS[c], part=True, within=c) for c in corruptions]
-    peak = [Column("At the peak", part=True, within=PEAK)] * gradual
+    peak = [Column("At the peak", part=True, within=PEAK)] if gradual else []
     return [*parts, column("Mean"), *peak]

@@ -88,22 +88,13 @@ def _bad_settings(study: Study) -> Iterator[str]:
         "own_methods": params.own_methods,
         f"scales.{study.name}.grid.methods": study.scale.grid.methods,
     }
-    given = [
-        (f"{place}.{name}", name, values)
-        for place, section in sections.items()
-        for name, values in section.items()
-    ] + [
-        (f"comparisons.{name}.methods.{row}.settings", choice.method, choice.settings)
-        for name, comparison in params.comparisons.items()
-        for row, choice in enumerate(comparison.methods)
-    ]
-    given += [
-        (f"comparisons.{name}.methods.{row}.sweep", choice.method, choice.settings | {key: value})
-        for name, comparison in params.comparisons.items()
-        for row, choice in enumerate(comparison.methods)
-        for key, values in choice.sweep.items()
-        for value in values
-    ]
+    given = [(f"{place}.{k}", k, v) for place, each in sections.items() for k, v in each.items()]
+    for name, comparison in params.comparisons.items():
+        for row, choice in enumerate(comparison.methods):
+            place, method = f"comparisons.{name}.methods.{row}", choice.method
+            swept = ({key: value} for key, values in choice.sweep.items() for value in values)
+            given.append((f"{place}.settings", method, choice.settings))
+            given += [(f"{place}.sweep", method, choice.settings | each) for each in swept]
     base = params.methods | params.own_methods
     seen: set[str] = set()
     for place, name, values in given:

@@ -74,21 +74,13 @@ def _items(name: str, comparison: Comparison, offered: Offered) -> Iterator[Item
 def _table(name: str, comparison: Comparison, offered: Offered) -> Table:
     """Methods down. Across go the corruptions of a single target, or else the targets."""
     targets, order = comparison.targets, comparison.order
-    make = partial(
-        Need,
-        f"own_{name}",
-        comparison.model,
-        **comparison.model_dump(include=_STREAM),
-    )
+    make = partial(Need, f"own_{name}", comparison.model, **comparison.model_dump(include=_STREAM))
     in_turn = order.startswith(("continual", "gradual"))
     names = offered(targets[0])
     if in_turn and targets[1:]:
         make = partial(make, target=targets[0], then=targets[1:])
-        parts = [
-            Column(About(f"target_{n}"), part=True, within=f"target_{n}")
-            for n in range(1, len(targets) + 1)
-        ]
-        columns = [*parts, column("All")]
+        parts = [f"target_{n}" for n in range(1, len(targets) + 1)]
+        columns = [*(Column(About(each), part=True, within=each) for each in parts), column("All")]
     elif targets[1:] or not names or (joins(order) and not in_turn):
         columns = [column(TARGET, target=target) for target in targets]
     else:
@@ -125,11 +117,10 @@ def _measures(
     comparison: Comparison, wholes: list[Column], against: tuple[int, ...]
 ) -> Iterator[Column]:
     """The columns that follow the errors."""
+    last = comparison.rounds
     wanted: list[tuple[bool, str, Measure, str | None]] = [
-        *(
-            (comparison.rounds > 1, f"Round {n}", "error", f"round_{n}")
-            for n in (1, comparison.rounds)
-        ),
+        (last > 1, "Round 1", "error", "round_1"),
+        (last > 1, f"Round {last}", "error", f"round_{last}"),
         (comparison.forgetting, "Clean error", "clean_error", None),
         (comparison.forgetting, "Forgetting", "forgetting", None),
         (comparison.deadline is not None, "Adapted (%)", "served", None),
@@ -156,15 +147,9 @@ def _sensitivity(main: Table, wholes: list[Column]) -> Table:
     """Every setting of every sweep, on the reported streams."""
     rows = []
     for number, line in enumerate(main.rows):
-        for settings in line.choices["sweep"].settings if line.choices["sweep"] else ():
-            choices = {
-                **line.choices,
-                "settings": line.choices["settings"] | settings,
-                "sweep": None,
-            }
-            rows.append(
-                Row((*line.labels, About("method", _spelt(settings))), choices, str(number))
-            )
+        for each in line.choices["sweep"].settings if line.choices["sweep"] else ():
+            choices = {**line.choices, "settings": line.choices["settings"] | each, "sweep": None}
+            rows.append(Row((*line.labels, About("method", _spelt(each))), choices, str(number)))
     first = wholes[0].choices
     return replace(
         main,
