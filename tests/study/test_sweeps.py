@@ -1,5 +1,6 @@
 """A comparison fit for a paper: an honest choice, gains, calibration and LaTeX."""
 
+import csv
 import shutil
 import subprocess
 
@@ -72,6 +73,7 @@ def test_the_choice_is_the_best_on_held_out_corruptions_and_alone_is_reported(ro
     )
 
 
+@pytest.mark.slow
 def test_shuffling_the_reported_labels_leaves_the_choice_alone(root):
     files = sorted(path.relative_to(root / "field") for path in root.glob("field/*/*"))
     studies.edit(root, "datasets.field.test_labels", "labels.csv")
@@ -108,6 +110,7 @@ def test_a_dishonest_or_mistyped_comparison_is_refused(root, keys, message):
         compare(root, **keys)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("order", "passes"), [("continual", 1), ("gradual+sorted", 3)])
 def test_a_joined_stream_has_columns_gains_calibration_and_figures(root, order, passes):
     label = ["Ours_1 $", {"math": r"\eta < 1"}]
@@ -152,12 +155,36 @@ def test_a_joined_stream_has_columns_gains_calibration_and_figures(root, order, 
         subprocess.run(command, cwd=study.layout.report / "tables", check=True, capture_output=True)
 
 
+def test_a_stream_through_sets_of_two_sizes_shows_each_set_round_and_protocol(root):
+    for extra in root.glob("test/*/[67].png"):
+        extra.unlink()
+    pl = {"method": "pl", "settings": {"lr": 0.01}}
+    keys = {"order": "continual", "rounds": 2, "deadline": 1, "forgetting": True}
+    study, runs = compare(
+        root, targets=["field", "clean"], methods=["source", pl], against="source", **keys
+    )
+    (run,), (table,) = runs.itertuples(), render_tables(Results.load(study))
+    source, ours = csv.DictReader(table.files["own_main.csv"].splitlines())
+    wrong = 100 * (run.predictions != run.labels).reshape(2, 24 + 18)
+    first, second = (study.data.spec(name).label for name in ("field", "photos"))
+    expected = {
+        first: wrong[:, :24].mean(),
+        second: wrong[:, 24:].mean(),
+        "Round 2": wrong[1].mean(),
+        "Forgetting": run.clean_error - float(source[second]),
+    }
+    assert {name: float(ours[name]) for name in expected} == pytest.approx(expected, abs=1e-3)
+    assert float(ours["Adapted (%)"]) < float(source["Adapted (%)"]) == 100
+    assert "18 to 24 images" in table.caption or "18 and 24 images" in table.caption
+
+
 def test_the_calibration_error_worked_by_hand():
     # One bin holds 0.95 and 0.99, one right; another holds 0.5, right.
     found = expected_calibration_error(np.array([0.95, 0.99, 0.5]), np.array([True, False, True]))
     assert found == pytest.approx(100 * (2 / 3 * (0.97 - 0.5) + 1 / 3 * 0.5))
 
 
+@pytest.mark.slow
 def test_one_methods_inner_layers_recompute_no_other_methods_runs(root):
     studies.edit(root, "methods.foa", {"population": 2})
     studies.edit(root, "comparisons.mini.methods", ["source", "cfa", "foa"])

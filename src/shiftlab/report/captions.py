@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from shiftlab.data.corruptions import CORRUPTIONS
 from shiftlab.papers.declare import Need
 from shiftlab.papers.table import in_words
-from shiftlab.report.results import Results, set_size
+from shiftlab.report.results import Results
 from shiftlab.report.words import counted, listing, span, spell
 from shiftlab.study.sweeps import trials
 
@@ -16,7 +16,7 @@ class Account:
     """An account of the runs behind some needs. Those that were not run are passed over."""
 
     def __init__(self, results: Results, needs: Iterable[Need]) -> None:
-        self.study = results.study
+        self.results, self.study = results, results.study
         self.ran = [(need, runs) for need in needs if (runs := results.summaries(need))]
         self.needs = [need for need, _ in self.ran]
         self.runs = [run for _, runs in self.ran for run in runs]
@@ -44,7 +44,8 @@ class Account:
             which = f"{len(names)} corruptions" if names[1:] else in_words(names[0])
             facts.append(f"{which} at severity {span(levels)}")
         several = len(names) > 1 or len(self.values("data")) > 1
-        facts.append(f"{span(map(set_size, self.runs))} images{' each' if several else ''}")
+        sizes = (size for need in self.needs for size in self.results.set_sizes(need))
+        facts.append(f"{span(sizes)} images{' each' if several else ''}")
         # Source runs once, and all orders are the same to it.
         adapting = [(need, runs) for need, runs in self.ran if need.method != "source"]
         if seeds := {len({run["seed"] for run in runs}) for _, runs in adapting}:

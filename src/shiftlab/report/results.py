@@ -116,6 +116,12 @@ class Results:
         path = self.layout.results(need.method)
         return runs.join(table.read(path, ["id", *columns], list(runs.index)).set_index("id"))
 
+    def set_sizes(self, need: Need) -> list[int]:
+        """The images of one pass. A stream through several data sets may have several sizes."""
+        if need.then:
+            return [int(n) for each in self.arrays(need, ["pass_sizes"]).pass_sizes for n in each]
+        return [set_size(run) for run in self.summaries(need)]
+
     def card(self, role: str) -> Card:
         """What is known of the model that plays `role`."""
         model = self.study.bind(role)

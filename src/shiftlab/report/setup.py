@@ -14,8 +14,8 @@ from shiftlab.report.labels import number
 from shiftlab.report.markup import anchor, escape, link, paragraphs, table
 from shiftlab.report.published import reference
 from shiftlab.report.published.match import is_published
-from shiftlab.report.results import Results, set_size
-from shiftlab.report.words import listing, spell
+from shiftlab.report.results import Results
+from shiftlab.report.words import listing, span, spell
 from shiftlab.study.study import Study
 
 PAGE = "tables/setup.md"
@@ -116,7 +116,7 @@ def _experiment(results: Results, item: Item) -> str:
     published = item.group in PAPERS and any(map(is_published, account.needs))
     for need, runs in account.ran:
         title, used = study.method(need.method).title, study.settings(need)
-        here = _facts(study, need) | {"Images in a pass": f"{set_size(runs[0]):,}"}
+        here = _facts(study, need) | {"Images in a pass": span(results.set_sizes(need))}
         here["Precision"] = listing(run["precision"] for run in runs)
         there = _facts(reference(), need) if published else here
         if item.group == "nhl":

@@ -88,10 +88,9 @@ def cache_bytes(study: Study, runs: Iterable[Run]) -> int:
     compute, streams = study.params.compute, set()
     sizes: dict[tuple[Any, ...], int] = {}
     for model, stream in {(run.model, run.stream) for run in runs}:
-        images = stream.images or study.data.count(stream.data) or 0
-        parts = frozenset((stream.data, *domain, images) for domain in stream.domains)
+        parts = frozenset((*read, stream.images) for read in stream.passes)
         each = min(3 * study.models.spec(model).size ** 2, LARGEST_IMAGE)
-        sizes |= dict.fromkeys(parts, images * each)
+        sizes |= {part: (stream.images or study.data.count(part[0]) or 0) * each for part in parts}
         streams.add(parts)
     gpus = 0 if compute.device == "cpu" else torch.cuda.device_count()
     workers = compute.workers or gpus or cpu_workers(compute.threads)
