@@ -3,7 +3,7 @@
 import sys
 from collections import defaultdict
 
-from shiftlab.data.builtin import BUILT_IN
+from shiftlab.data.kinds import BUILT_IN
 from shiftlab.data.classes import refuse_shifted
 from shiftlab.errors import ShiftlabError
 from shiftlab.stages import compute
