@@ -1,7 +1,7 @@
 """Print the figures of docs/speed.md, with their aims.
 
 Weights and images are random, so nothing is downloaded. With --gpu, the rows that time the CPU are
-left out.
+left out. With --real, only the real scale's streams are timed.
 """
 
 import sys
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import torch
 from tabulate import tabulate
 
-from benchmarks import feeding, pipeline, steps, streams
+from benchmarks import feeding, pipeline, real, steps, streams
 from benchmarks.timing import Row, skipped
 from shiftlab.methods.core.precision import has_bf16
 from shiftlab.models.nets.architectures import build
@@ -42,6 +42,10 @@ def on_the_cpu(vit: torch.nn.Module) -> Iterator[Row]:
 
 
 def rows() -> Iterator[Row]:
+    if "--gpu" not in sys.argv:
+        yield from real.streams(batches=2, rounds=7)
+    if "--real" in sys.argv:
+        return
     vit = build("vit_base_patch16_224", 1000).eval()
     if "--gpu" not in sys.argv:
         yield from on_the_cpu(vit)

@@ -1,7 +1,7 @@
 """The CFA paper's methods as a plain float32 eager loop: what every ratio is measured against.
 
 It is written the obvious way and is not slowed on purpose: all that does not adapt is frozen, so
-no weight gradient is wasted. The tests check that it gives shiftlab's answers. ViTs only.
+no weight gradient is wasted. The tests check that it gives shiftlab's answers.
 """
 
 import copy
@@ -16,8 +16,9 @@ Stats = dict[str, Tensor]
 
 
 def forward(model: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
-    features = model.forward_features(images)[:, 0]
-    return model.head(features), features
+    features: list[Tensor] = []
+    with model.get_classifier().register_forward_pre_hook(lambda _, x: features.append(x[0])):
+        return model(images), features[0]
 
 
 def squash(features: Tensor) -> Tensor:
@@ -31,8 +32,8 @@ def entropy(logits: Tensor) -> Tensor:
 @torch.no_grad()
 def source_stats(model: nn.Module, batches: Sequence[tuple[Tensor, Tensor]]) -> Stats:
     """Two passes, as the CFA authors make: one for the means, and one for what is centred."""
-    classes, width = model.head.weight.shape
-    zeros = model.head.weight.new_zeros
+    weight = model.get_classifier().weight
+    (classes, width), zeros = weight.shape, weight.new_zeros
     by_class, counts, raw_mean = zeros(classes, width), zeros(classes), zeros(width)
     for images, labels in batches:
         features = forward(model, images)[1]
@@ -110,9 +111,10 @@ def adapt(
     if method == "source":
         return model
     if method == "t3a":
-        supports = Supports(model.head)
+        supports = Supports(model.get_classifier())
         return lambda images: supports(forward(model, images)[1])
-    norms = nn.ModuleList(m for m in model.modules() if isinstance(m, nn.LayerNorm))
+    kinds = nn.LayerNorm | nn.BatchNorm2d
+    norms = nn.ModuleList(m for m in model.modules() if isinstance(m, kinds)).train()
     optimizer = torch.optim.SGD(norms.requires_grad_().parameters(), lr, momentum=0.9)
 
     def step(images: Tensor) -> Tensor:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+Clock = Callable[[], float]
+
 
 class Row(NamedTuple):
     work: str
@@ -32,19 +34,21 @@ def duration(value: float) -> str:
     return f"{value:.2f} s" if value >= 1 else f"{value * 1e3:.1f} ms"
 
 
-def once(work: Callable[[], object]) -> float:
-    """Wall-clock seconds, with all GPU work finished before and after."""
+def once(work: Callable[[], object], clock: Clock = time.perf_counter) -> float:
+    """Seconds, with all GPU work finished before and after."""
     wait = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
     wait()
-    start = time.perf_counter()
+    start = clock()
     work()
     wait()
-    return time.perf_counter() - start
+    return clock() - start
 
 
-def race(*works: Callable[[], object], rounds: int) -> list[float]:
+def race(
+    *works: Callable[[], object], rounds: int, clock: Clock = time.perf_counter
+) -> list[float]:
     """The median seconds of each, after one warm-up. They take turns, so drift hits all alike."""
-    times = [[once(work) for work in works] for _ in range(1 + rounds)]
+    times = [[once(work, clock) for work in works] for _ in range(1 + rounds)]
     return [median(column) for column in zip(*times[1:], strict=True)]
 
 

@@ -8,10 +8,13 @@ from timm.models import MlpMixer, VisionTransformer
 from torch import nn
 
 import shiftlab
-from benchmarks import baseline, feeding, steps
+from benchmarks import baseline, feeding, real, steps
 from benchmarks.timing import noise
 from shiftlab.methods.core import fast
+from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build, seeded
+
+CARD = {"size": 8, "mean": [0.5] * 3, "std": [0.5] * 3}
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +45,13 @@ def test_float32_equals_the_plain_loop(vit, every_path, method):
         assert isinstance(adapted.model.blocks[-1], fast.ClassTokenBlock)
     assert type(adapted.model.blocks[-1]) is type(vit.blocks[-1])
     assert list(adapted.model.state_dict()) == list(vit.state_dict())
+
+
+def test_tent_on_a_resnet_equals_the_plain_loop():
+    model = build("resnet26", 4, blocks=1, widths=(8, 8, 8))
+    plain, adapted = baseline.adapt(model, "tent", {}, 0.5), shiftlab.adapt(model, "tent", lr=0.5)
+    for images in noise(3, 4, 3, 8, 8):
+        torch.testing.assert_close(adapted(images), plain(images), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("modulate", ["norms", "all"])
@@ -108,7 +118,9 @@ def test_every_benchmark_gives_its_rows(vit, device):
         steps.nhl_over_tent(build("resnet26", 4, blocks=1), 2, 1),
         steps.column(model, 4, 2),
         feeding.busy_share(2, step=0.001),
+        real.stream("ViT", Classifier(copy.deepcopy(vit), CARD), "cfa", 4, 1, 1),
     ]
     targets = ["≥ 4×", "≥ 70%", "≥ 1.1×", "≥ 30×", "≥ 2×", "≤ 1.5×", "≥ 6×", "≥ 90%"]
+    targets.append("≥ 2× or 70%")
     assert [row.target for row in rows if "tf32" not in row.work] == targets
     assert all(row.met in ("yes", "no") for row in rows)
