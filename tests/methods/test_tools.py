@@ -3,16 +3,19 @@
 import copy
 import random
 from collections import deque
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 from timm.models import VisionTransformer
 from torch import nn
 
 import shiftlab
 from benchmarks.timing import noise
 from shiftlab import ShiftlabError
+from shiftlab.methods import lookup
 from shiftlab.methods.core import fast
 from shiftlab.methods.core.maths import entropy
 from shiftlab.methods.core.randomness import seeded
@@ -246,3 +249,19 @@ def test_three_identities_between_methods(cnn):
     roid = run(shiftlab.adapt(cnn, "roid", lr=0.1, source_weight=0.3))
     cmf = run(shiftlab.adapt(cnn, "cmf", lr=0.1, process_noise=0, hidden_weight=0.3))
     torch.testing.assert_close(cmf, roid)
+
+
+def test_a_state_that_release_0_2_saved_goes_on_as_it_did_there():
+    saved = load_file(Path(__file__).parent / "released" / "tent.safetensors")
+    images, logits = saved.pop("test.images"), saved.pop("test.logits")
+    stem = nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.AdaptiveMaxPool2d(1), nn.Flatten()
+    adapted = shiftlab.adapt(nn.Sequential(*stem, nn.Linear(4, 3)), "tent", lr=0.5)
+    adapted.load_state_dict(saved)
+    torch.testing.assert_close(run(adapted, images), logits.flatten(0, 1))
+
+
+def test_the_docs_say_whose_cmfs_defaults_are():
+    page = Path(__file__).parents[2] / "docs" / "later_methods.md"
+    (row,) = (line for line in page.read_text("utf-8").splitlines() if line.startswith("| CMF |"))
+    defaults = lookup("cmf").Settings()
+    assert f"`lr={defaults.lr}`" in row and f"`process_noise={defaults.process_noise}`" in row
