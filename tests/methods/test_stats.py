@@ -3,6 +3,7 @@
 import copy
 import weakref
 from dataclasses import asdict
+from pathlib import Path
 
 import pytest
 import torch
@@ -102,3 +103,12 @@ def test_the_file_keeps_everything_and_names_its_checkpoint(model, tmp_path, fis
 def test_bad_batches_name_their_cure(model, source, message):
     with pytest.raises(ShiftlabError, match=message):
         source_stats(model, source)
+
+
+def test_a_moment_file_of_version_2_opens_whole_and_suits_any_preprocessing():
+    stats = SourceStats.load(Path(__file__).parent / "released" / "moments_2.safetensors")
+    assert (stats.raw_class_means.tolist(), stats.data) == ([[1, 0], [0, 3]], "two")
+    model = torch.nn.Linear(2, 2)
+    model.load_state_dict({"weight": torch.eye(2), "bias": torch.zeros(2)})
+    model.pretrained_cfg = {"mean": (0.5,)}
+    assert shiftlab.adapt(model, "cfa", stats=stats, modulate="all").stats.fed == {}

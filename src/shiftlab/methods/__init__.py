@@ -50,5 +50,5 @@ def adapt(
         )
     settings |= {} if among is None else {"among": among}
     adapted = method(model, stats=stats, seed=seed, **settings)
-    Guard(adapted, chose_batch_stats="batch_stats" in settings)
+    Guard().watch(adapted, chose_batch_stats="batch_stats" in settings)
     return adapted

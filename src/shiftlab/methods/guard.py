@@ -18,7 +18,7 @@ SAMPLE, PERIOD = 64, 256  # the last 64 images of every 256 are checked for a co
 class Guard:
     """Refuses a set-up that cannot work, and warns of a collapse. It changes no logit."""
 
-    def __init__(self, adapted: Method, chose_batch_stats: bool) -> None:
+    def watch(self, adapted: Method, chose_batch_stats: bool) -> None:
         settings = adapted.settings
         by_default = settings.batch_stats and not chose_batch_stats and not settings.window
         self.needs_batches = by_default and bool(batch_norms(adapted.model))

@@ -182,7 +182,7 @@ class Method(nn.Module):
             )
         return self
 
-    def state_dict(self, *, prefix: str = "", **options: Any) -> Any:  # type: ignore[override]
+    def state_dict(self, *, prefix: str = "", **options: Any) -> Any:
         """A snapshot. torch's own would share the weights, which go on adapting."""
         state = super().state_dict(prefix=prefix, **options)
         if not options.get("keep_vars"):

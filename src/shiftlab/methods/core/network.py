@@ -21,6 +21,9 @@ from shiftlab.methods.core import fast, hooks
 from shiftlab.methods.core.precision import arithmetic, resolve
 from shiftlab.methods.core.readout import Readout, guess_head, trace_head
 
+# The libraries' modules that quantised layers and weights come from.
+_QUANTISED = r"torch\.ao\..*quantized|torchao\b|bitsandbytes\b|optimum\.quanto\b"
+
 
 class TooFewImages(ShiftlabError):
     """A statistic of the batch was asked of a single value."""
@@ -60,7 +63,7 @@ def copied(model: nn.Module) -> nn.Module:
             "Python, and load this one's state_dict() into it."
         )
     for part in chain(model.modules(), model.parameters()):
-        if re.search("quantized|torchao|bitsandbytes|quanto", type(part).__module__):
+        if re.match(_QUANTISED, type(part).__module__):
             raise ShiftlabError(
                 f"The model has a quantised {type(part).__name__}, which no method can read or "
                 "take a gradient through. Give the float model that it was made from."

@@ -129,8 +129,8 @@ def guess_head(model: nn.Module) -> Head:
 def trace_head(model: nn.Module, run: Callable[[], Tensor]) -> tuple[Head, Readout]:
     """Find the classifier in one `run` of the model, and how its output becomes the model's.
 
-    The graph is cut at each linear layer, so gradient reaches only the last ones. Those
-    are several with an adapter or an ensemble: the head is then the one with the widest input.
+    The graph is cut at each linear layer, so gradient reaches only the last ones. Those are
+    several with an adapter or an ensemble: the head is then the one with the widest input.
     """
     guess, calls = guess_head(model), dict[Any, tuple[Tensor, Tensor]]()
 
