@@ -57,7 +57,7 @@ def finished(tmp_path_factory):
         "methods": ["source", "pl", "cfa", "cfa_f", "mine"],
         "batch_size": 8,
     }
-    values["scales"]["mini"]["grid"] |= {"images": None, "corruptions": ["snow", "frost"]}
+    values["scales"]["mini"]["grid"] |= {"images": None, "corruptions": ["snow", "fog"]}
     values["scales"] = {"mini": values["scales"]["mini"]}
     studies.everything(studies.load(root, values))
     return root

@@ -22,7 +22,7 @@ from shiftlab.study.plan import describe, plan
 from tests import studies
 from tests.studies import recomputed, replace
 
-METHODS, SHIFTS = ("source", "pl", "cfa", "cfa_f", "mine"), ("snow", "frost", "field")
+METHODS, SHIFTS = ("source", "pl", "cfa", "cfa_f", "mine"), ("snow", "fog", "field")
 
 
 def share(methods=METHODS, shifts=SHIFTS):
@@ -177,7 +177,7 @@ def test_one_corruptions_formula_recomputes_that_corruption(root, package, monke
     ("folder", "expected"),
     [
         ("field", share(shifts=["field"])),
-        ("test", share(shifts=["snow", "frost"])),
+        ("test", share(shifts=["snow", "fog"])),
         ("train", share() | {"weights", "moments"}),
     ],
 )

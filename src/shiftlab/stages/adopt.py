@@ -47,13 +47,14 @@ class _Start:
 
 
 def adopt(study: Study, sample: int) -> Iterator[Finding]:
-    """Weights come first, then source statistics, which are computed anew, and then runs."""
+    """Weights come first, then runs. Clean errors and source statistics are computed anew."""
     download.run(study)
     outputs.absorb(replace(study.layout, kept=True))
     tasks, index, store = Tasks(study), Index(study.store), study.store
     released = Released(tasks, index)
     yield from _weights(tasks, index, released)
     ready = [m for m in study.models_of(study.items) if store.holds(tasks.training(m).key)]
+    compute.complete(study, list(map(tasks.scoring, ready)), "clean errors")
     measured = [model for model in study.stats_of(study.items) if model in ready]
     compute.complete(study, list(map(tasks.measuring, measured)), "moment files")
 

@@ -170,9 +170,11 @@ class Study:
         return set(item.models()) - set(self.grid(item.group).skip)
 
     def stats_of(self, items: Iterable[Item]) -> list[str]:
-        """The models whose source statistics some run may read."""
+        """The models whose source statistics some run reads."""
         needs = self.needs(items)
-        return sorted({self.bind(need.model) for need in needs if self._reads_stats(need.method)})
+        return sorted(
+            {self.bind(need.model) for need in needs if self.method(need.method).needs_stats}
+        )
 
     def layers_of(self, model: str) -> tuple[str, ...]:
         """The inner layers whose source statistics the model's runs read."""
@@ -194,11 +196,6 @@ class Study:
     def classes_from(self, model: str) -> tuple[str, str | None, int | None]:
         """The set, corruption and severity whose classes a model that is not trained here has."""
         return self.models.spec(model).source, None, None
-
-    def _reads_stats(self, method: str) -> bool:
-        # Under the dvc.yaml of shiftlab 0.1, an edit to a user's method does not rerun
-        # `source_stats`, so be ready for any.
-        return method in self.params.own_methods or self.method(method).needs_stats
 
     def _offered(self, role: str) -> tuple[str, ...]:
         """The corruptions that a target comes in."""
