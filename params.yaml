@@ -107,9 +107,9 @@ scales:
       later_cnn: tiny_resnet26
       later_data: mnist5k_strong
 
-  real:
-    tables: [cfa_02, cfa_12, nhl_s4, generated, benchmark, own]
-    keep_results: true  # in reports/real, for `shiftlab redraw`
+  real:  # what the committed report holds; docs/reproduction.md says how to widen it
+    tables: [cfa_02, cfa_12, nhl_s4, generated, benchmark_01, benchmark_02, benchmark_fig1, own]
+    keep_results: true  # in reports/real, for `shiftlab redraw` and `shiftlab verify`
     grid:
       seeds: [1]
       precision: auto  # bf16 where the hardware has it
@@ -117,20 +117,34 @@ scales:
         cotta: {copies: 8}
       thin:
         cfa:
-          images: 384
-          rate_factor: 26  # 157 updates on CIFAR-10-C in the CFA paper, 6 here
-          skip: [cifar100_c, imagenet_c, imagenet_sketch, mnist, mnist_m, pl, tfa, cfa_f, cfa_c]
+          corruptions: [gaussian_noise, defocus_blur, fog, contrast]
+          skip: [imagenet_sketch, resnet101, deit_b16, mixer_b16, mixer_l16, vit_b16_augreg,
+            vit_l16_augreg, beit_b16, beit_l16]
+        cfa_02:
+          corruptions: [gaussian_noise, shot_noise, impulse_noise, defocus_blur, glass_blur,
+            motion_blur, zoom_blur, snow, frost, fog, brightness, contrast, elastic_transform,
+            pixelate, jpeg_compression]
+          skip: [imagenet_c, imagenet_sketch, cifar10_c, mnist, mnist_m,
+            t3a, pl, shot_im, tfa, cfa_f, cfa_c]
         nhl: {severities: [4], skip: [ttt, wrn28_10, wrn40_2]}
         generated: {precision: fp32}
         benchmark_01: {precision: fp32}
-        benchmark_02: {images: 400}  # 30 batches of 200 in a stream
+        benchmark_continual: {images: 400}  # 30 batches of 200 in a stream
+        benchmark_02: {images: 400}
         benchmark_protocols: {images: 2000}
         benchmark_memo: {images: 40}
         later: {corruptions: [gaussian_noise, defocus_blur, fog, contrast], images: 2048}
         later_small: {images: 128}
     roles:
       cifar10_c: cifar10_generated  # or cifar10_c, for the official set: a download of 2.9 GB
-      vit_b16_cifar10: vit_b16_96px
+      cifar100_c: cifar100_generated
+      imagenet_c: cifar100_generated
+      vit_b16: vit_ti16_cifar100
+      vit_b16_cifar10: vit_ti16_cifar10
+      vit_b16_cifar100: vit_ti16_cifar100
+      vit_l16: vit_s16_cifar100
+      deit_s16: deit_s16_cifar100
+      resnet50: resnet50_cifar100
       resnet26: resnet26_short
       later_cnn: resnet26_short  # add later_02 to `tables` for label shift and small batches
       later_data: cifar10_generated
