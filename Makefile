@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: repro quick real lab test test-all lint bench gpu-check
+.PHONY: repro quick real lab test test-slow test-all lint bench gpu-check
 
 repro: $(READY)
 	$(BIN)/dvc repro
@@ -23,8 +23,10 @@ lab: $(READY)
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 4 --dist worksteal
 
-test-all: $(READY)
-	$(BIN)/pytest
+test-slow: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-all: test test-slow
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -58,8 +58,8 @@ pages.curves(results)
 # %% [markdown]
 # ## All the runs
 #
-# The `figures` stage sorts these runs into the tables. Their rates include the scale's
-# `rate_factor`.
+# The `figures` stage sorts these runs into the tables. `shiftlab plan --settings` says where
+# each setting came from.
 
 # %%
 pages.summary(results)

@@ -4,8 +4,9 @@
 # This stage finds or fetches everything that the selected tables need. Missing data, missing
 # weights and lack of disk space are reported together, before any long work.
 #
-# DVC does not track the images. It tracks a *manifest* for each set: checksums of its files, or
-# the recipe of a generated one. Later stages check the data against it. A generated image is
+# DVC does not track the images. It tracks *manifests*: checksums of each set's files and pixels,
+# the libraries' releases, and each method's runs. They stay the same while nothing changes, so this
+# stage always runs and the later ones only when they must. A generated image is
 #
 # $$x' = \operatorname{corrupt}(x;\ \text{corruption},\ \text{severity},\ \text{its own seed})$$
 #

@@ -6,8 +6,9 @@
 # $$\min_\theta\ \frac{1}{|\mathcal{S}|} \sum_{(x, y) \in \mathcal{S}} -\ln p_\theta(y \mid x)$$
 #
 # TTT's models add the loss of telling how an image was turned, and AugMix adds a consistency term.
-# A model without a recipe is used as published. Each becomes one weights file, which also records
-# the normalisation that its inputs need. No target image is seen here.
+# A model without a recipe is used as published, and one that ships with the result of its training
+# is not trained again. Each becomes one weights file, which also records the normalisation that its
+# inputs need. No target image is seen here.
 
 # %% tags=["parameters"]
 scale = "quick"

@@ -155,7 +155,9 @@ def test_a_joined_stream_keeps_all_its_parts_and_the_plan_counts_them(tmp_path):
     assert memory.cache_bytes(study, study.runs_of(study.items)) == 15 * 50_000 * 224 * 224 * 3
 
 
-@pytest.mark.parametrize(("workers", "expected"), [(2, 20e9), (8, (7 * 50_000 + 50_889) * 224**2 * 3)])
+@pytest.mark.parametrize(
+    ("workers", "expected"), [(2, 20e9), (8, (7 * 50_000 + 50_889) * 224**2 * 3)]
+)
 def test_the_plan_counts_the_streams_that_the_workers_hold_open(tmp_path, workers, expected):
     """The largest are ImageNet-Sketch and the corruptions of ImageNet-C."""
     study = paper(tmp_path, ["cfa_02"], compute={"workers": workers, "device": "cpu"})

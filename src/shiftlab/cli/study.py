@@ -70,17 +70,20 @@ def doctor(scale: Scale = None) -> None:
 
 
 def verify(
-    table: Annotated[str, typer.Argument(help="A published table, such as nhl_s4.")],
+    table: Annotated[str, typer.Argument(help="A table, such as nhl_s4.")],
     model: Annotated[str | None, typer.Option(help="Such as wrn28_10.")] = None,
     method: Annotated[str | None, typer.Option(help="Such as tent.")] = None,
     severity: Annotated[int | None, typer.Option(help="From 1 to 8.")] = None,
     corruption: Annotated[str | None, typer.Option(help="Such as fog, or mean.")] = None,
+    scale: Annotated[
+        str | None, typer.Option(help="Such as real, for its committed cells.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what it takes.")] = False,
 ) -> None:
-    """Run some cells of a table with the paper's settings, and print ours beside the published."""
+    """Run some cells of a table, and print them beside the published or the committed ones."""
     from shiftlab.cli import verify
 
-    study = verify.Verification(verify.Selection(table, model, method, severity, corruption))
+    study = verify.Verification(verify.Selection(table, model, method, severity, corruption), scale)
     print(verify.dry_run(study) if dry_run else verify.run(study))
 
 

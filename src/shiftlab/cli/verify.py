@@ -1,5 +1,7 @@
-"""`shiftlab verify`: run just the cells of one published table that some selectors name."""
+"""`shiftlab verify`: run just the cells of one table that some selectors name, and print them
+beside the paper's numbers, or beside those that a scale's report keeps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.files import PACKAGE
 from shiftlab.papers.declare import Figure, Item, Need
 from shiftlab.report import published
+from shiftlab.report.published import Published
 from shiftlab.report.published.match import Matcher
 from shiftlab.report.results import Results
 from shiftlab.report.words import counted, listing, named, spell
@@ -21,6 +24,7 @@ from shiftlab.study.params import Grid, Params, Scale, read_params
 from shiftlab.study.study import Study
 
 SCALE = "verify"
+_HEADINGS = ["model", "data", "method", "severity", "corruption", "settings"]
 
 
 @dataclass(frozen=True)
@@ -31,20 +35,18 @@ class Selection:
     severity: int | None = None
     corruption: str | None = None
 
-    def cells(self) -> list[published.Published]:
+    def cells(self, offered: Sequence[Published], study: Study) -> list[Published]:
         """A selector that matches nothing is named, with what the others leave to choose from."""
-        table, tables = fold(self.table), dict.fromkeys(cell.table for cell in published.cells())
+        table, tables = fold(self.table), dict.fromkeys(cell.table for cell in offered)
         if table not in tables:
-            raise ShiftlabError(
-                f"No published numbers are known for '{table}'. {suggest(table, tables)}"
-            )
-        found = [cell for cell in published.cells() if cell.table == table]
+            raise ShiftlabError(f"No numbers are known for '{table}'. {suggest(table, tables)}")
+        found = [cell for cell in offered if cell.table == table]
         for option in ("model", "method", "severity", "corruption"):
             if (wanted := getattr(self, option)) is not None:
-                offered = sorted({_about(cell.need)[option] for cell in found})
-                found = [cell for cell in found if _about(cell.need)[option] == fold(str(wanted))]
+                values = [_about(study, cell.need)[option] for cell in found]
+                found = [c for c, v in zip(found, values, strict=True) if v == fold(str(wanted))]
                 if not found:
-                    cure = suggest(str(wanted), offered)
+                    cure = suggest(str(wanted), sorted(set(values)))
                     raise ShiftlabError(
                         f"--{option}: no such cell of {table} has '{wanted}'. {cure}"
                     )
@@ -52,18 +54,22 @@ class Selection:
 
 
 class Verification(Study):
-    """The papers' own settings, with the user's data, checkpoints, devices and store. It leaves
-    out the source data wherever neither training nor statistics need it."""
+    """The papers' own settings, or those of a `scale` that keeps its results, with the user's
+    data, checkpoints, devices and store. It leaves out the source data wherever neither training
+    nor statistics need it."""
 
-    def __init__(self, selection: Selection, root: Path = Path()) -> None:
-        self.cells = selection.cells()
+    def __init__(self, selection: Selection, scale: str | None = None, root: Path = Path()) -> None:
         own = root / "params.yaml"
-        super().__init__(
-            _params(
-                read_params(own if own.exists() else PACKAGE / "template/params.yaml"), self.cells
-            ),
-            root,
-        )
+        given = read_params(own if own.exists() else PACKAGE / "template/params.yaml")
+        if scale in (None, "paper"):
+            self.whose, self.reference = "published", published.reference()
+            self.cells = selection.cells(published.cells(), self.reference)
+            params = _as_published(given, self.cells)
+        else:
+            self.whose, self.reference = "committed", Study(given, root, scale)
+            self.cells = selection.cells(_kept(self.reference), self.reference)
+            params = given.model_copy(update={"scales": {SCALE: self.reference.scale}})
+        super().__init__(params, root, SCALE)
         series: dict[tuple[str, ...], Need] = {
             (str(number),): cell.need for number, cell in enumerate(self.cells)
         }
@@ -77,11 +83,9 @@ class Verification(Study):
             )
 
     def datasets_of(self, items: list[Item]) -> list[str]:
-        models = self.models_of(items)
-        read = {
-            *self.stats_of(items),
-            *(name for name in models if self.models.spec(name).needs_training),
-        }
+        models, runs = self.models_of(items), self.runs_of(items)
+        trained = [name for name in models if self.models.spec(name).needs_training]
+        read = {*self.stats_of(items), *trained, *(s.model for s in runs if s.stream.clean)}
         names = {self.models.spec(name).source for name in read}
         return self.with_bases(names | {self.target(need) for need in self.needs(items)})
 
@@ -91,16 +95,13 @@ class Verification(Study):
 
 
 def dry_run(study: Verification) -> str:
-    rows = [
-        [*_about(cell.need).values(), _changes(cell.need), _value(cell.mean, cell.std)]
-        for cell in study.cells
-    ]
+    rows = [[*_labels(study, cell.need), _value(cell.mean, cell.std)] for cell in study.cells]
     runs, models = study.runs_of(study.items), study.models_of(study.items)
     cost = plan.cost(study, study.items)
     trained = [name for name in models if study.models.spec(name).needs_training]
     weights = [f"the weights of {name}" for name in models if study.models.spec(name).weights]
     lines = [
-        tabulate(rows, [*_HEADINGS, "published"], disable_numparse=True),
+        tabulate(rows, [*_HEADINGS, study.whose], disable_numparse=True),
         f"\nRuns: {len(runs):,}, over {counted(cost['images'], 'image')}.",
         f"Training: {listing(trained) if trained else 'none'}.",
         f"Source statistics: {listing(study.stats_of(study.items) or ['none'])}.",
@@ -119,48 +120,56 @@ def run(study: Verification) -> str:
     for method in sorted(study.methods_of(study.items)):
         adapt.run(study, method)
 
-    results, matcher, rows = Results.load(study), Matcher(study), []
+    results, rows = Results.load(study), []
     for cell in study.cells:
-        ours = results.estimate(cell.need, "seconds" if cell.table == "nhl_s2" else "error")
-        differs = matcher.differences(cell.need, results.summaries(cell.need), cell)
-        gap = f"other {named(differs)}" if differs else f"{ours.mean - cell.mean:+z.1f}"
-        values = (
-            _value(ours.mean, ours.deviation if ours.seeds > 1 else None),
-            _value(cell.mean, cell.std),
-        )
-        rows.append([*_about(cell.need).values(), _changes(cell.need), *values, gap])
-    return tabulate(rows, [*_HEADINGS, "ours", "published", "difference"], disable_numparse=True)
+        timed = study.whose == "published" and cell.table == "nhl_s2"
+        ours = results.estimate(cell.need, "seconds" if timed else "error")
+        gap = f"{ours.mean - cell.mean:+z.1f}"
+        if study.whose == "published":
+            differs = Matcher(study).differences(cell.need, results.summaries(cell.need), cell)
+            gap = f"other {named(differs)}" if differs else gap
+        now = _value(ours.mean, ours.deviation if ours.seeds > 1 else None)
+        rows.append([*_labels(study, cell.need), now, _value(cell.mean, cell.std), gap])
+    return tabulate(rows, [*_HEADINGS, "ours", study.whose, "difference"], disable_numparse=True)
 
 
-_HEADINGS = ["model", "data", "method", "severity", "corruption", "settings"]
+def _kept(study: Study) -> list[Published]:
+    results = Results.load(study, kept=True)
+    needs = {(item.name, repr(need)): need for item in study.items for need in item.needs()}
+    return [
+        Published(table, need, results.estimate(need).mean)
+        for (table, _), need in needs.items()
+        if results.summaries(need)
+    ]
 
 
-def _about(need: Need) -> dict[str, str]:
-    paper = published.reference()
-    corrupted = paper.data.spec(paper.target(need)).corrupted
+def _about(study: Study, need: Need) -> dict[str, str]:
+    corrupted = study.data.spec(study.target(need)).corrupted
+    severity = "mean" if need.severities[1:] else str(need.severities[0])
     return {
-        "model": paper.bind(need.model),
-        "data": paper.target(need),
+        "model": study.bind(need.model),
+        "data": study.target(need),
         "method": need.method,
-        "severity": ("mean" if need.severities[1:] else str(need.severities[0])) * corrupted,
-        "corruption": (need.corruptions or ["mean"])[0] * corrupted,
+        "severity": severity if corrupted else "",
+        "corruption": (need.corruptions or ["mean"])[0] if corrupted else "",
     }
 
 
-def _changes(need: Need) -> str:
-    settings = published.reference().settings(need)
-    batch = [f"batch {need.batch_size}"]
-    return ", ".join([*(f"{name} {spell(settings[name])}" for name in need.settings), *batch])
+def _labels(study: Verification, need: Need) -> list[str]:
+    settings = study.reference.settings(need)
+    changes = [f"{name} {spell(settings[name])}" for name in need.settings]
+    changes += [f"batch {need.batch_size}", *([need.order] if need.order != "shuffled" else [])]
+    return [*_about(study.reference, need).values(), ", ".join(changes)]
 
 
 def _value(mean: float, deviation: float | None) -> str:
     return f"{mean:.1f}" + ("" if deviation is None else f" ± {deviation:.1f}")
 
 
-def _params(given: Params, cells: list[published.Published]) -> Params:
+def _as_published(given: Params, cells: list[Published]) -> Params:
     """The paper scale's seeds and precision are kept, so that these runs count towards it."""
     paper, kept = published.reference(), {"seeds", "precision"}
     grid = given.scales["paper"].grid.model_dump(include=kept) if "paper" in given.scales else {}
     scale = Scale(tables=(cells[0].table,), roles=paper.scale.roles, grid=Grid(**grid))
     changes = {"methods": {}, "own_methods": {}, "comparisons": {}, "scales": {SCALE: scale}}
-    return given.model_copy(update=changes | {"scale": SCALE})
+    return given.model_copy(update=changes)
