@@ -91,6 +91,13 @@ def test_rounds_forgetting_and_costs(results, rows):
     assert [float(rows["Tent"][name]) for name in names] == [40, -1.5, 50, 2, 3]
 
 
+def test_the_table_for_a_paper_has_the_analyses_without_the_corruptions(results):
+    (table,) = render_tables(results)
+    whole, means = table.files["own_x.tex"], table.files["own_x_means.tex"]
+    assert "& fg &" in whole and "& fg &" not in means
+    assert "Forgetting" in means and r"\label{tab:own_x_means}" in means
+
+
 def test_each_method_has_a_colour_of_its_own():
     own = ["mine", "mine_too", "ablated"]
     colours = [style.colour(name, own) for name in (*METHODS, *own)]

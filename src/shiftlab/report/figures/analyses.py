@@ -21,9 +21,9 @@ FEWEST = 0.005  # the share of the images that a bin needs to be drawn
 def gains(results: Results, figure: Figure) -> Drawing:
     study, table = results.study, results.study.catalogue[figure.parent]
     assert isinstance(table, Table)
-    rows, across = fill(results, table).rows, min(len(table.against), 3)
-    width = style.COLUMN if across == 1 else style.PAGE
-    canvas, panels = grid(len(table.against), across, 0.6 + 0.18 * len(rows), width, sharey=True)
+    rows = fill(results, table).rows
+    canvas, panels = grid(len(table.against), 1, 0.5 + 0.16 * len(rows), style.COLUMN, sharex=True)
+    labels = [", ".join(wrap(x, 20) for x in row_labels(study, table, row)) for row, _ in rows]
     for axes, rival in zip(panels, table.against, strict=True):
         for place, (_, cells) in enumerate(rows):
             for cell in cells:
@@ -37,10 +37,8 @@ def gains(results: Results, figure: Figure) -> Drawing:
         axes.axvline(0, color=style.GREY, linewidth=0.8)
         name = wrap(row_labels(study, table, table.rows[rival])[-1], 24)
         axes.set(xlabel=f"Gain over {name} (points)", ylim=(len(rows) - 0.4, -0.6))
-    labels = (row_labels(study, table, row) for row, _ in rows)
-    panels[0].set_yticks(
-        range(len(rows)), [", ".join(wrap(x, 28) for x in each) for each in labels]
-    )
+        axes.set_yticks(range(len(rows)), labels)
+        axes.tick_params(labelbottom=True)
     ran = Account(results, figure.needs()).briefly()
     return Drawing(canvas, f"{ran} Bars are paired 95 % intervals; right of zero is better.")
 

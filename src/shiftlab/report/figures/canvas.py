@@ -73,7 +73,7 @@ def panels_of(
         len(groups), min(len(groups), 2), 2.6, style.PAGE if len(groups) > 1 else width
     )
     for axes, title in zip(panels, groups, strict=True):
-        axes.set_title(wrap(title, 48))
+        axes.set_title(wrap(title, 36))
     return canvas, list(zip(panels, groups.values(), strict=True))
 
 

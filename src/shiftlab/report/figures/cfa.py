@@ -72,7 +72,7 @@ def backbones(results: Results, figure: Figure) -> Drawing:
     if points.empty:
         raise NotDrawn("No backbone has both a clean and a corrupted error at this scale.")
     canvas, (axes,) = grid(1, 1, 3.0)
-    colours = sns.color_palette("Paired", points["Backbone"].nunique())
+    colours = sns.color_palette("tab20", points["Backbone"].nunique())
     place = {"data": points.sort_values("clean"), "x": "clean", "y": "error", "ax": axes}
     sns.lineplot(**place, units="Backbone", estimator=None, color="#BBBBBB", zorder=0.9)
     sns.scatterplot(**place, hue="Backbone", style="Method", palette=colours)

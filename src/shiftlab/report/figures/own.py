@@ -61,8 +61,13 @@ def _sweep(axes: Axes, results: Results, needs: list[Need]) -> None:
     }
     points = tried.assign(**errors).melt(list(tried), var_name="Streams", value_name="Error (%)")
     hue = points[others].agg(", ".join, axis=1).rename(", ".join(others)) if others else None
-    look = {"hue": hue, "style": "Streams", "markers": True, "errorbar": None, "sort": False}
-    sns.lineplot(points.dropna(), x=name, y="Error (%)", ax=axes, **look)
+    colour = style.colour(needs[0].method, results.study.params.own_methods)
+    shades = None if hue is None else sns.dark_palette(colour, hue.nunique() + 1)[:0:-1]
+    look = {"hue": hue, "color": colour, "palette": shades, "markers": True, "errorbar": None}
+    sns.lineplot(
+        points.dropna(), x=name, y="Error (%)", style="Streams", sort=False, ax=axes, **look
+    )
+    sns.move_legend(axes, "upper left", bbox_to_anchor=(1, 1))
     chosen = sweeps.choice(needs[0])
     axes.plot(tried[name][chosen], errors["held out"][chosen], "ko", ms=10, fillstyle="none")
     axes.margins(0.1)

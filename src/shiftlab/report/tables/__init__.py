@@ -1,7 +1,7 @@
 """Every selected table as CSV, Markdown and LaTeX, and again beside its published numbers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shiftlab.papers.table import Table
 from shiftlab.report.markup import link, paragraphs, seen_from
@@ -48,6 +48,13 @@ def _render(results: Results, grid: Filled, matcher: Matcher) -> RenderedTable:
     ours, pairs, reading = sheet(results, grid), beside.pairs(matcher, grid), read(results, grid)
     files = {f"{name}.csv": spreadsheet.render(grid, ours), f"{name}.tex": latex.render(ours)}
     links, pages, markdown = _forms(name), {}, ours.markdown(setup)
+    means, brief = markdown, grid.without_corruptions()
+    if brief.columns != grid.columns:
+        short = replace(sheet(results, brief), name=f"{name}_means")
+        means = short.markdown(setup)
+        if brief.columns[1:]:  # with its analyses, the whole table is too wide for a paper
+            files[f"{short.name}.tex"] = latex.render(short)
+            links += f" · [LaTeX, means alone](tables/{short.name}.tex)"
     if pairs:
         both = beside.sheet(results, grid, pairs)
         files[f"{both.name}.csv"] = spreadsheet.render_pairs(study, grid, pairs)
@@ -58,8 +65,6 @@ def _render(results: Results, grid: Filled, matcher: Matcher) -> RenderedTable:
     pages[name] = paragraphs(markdown, reading, links)
     for stem, text in pages.items():
         files[f"{stem}.md"] = seen_from(f"{text} · {home_link(study)}\n", "..")
-    brief = grid.without_corruptions()
-    means = markdown if brief.columns == grid.columns else sheet(results, brief).markdown(setup)
     return RenderedTable(grid, ours, pairs, reading, markdown, means, links, files)
 
 

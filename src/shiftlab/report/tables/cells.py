@@ -105,8 +105,9 @@ def _cell(results: Results, table: Table, row: Row, column: Column) -> Cell:
     if math.isnan(found.mean):
         return Cell(row, column, need, runs, NOT_MEASURED)
     exact = (need.method, column.measure) == ("source", "error")  # it errs alike in any order
+    counted = column.measure in ("forwards", "backwards", "flops", "served")
     std = found.deviation if found.seeds > 1 else 0.0 if exact else None
-    return Cell(row, column, need, runs, mean=found.mean, std=std)
+    return Cell(row, column, need, runs, mean=found.mean, std=None if counted else std)
 
 
 def _wholes(cells: list[Cell]) -> list[Cell]:

@@ -46,7 +46,7 @@ _ENCODER = UnicodeToLatexEncoder(
     unknown_char_policy=lambda sign: f"{{[}}U+{ord(sign):04X}{{]}}",
     unknown_char_warning=False,
 )
-_HEADING_WIDTH = 18  # characters
+_HEADING_WIDTH = 12  # characters
 
 
 def escape(text: str) -> str:

@@ -59,7 +59,7 @@ def key(results: Results, grid: Filled, cells: list[Cell]) -> str:
         )
     if deadlines := {need.deadline for need in account.needs if need.deadline}:
         every = listing(f"{each:g}" for each in deadlines)
-        said.append(f"A batch comes every {every} forward passes; a busy method only predicts it.")
+        said.append(f"The deadline is {every} × an unadapted pass; a busy method only predicts.")
     return " ".join([*said, *dict.fromkeys(account.choices()), *_remarks(results, grid)])
 
 

@@ -111,6 +111,8 @@ def _names(study: Study, grid: Filled, cells: list[Cell]) -> tuple[str, list[str
     if table.best == "row":
         return labels[0][0], [quoted(column_label(study, table, c.column)) for c in cells]
     varies = [len(set(each)) > 1 for each in zip(*labels, strict=True)]
+    if {"Model", "Method"} <= set(table.headings):
+        varies[table.headings.index("Model")] = False  # but for TTT, which runs on its twin
     shared = [label for label, differs in zip(labels[0], varies, strict=True) if not differs]
     if sum(column.measure == "error" and not column.part for column in grid.columns) > 1:
         shared.append(column_label(study, table, cells[0].column))
@@ -127,7 +129,9 @@ def _names(study: Study, grid: Filled, cells: list[Cell]) -> tuple[str, list[str
 def _term(heading: str, label: str) -> str:
     if heading in ("Method", "Model", "Target"):
         return quoted(label)
-    return f"{heading} = {label}" if label and heading != "Batch" else ""
+    if not label or heading == "Batch":
+        return ""
+    return f"“{label}”" if heading in ("Parameters", "Change") else f"{heading} = {label}"
 
 
 def _lowest(rivals: Sequence[Rival]) -> list[Rival]:
@@ -152,7 +156,7 @@ def _leaders(found: Rankings, timed: bool) -> str:
             if margins := [rest[0].error - first.error for _, first, rest in won if rest]:
                 text += f", by {span(margins, '.1f')} points"
         else:
-            text += f"{f' on {where}' if len(found) > 1 else ''}: {first.error:.1f} {unit}"
+            text += f"{f' for {where}' if len(found) > 1 else ''}: {first.error:.1f} {unit}"
             text += f", against {rest[0].error:.1f} for {rest[0].name}" if rest else ""
         sentences.append(f"{text}.")
     return " ".join(sentences)
@@ -197,7 +201,7 @@ def _agreement(ours: Rankings, theirs: Rankings) -> str:
         moves += [(abs(a - b), name, a, b, where) for name, a, b in ranks.itertuples()]
     mean = fmean(correlations) if correlations else 0.0
     if mean <= OPPOSED:
-        answer = "No, the ranking is reversed."
+        answer = f"No, the ranking is {'largely ' if mean > -0.9 else ''}reversed."
     elif same == len(theirs) and mean >= AGREED:
         answer = "Yes."
     else:
