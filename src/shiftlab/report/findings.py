@@ -41,9 +41,14 @@ def summary(results: Results, contest: Contest, findings: Sequence[Finding]) -> 
     for key in dict.fromkeys(["source", paper.name, min(errors, key=errors.__getitem__)]):
         if entry := entries.get(key):
             cell = published.lookup(contest.table, entry.need)
-            theirs = f" (published set-up: {cell.mean:.1f})" if cell else ""
+            theirs = f" (published: {cell.mean:.1f})" if cell else ""
             values.append(f"{errors[key]:.1f} % for {quoted(entry.label)}{theirs}")
     said = [account.briefly(), f"The error is {listing(values)}."]
+    if cell := published.lookup(contest.table, contest.entries[0].need):
+        there = published.reference()
+        network = there.models.spec(there.bind(cell.need.model)).label
+        data = there.data.spec(there.target(cell.need)).label
+        said.append(f"The published errors are for {network} on {data}.")
     if findings:
         tally = (f"{n} {_TALLY.get(v, v)}" for v, n in counts(findings).items() if n)
         said.append(f"Of its {len(findings)} claims, we count {listing(tally)}.")

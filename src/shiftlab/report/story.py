@@ -43,13 +43,13 @@ class Story:
     def front_page(self) -> str:
         study = self.results.study
         groups = [g for g in ("own", *PAPERS) if any(item.group == g for item in study.items)]
-        found = "What was found" if study.scale.verdicts else "What this shows"
+        found = "What was found" if study.scale.verdicts or groups == ["own"] else "What this shows"
         see_also = (link(text, quote(to, ":/#")) for text, to in study.scale.see_also.items())
         text = paragraphs(
             f"# Results at the {escape(study.name)} scale",
             f"## {found}",
             self._opening(groups),
-            "## The main comparisons",
+            "## The main comparisons" if self.contests else "",
             *(figure.markdown for figure in self.figures if figure.name == "headline"),
             "## How far to trust it",
             self._trust(groups),
@@ -90,7 +90,7 @@ class Story:
             for t in self.tables
             if t.grid.table.group == "own" and "own" in groups and t.reading
         ]
-        if not study.scale.verdicts:
+        if not study.scale.verdicts and set(groups) - {"own"}:
             return paragraphs(self._no_verdicts(), *own)
         main = [c for c in self.contests if c.group in groups and c.group != "own"]
         lines = [findings.summary(results, c, self.claims(c.group)) for c in main]
@@ -106,8 +106,8 @@ class Story:
     def _no_verdicts(self) -> str:
         study = self.results.study
         text = (
-            "**This scale shows only that the machinery works.** Its models and data are too small "
-            "to test the papers' claims, so it gives no verdicts."
+            "**The papers' tables at this scale show only that the machinery works.** Their models "
+            "and data are too small to test a claim, so there are no verdicts."
         )
         for name in (name for name, scale in study.params.scales.items() if scale.verdicts):
             if (study.layout.report.with_name(name) / "README.md").is_file():
@@ -157,7 +157,7 @@ class Story:
             entries = [(t.sheet.title, t.page, t.links) for t in tables]
             entries += [(f.title, f"figures/{f.stem}.md", f.links) for f in figures]
             rows = ([link(title, page), links] for title, page, links in entries)
-            yield table(["Table or figure", "Also"], "ll", rows)
+            yield table(["Table or figure", "Also"], "ll", rows) if entries else ""
         by_reason = defaultdict(list)
         for item, why in self._absent(group):
             by_reason[why].append(number(item))

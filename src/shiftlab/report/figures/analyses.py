@@ -53,7 +53,7 @@ def classes(results: Results, figure: Figure) -> Drawing:
         for place, (worst, error) in enumerate(zip(errors.idxmax(), errors.max(), strict=True)):
             axes.annotate(f"  {worst}", (error, place), va="center", fontsize=6.5)
         axes.set_yticks(range(len(rows)), [wrap(label, 20) for label, _ in rows])
-        axes.set(xlabel="Error of a class (%)", xmargin=0.1)
+        axes.set(xlabel="Error of a class (%)", xmargin=0.1, ylim=(len(rows) - 0.5, -0.5))
     ran = Account(results, figure.needs()).briefly()
     return Drawing(
         canvas, f"{ran} A dot is a class, and the bar their mean. The worst has its index."
