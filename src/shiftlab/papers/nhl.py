@@ -38,10 +38,13 @@ LINEUPS: dict[str, dict[str, tuple[str, ...]]] = {
 NO_STEP = About("method", "{}, no Hebbian step")
 # Without its Hebbian step, NHL is Tent with NHL's layers and optimiser, scored after the update.
 FAIR = "Tent, set up as NHL"
+CHOSEN = (
+    "NHL's layers were our best of five readings of its paper, on a ResNet-20 under speckle noise "
+    "and Gaussian blur, which no table reports. Tent's were not chosen."
+)
 FAIR_NOTE = (
     f"“{FAIR}” is our row: NHL without its Hebbian step, so with NHL's layers and optimiser, and "
-    "scored after the update. Those layers were our best of five readings of the paper, on another "
-    "network and two corruptions that no table reports."
+    f"scored after the update. {CHOSEN}"
 )
 DIGITS = ("mnist", "mnist_m", "usps")
 

@@ -13,8 +13,7 @@ from shiftlab.methods.core.stats import SourceStats
 from shiftlab.models.weights.card import warning
 from shiftlab.papers.table import ABBREVIATIONS
 from shiftlab.report import style
-from shiftlab.report.figures.canvas import show
-from shiftlab.report.results import Results, batch_bounds
+from shiftlab.report.results import LAYOUT, Results, batch_bounds
 from shiftlab.store import table
 from shiftlab.study.study import Study
 
@@ -37,7 +36,7 @@ def samples(study: Study) -> None:
                 images = study.data.open(name, "test", corruption, severity)
             elif not column:
                 images = study.data.open(name)
-            show(axes, images.read(np.array([column * len(images) // SAMPLES]))[0])
+            style.show(axes, images.read(np.array([column * len(images) // SAMPLES]))[0])
         row[0].set_ylabel(name, rotation=0, ha="right", va="center")
     plt.show()
 
@@ -166,11 +165,13 @@ def curves(results: Results) -> None:
         return
     first = chosen.iloc[0]
     path = results.study.layout.results(first.method)
-    chosen = chosen.join(table.read(path, ["id", "curve"], list(chosen.index)).set_index("id"))
+    chosen = chosen.join(
+        table.read(path, ["id", "curve", *LAYOUT], list(chosen.index)).set_index("id")
+    )
     groups = list(chosen.groupby("corruption", sort=False))
     _, axes = plt.subplots()
     for corruption, runs in groups[:: -(-len(groups) // CURVES)]:
-        seen = batch_bounds(first.to_dict(), len(runs.curve.iloc[0]))[1:]
+        seen = batch_bounds(runs.iloc[0].to_dict(), len(runs.curve.iloc[0]))[1:]
         wrong = np.cumsum(np.stack(runs.curve).mean(0) * np.diff(seen, prepend=0))
         axes.plot(seen, wrong / seen, label=str(corruption or first.data).replace("_", " "))
     title = f"{first.model} on {first.data}, mean over seeds"

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from shiftlab.methods import METHODS
-from shiftlab.papers import ITEMS, PAPERS
+from shiftlab.papers import ITEMS, PAPERS, nhl
 from shiftlab.papers.declare import Item
 from shiftlab.report import findings, setup
 from shiftlab.report.figures import DrawnFigure
@@ -124,6 +124,8 @@ class Story:
             )
         lines.append(f"The [set-up]({setup.PAGE}) says what ran, and gives each difference.")
         lines = [" ".join(lines)]
+        if any(finding.ran and finding.claim.group == "nhl" for finding in claims):
+            lines.append(nhl.CHOSEN)
         lines += findings.carried(results, claims)
         for other in self.tables:
             if (group := other.grid.table.group) in PAPERS and not PAPERS[group].claims:

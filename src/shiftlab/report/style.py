@@ -9,6 +9,7 @@ from typing import Any
 
 import matplotlib as mpl
 from cycler import cycler
+from matplotlib.axes import Axes
 
 COLUMN = 3.3  # inches across one column of a two-column paper
 PAGE = 6.8  # and across both
@@ -97,6 +98,13 @@ def line(method: str, own: Iterable[str] = ()) -> dict[str, Any]:
     place = [*own, method].index(method)
     shade, marker = _METHODS.get(method) or (_OWN[place % len(_OWN)], "*XP"[place // len(_OWN) % 3])
     return {"color": shade, "marker": marker}
+
+
+def show(axes: Axes, image: Any, **options: Any) -> None:
+    """An image with its pixels as they are, in a frame that is hidden but can be coloured."""
+    axes.imshow(image, interpolation="none" if len(image) <= 64 else "auto", **options)
+    axes.set(xticks=[], yticks=[])
+    axes.spines[:].set_visible(False)
 
 
 def literal(text: str) -> str:

@@ -16,7 +16,6 @@ from shiftlab.engine.training.finetune import produce
 from shiftlab.methods.core.maths import bounded
 from shiftlab.methods.core.method import Method
 from shiftlab.report import style
-from shiftlab.report.figures.canvas import show
 from shiftlab.study.study import Study
 
 SHOWN = 400  # images in a plot of features
@@ -44,7 +43,7 @@ class Playground:
             grid, (self.clean, self.target), ("clean", "shifted"), strict=True
         ):
             for axes, image in zip(panels, images.read(rows), strict=True):
-                show(axes, image)
+                style.show(axes, image)
             panels[0].set_ylabel(name)
         plt.show()
 

@@ -98,13 +98,6 @@ def wrap(text: str, width: int) -> str:
     return style.literal(textwrap.fill(text, width))
 
 
-def show(axes: Axes, image: np.ndarray, **options: Any) -> None:
-    """An image with its pixels as they are, in a frame that is hidden but can be coloured."""
-    axes.imshow(image, interpolation="none" if len(image) <= 64 else "auto", **options)
-    axes.set(xticks=[], yticks=[])
-    axes.spines[:].set_visible(False)
-
-
 def save(drawing: Drawing, stem: Path) -> str:
     """As PNG and PDF, with no date or version, so that equal results give equal bytes."""
     png = {"Software": None, "Description": drawing.caption}

@@ -6,7 +6,7 @@ from shiftlab.data.images import ImageSet, Indices, Pixels
 from shiftlab.papers.declare import Figure
 from shiftlab.papers.table import in_words
 from shiftlab.report import style
-from shiftlab.report.figures.canvas import Canvas, Drawing, NotDrawn, grid, show, wrap
+from shiftlab.report.figures.canvas import Canvas, Drawing, NotDrawn, grid, wrap
 from shiftlab.report.results import Results
 from shiftlab.report.words import listing
 from shiftlab.study.study import Study
@@ -64,7 +64,7 @@ def domains(results: Results, figure: Figure) -> Drawing:
     for axes, name, label in zip(canvas.subplots(len(names)), names, labels, strict=True):
         pixels = _pick(_open(study, name), 10)
         spaced = np.pad(pixels, [(0, 0), (0, 0), (1, 1), (0, 0)], constant_values=255)
-        show(axes, np.hstack(list(spaced)))
+        style.show(axes, np.hstack(list(spaced)))
         axes.set_title(wrap(label, 55), fontsize=7, pad=2)
     return Drawing(canvas, f"The test splits of {listing(labels)}. {RULE}")
 
@@ -97,6 +97,6 @@ def _gallery(pictures: list[tuple[str, Pixels]], across: int) -> Canvas:
     canvas, panels = grid(len(pictures), across, height, style.COLUMN)
     canvas.set_layout_engine("constrained", w_pad=0.02, h_pad=0.02)
     for axes, title, (_, image) in zip(panels, titles, pictures, strict=True):
-        show(axes, image)
+        style.show(axes, image)
         axes.set_title(title, fontsize=6.5, pad=2)
     return canvas

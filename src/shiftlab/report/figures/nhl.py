@@ -11,7 +11,7 @@ from shiftlab.models import checkpoint
 from shiftlab.papers.declare import Figure, Need
 from shiftlab.report import style
 from shiftlab.report.captions import Account
-from shiftlab.report.figures.canvas import Canvas, Drawing, NotDrawn, show, wrap
+from shiftlab.report.figures.canvas import Canvas, Drawing, NotDrawn, wrap
 from shiftlab.report.figures.examples import RULE, one_per_class
 from shiftlab.report.results import Results
 from shiftlab.study.study import Study
@@ -116,7 +116,7 @@ def _strip(axes: Axes, images: Pixels, row: int, **options: object) -> None:
     """Images side by side, each in a unit square."""
     for place, image in enumerate(images):
         box = (place + 0.03, place + 0.97, row + 0.97, row + 0.03)
-        show(axes, image, extent=box, **options)
+        style.show(axes, image, extent=box, **options)
     axes.tick_params(length=0)
     axes.grid(False)
 
