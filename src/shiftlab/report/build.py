@@ -30,7 +30,7 @@ class Report:
 def write_report(results: Results) -> Report:
     """Nothing stays in `tables` and `figures` from an earlier selection."""
     study, folder = results.study, results.study.layout.report
-    main, tables = contests(results), render_tables(results)
+    main = contests(study, tables := render_tables(results))
     figures, undrawn = write_figures(results, main, folder / "figures")
     found = [judge(claim, results) for claim in CLAIMS] if study.scale.verdicts else []
     story, values = Story(results, main, found, tables, figures, undrawn), _metrics(results, main)

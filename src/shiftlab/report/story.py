@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
+import pandas as pd
+
 from shiftlab.methods import METHODS
 from shiftlab.papers import ITEMS, PAPERS, nhl
 from shiftlab.papers.declare import Item
@@ -169,14 +171,10 @@ class Story:
 
     def _flags(self) -> Iterator[str]:
         frame, study = self.results.frame, self.results.study
-        counts = frame.groupby("method", sort=False)["status"].agg(list)
+        counts = pd.crosstab(frame["method"], frame["status"]).reindex(columns=FLAGS, fill_value=0)
         rows = [
-            [
-                escape(study.method(str(method)).title),
-                *map(str, (len(runs), *map(runs.count, FLAGS))),
-            ]
-            for method, runs in counts.items()
-            if set(runs) != {"ok"}
+            [escape(study.method(name).title), *map(str, (sum(frame["method"] == name), *flags))]
+            for name, *flags in counts[counts.any(axis=1)].itertuples()
         ]
         if rows:
             yield "## Flagged runs"

@@ -59,6 +59,15 @@ class Filled:
         """Source's ± 0 is worth printing only beside a method that ran with several seeds."""
         return any(cell.std is not None and cell.need.method != "source" for cell in self.cells)
 
+    def rivals(self) -> list[list[Cell]]:
+        """The means that are set against one another. The same runs count only once."""
+        groups, across = defaultdict(list), self.table.best == "row"
+        for cell in self.cells:
+            if cell.mean is not None and not cell.column.part:
+                groups[id(cell.row) if across else (cell.row.block, id(cell.column))].append(cell)
+        runs = [[run["id"] for cell in cells for run in cell.runs] for cells in groups.values()]
+        return [cells for n, cells in enumerate(groups.values()) if runs.index(runs[n]) == n]
+
     def without_corruptions(self) -> "Filled":
         """The means alone, of a table by corruption."""
         kept = [i for i, c in enumerate(self.columns) if c.label not in ABBREVIATIONS.values()]

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from statistics import fmean
 
 import pandas as pd
@@ -21,7 +20,6 @@ from shiftlab.study.study import Study
 
 AGREED, OPPOSED = 0.7, -0.5  # rank correlations
 LARGE_SHARE = 1 / 3  # of a gain, for one corruption
-_RANKED = ("error", "seconds")
 _NAMED = 3  # the most comparisons that a sentence names
 
 
@@ -62,7 +60,7 @@ def _alone(grid: Filled) -> str:
 def rankings(study: Study, grid: Filled, printed: bool = False) -> Rankings:
     """Of our errors or the `printed` ones, under the names that `study` has for things."""
     found: dict[str, list[Rival]] = {}
-    for cells in _comparisons(grid):
+    for cells in grid.rivals() if grid.table.best else ():
         values = [published.lookup(grid.table.name, c.need) if printed else c for c in cells]
         if sum(value is not None for value in values) > 1:
             where, names = _names(study, grid, cells)
@@ -88,18 +86,6 @@ def carrier(results: Results, better: Need, worse: Need) -> str | None:
     if (share := gains[most] / sum(gains.values())) < max(LARGE_SHARE, 2 / len(gains)):
         return None
     return f"{in_words(most)} alone gives {'all' if share >= 1 else f'{100 * share:.0f} %'}"
-
-
-def _comparisons(grid: Filled) -> list[list[Cell]]:
-    """The means that compete for a table's bold type. The same runs compete only once."""
-    groups = defaultdict(list)
-    for block, (_, rows) in enumerate(groupby(grid.rows, lambda pair: pair[0].block)):
-        for cell in (cell for _, cells in rows for cell in cells):
-            if cell.mean is not None and cell.column.measure in _RANKED and not cell.column.part:
-                across = grid.table.best == "row"
-                groups[id(cell.row) if across else (block, id(cell.column))].append(cell)
-    distinct = {tuple(r["id"] for c in g for r in c.runs): g for g in reversed(groups.values())}
-    return [cells for cells in reversed(distinct.values()) if cells[1:] and grid.table.best]
 
 
 def _names(study: Study, grid: Filled, cells: list[Cell]) -> tuple[str, list[str]]:
