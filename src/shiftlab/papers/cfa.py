@@ -350,6 +350,7 @@ CLAIMS = (
             beats(_ablated("cfa", moments=3), _ablated("cfa_f", moments=3), "against CFA-F"),
             beats(_ablated("cfa", moments=3), _ablated("cfa_c"), "against CFA-C"),
         ),
+        least=2,
     ),
     Claim(
         "cfa_normalised",
@@ -382,6 +383,6 @@ PAPER = Paper(
     source="Kojima et al. (2022)",
     items=(*TABLES, *FIGURES),
     claims=CLAIMS,
-    headline=(("cfa_02", "imagenet_c"), ("cfa_02", "cifar10_c")),
+    headline=(("cfa_02", "imagenet_c"), ("cfa_02", "cifar100_c"), ("cfa_02", "cifar10_c")),
     seeds=3,
 )
