@@ -175,7 +175,7 @@ def test_a_stream_through_sets_of_two_sizes_shows_each_set_round_and_protocol(ro
     }
     assert {name: float(ours[name]) for name in expected} == pytest.approx(expected, abs=1e-3)
     assert float(ours["Adapted (%)"]) < float(source["Adapted (%)"]) == 100
-    assert "18 to 24 images" in table.caption or "18 and 24 images" in table.caption
+    assert "18 to 24 images" in table.files["own_main.tex"]
 
 
 def test_the_calibration_error_worked_by_hand():
