@@ -98,10 +98,10 @@ def page():
 
 
 def findings():
-    """The real report's first section, without the last two columns of its verdicts."""
+    """The real report's first section, without the last column of its verdicts."""
     section = (REAL / "README.md").read_text(encoding="utf-8").split("\n## ")[1].partition("\n")[2]
     lines = seen_from(section.strip(), "reports/real").splitlines()
-    cells = ([cell.strip() for cell in line.split("|")[:6]] for line in lines)
+    cells = ([cell.strip() for cell in line.split("|")[:7]] for line in lines)
     text = "\n".join(" | ".join([*row, ""]).strip() if row[1:] else row[0] for row in cells)
     return re.sub("-{4,}", "---", text)
 

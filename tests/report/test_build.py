@@ -174,6 +174,7 @@ def test_a_report_has_its_metrics_and_verdicts(partial):
     assert metrics["claims"]["holds"] == list(verdicts.values()).count("holds")
     readme = " ".join((folder / "README.md").read_text(encoding="utf-8").split())
     assert "stand-ins" in readme
+    assert "| 2 of 2; 1 not run |" in readme  # of the three benchmarks
     assert "50.0 % for Source (published: 61.9) and 31.5 % for CFA" in readme
     assert "The published errors are for ViT-B/16 on ImageNet-C." in readme
     assert "[CFA beats Tent](tables/cfa_02.md) | **holds** | +30.00 |" in readme

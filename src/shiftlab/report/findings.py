@@ -66,6 +66,8 @@ def overview(results: Results, findings: Iterable[Finding]) -> str:
             on = escape(check.label or subject) if finding.ran[1:] else ""
             held = sum(each.verdict == "holds" for _, each in finding.ran)
             checks = f"{held} of {len(finding.ran)}".replace(" ", "\u00a0")
+            if absent := len(finding.gains) - len(finding.ran):
+                checks += f"; {absent} not run"
             claim = _linked(results, finding.claim)
             rows.append([claim, _verdict(finding.verdict), *_numbers(gain), checks, on])
     headings = ["Claim", "Verdict", *_NUMBERS, "Checks that hold", "Weakest on"]
