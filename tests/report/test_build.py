@@ -45,7 +45,8 @@ LONGEST_CAPTION = 60  # words
 
 
 def draw(results, name):
-    return DRAWINGS[name](results, results.study.catalogue[name])
+    figure = results.study.catalogue[name]
+    return DRAWINGS[figure.drawing or name](results, figure)
 
 
 def execute(group, cwd, monkeypatch):
