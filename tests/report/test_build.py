@@ -112,7 +112,7 @@ def faults(folder):
             url = urlsplit(tag.get("href") or tag.get("src") or "script:")
             target = (path.parent / unquote(url.path or path.name)).resolve()
             if url.scheme:
-                sound = url.scheme == "data" or tag.name == "a"  # nothing else is fetched
+                sound = tag.name == "a"  # nothing else is fetched
             else:
                 sound = target.is_file() and target.suffix not in (".md", ".ipynb")
                 sound = sound and (not url.fragment or pages[target].find(id=unquote(url.fragment)))
@@ -192,7 +192,7 @@ def test_the_site_tells_the_paper_and_gives_what_is_absent_one_line(partial):
     assert "sns.heatmap" in notebook.text
     assert notebook.find("math")
     assert not re.search(r"cfa_\d|\\[a-z]", notebook.text)
-    assert all(str(folder) not in path.read_text("utf-8") for path in folder.glob("html/*"))
+    assert all(str(folder) not in path.read_text("utf-8") for path in folder.glob("html/*.html"))
 
 
 def test_a_notebooks_links_work_from_jupyter_too(partial, monkeypatch):

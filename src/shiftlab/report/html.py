@@ -22,7 +22,7 @@ from mdit_py_plugins.anchors import anchors_plugin
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import writing
+from shiftlab.files import atomic, writing
 from shiftlab.papers import PAPERS
 from shiftlab.report.markup import anchor, write_text
 from shiftlab.report.reader import width
@@ -71,7 +71,7 @@ def write_html(report_folder: Path) -> None:
 class _Site:
     def __init__(self, folder: Path) -> None:
         self.folder, self.sources = folder, ["README.md"]
-        self._pictures = {path.read_bytes(): path.name for path in folder.glob("figures/*.png")}
+        self._pictures = {p.read_bytes(): f"figures/{p.name}" for p in folder.glob("figures/*.png")}
         self._markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
         self._markdown.use(anchors_plugin, max_level=3, slug_func=anchor)
         self._markdown.use(dollarmath_plugin, double_inline=True, renderer=_mathml)
@@ -115,7 +115,7 @@ class _Site:
             path = posixpath.normpath(posixpath.join(folder, unquote(url.path)))
             if address := self.address(path):
                 token.attrs[key] = quote(address) + (f"#{url.fragment}" if url.fragment else "")
-                if key == "src" and (self.folder / path).is_file():
+                if key == "src" and path.startswith("figures/") and (self.folder / path).is_file():
                     token.attrs["width"] = width(self.folder / path)
             else:
                 end = next(each for each in line[place:] if each.type == "link_close")
@@ -134,12 +134,18 @@ class _Site:
                 data = {kind: "".join(value) for kind, value in data.items()}
                 if "text/markdown" in data:
                     yield data["text/markdown"]
-                elif png := "".join(data.get("image/png", "").split()):
-                    name = self._pictures.get(base64.b64decode(png))
-                    address = f"{'../' * source.count('/')}figures/{name}"
-                    yield f"![Figure]({address if name else f'data:image/png;base64,{png}'})"
+                elif png := base64.b64decode(data.get("image/png", "")):
+                    yield f"![Figure]({'../' * source.count('/')}{self._picture(png)})"
                 else:
                     yield textwrap.indent(data.get("text/plain", ""), "    ")
+
+    def _picture(self, png: bytes) -> str:
+        """Its path in the report. One that only a notebook holds gets a file of its own."""
+        if png not in self._pictures:
+            self._pictures[png] = f"html/picture_{len(self._pictures)}.png"
+            with atomic(self.folder / self._pictures[png]) as scratch:
+                scratch.write_bytes(png)
+        return self._pictures[png]
 
 
 def _mathml(tex: str, options: dict[str, Any]) -> str:
