@@ -74,7 +74,7 @@ class Story:
             "claims": {
                 f.claim.name: findings.sentence(self.results, f) for f in self.findings if f.ran
             },
-            "tables": {t.name: paragraphs(t.reading, t.means, t.links) for t in self.tables},
+            "tables": {t.name: t.told for t in self.tables},
             "appendix": {
                 t.name: paragraphs(t.markdown, t.links)
                 for t in self.tables

@@ -35,6 +35,12 @@ class RenderedTable:
     def page(self) -> str:
         return f"tables/{self.name}.md"
 
+    @property
+    def told(self) -> str:
+        """For a report notebook: the title, what was found, and then the means."""
+        title, rest = self.means.split("\n\n", 1)
+        return paragraphs(title, self.reading, rest, self.links)
+
 
 def render_tables(results: Results) -> list[RenderedTable]:
     """The selected tables that have something to show. Nothing is written."""
