@@ -1,6 +1,7 @@
 """`shiftlab doctor` and `shiftlab verify`."""
 
 import hashlib
+import shutil
 
 import pytest
 import torch
@@ -12,7 +13,10 @@ from shiftlab.methods import reference
 from shiftlab.methods.tent import Tent
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.nets.architectures import build
+from shiftlab.report.build import write_report
+from shiftlab.report.results import Results
 from shiftlab.stages import adapt
+from shiftlab.store import table
 from shiftlab.study.study import Study
 from tests import mirror, studies
 
@@ -21,7 +25,7 @@ CELL += ["--corruption", "gaussian_noise"]
 
 
 def shiftlab(*words):
-    return " ".join(CliRunner().invoke(app, words, catch_exceptions=False).stdout.split())
+    return " ".join(CliRunner().invoke(app, words, catch_exceptions=False).output.split())
 
 
 @pytest.fixture(autouse=True)
@@ -102,4 +106,20 @@ def test_verify_fetches_only_its_cells_files_and_its_runs_count_towards_the_stud
         assert "other checkpoint" in said  # a miniature gets no difference
         studies.prepare(study := Study.load())
     adapt.run(study, "tent")
-    assert "tent runs: 0 to compute, 3 already" in capsys.readouterr().out
+    assert "tent runs: 0 to compute, 3 already" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_verify_computes_a_kept_cell_again_and_prints_both_numbers(tmp_path, monkeypatch):
+    values = studies.params()
+    values["scales"]["mini"]["keep_results"] = True
+    studies.everything(study := studies.load(tmp_path, values))
+    write_report(Results.load(study))
+    kept = table.read(study.layout.results("pl")).set_index("corruption").error["snow"]
+    shutil.rmtree(tmp_path / "data")
+    shutil.rmtree(tmp_path / ".store/run")
+    cell = ["own_mini", "--scale", "mini", "--method", "pl", "--corruption", "snow"]
+    said = shiftlab("verify", *cell)
+    assert "pl runs: 1 to compute" in said
+    assert "ours committed difference" in said
+    assert said.endswith(f"{kept:.1f} {kept:.1f} +0.0")

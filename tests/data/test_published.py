@@ -300,3 +300,16 @@ def test_python_cifar_is_unpickled_only_with_its_checksum(fresh, tmp_path, monke
     images = fresh().open("cifar100")
     assert np.array_equal(everything(images), mirror.pixels("test"))
     assert images.labels.tolist() == mirror.labels("test", 100).tolist()
+
+
+def test_a_copy_of_cifar_in_another_order_gives_the_same_images_in_the_same_order(tmp_path):
+    records = np.random.default_rng(0).integers(0, 100, (50, 2 + 3072), np.uint8)
+    opened = []
+    for name, order in (("theirs", slice(None)), ("ours", slice(None, None, -1))):
+        (folder := tmp_path / name / "cifar-100-binary").mkdir(parents=True)
+        for split in ("train", "test"):
+            records[order].tofile(folder / f"{split}.bin")
+        images = DataCatalog({}, folder.parent).provider("cifar100").open("test", "", 0)
+        opened.append((images.labels.tolist(), images.read(np.arange(50)).tolist()))
+    assert opened[0] == opened[1]
+    assert sorted(opened[0][0]) == sorted(records[:, 1])

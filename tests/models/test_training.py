@@ -4,15 +4,19 @@ import numpy as np
 import pytest
 import torch
 from torch.nn import functional as F
+from typer.testing import CliRunner
 
+from shiftlab.cli.main import app
 from shiftlab.data.images import ImageSet
+from shiftlab.engine.training import finetune, low_rank, objective
 from shiftlab.engine.training import loop as training
-from shiftlab.engine.training import objective
 from shiftlab.engine.training.finetune import error, produce
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core import augmix
 from shiftlab.models.catalog import ModelCatalog, Recipe
+from shiftlab.models.weights import update
 from shiftlab.models.weights.pretrained import assemble
+from tests import studies
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (32, 32, 32, 3), dtype=np.uint8)
 IMAGES = ImageSet(np.arange(32) % 4, tuple("abcd"), PIXELS.__getitem__)
@@ -98,3 +102,53 @@ def test_a_crop_is_a_window_of_the_padded_image_and_a_flip_a_mirror():
     flipped = augmix.flip(pixels, rng)
     mirrored, kept = ((flipped == each).flatten(1).all(1) for each in (pixels.flip(2), pixels))
     assert (mirrored ^ kept).all() and mirrored.any() and kept.any()
+
+
+@pytest.mark.parametrize("like", ["tiny_vit_b16", "tiny_resnet18"])
+def test_a_low_rank_update_gives_the_trained_network_from_a_small_file(tmp_path, like):
+    train(tmp_path, like=like).save(base := tmp_path / "base.safetensors")
+    recipe = {"steps": 6, "warmup": 2, "batch_size": 8, "optimizer": "adamw", "lr": 0.01, "rank": 2}
+    own = {"like": like, "weights": str(base), "recipe": recipe}
+    models = ModelCatalog({"net": own}, tmp_path)
+    start = assemble(models, "net", 4)
+    learner = finetune.train(start, models.spec("net").recipe, IMAGES, tmp_path / "resume")
+    update.save(file := tmp_path / "update", low_rank.changes(learner.module), learner.card)
+    assert file.stat().st_size < base.stat().st_size / 2
+
+    models = ModelCatalog({"net": own | {"trained": str(file)}}, tmp_path)
+    loaded = produce(models, "net", None, 4, "cpu", tmp_path / "resume")
+    images = start.preprocess(torch.from_numpy(PIXELS))
+    with torch.no_grad():
+        before, factored, merged = (each.module(images) for each in (start, learner, loaded))
+    assert (factored - before).abs().max() > 0.1
+    torch.testing.assert_close(merged, factored, atol=0.01, rtol=0)  # halves keep three digits
+    name, *_ = (n[:-3] for n in low_rank.changes(learner.module) if n.endswith(".up"))
+    change = loaded.module.get_parameter(name) - start.module.get_parameter(name)
+    assert torch.linalg.matrix_rank(change.flatten(1), atol=1e-5) == 2
+
+    with pytest.raises(ShiftlabError, match="was trained with the classes 4, not 5"):
+        assemble(models, "net", 5)
+
+
+def test_a_shipped_result_is_forgotten_once_the_training_changes(tmp_path):
+    own = {
+        "renamed": {"like": "vit_ti16_cifar100", "label": "Mine", "stats_images": 10},
+        "longer": {"like": "vit_ti16_cifar100", "recipe": {"epochs": 2}},
+        "other": {"like": "vit_ti16_cifar100", "source": "cifar10"},
+    }
+    models = ModelCatalog(own, tmp_path)
+    assert [models.spec(name).needs_training for name in own] == [False, True, True]
+    assert models.trained("renamed").is_file()
+
+
+def test_the_train_command_writes_what_the_key_trained_reads(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    values = studies.params()
+    values["models"]["net"]["recipe"]["steps"] = 4
+    studies.write_yaml(tmp_path / "params.yaml", values)
+    assert CliRunner().invoke(app, ["train", "net", "net.safetensors"]).exit_code == 0
+    assert "exists" in str(CliRunner().invoke(app, ["train", "net", "net.safetensors"]).exception)
+    values["models"]["net"]["trained"] = "net.safetensors"
+    assert (
+        assemble(studies.load(tmp_path, values).models, "net", 10).card["history"][-1]["step"] == 4
+    )

@@ -75,9 +75,7 @@ def verify(
     method: Annotated[str | None, typer.Option(help="Such as tent.")] = None,
     severity: Annotated[int | None, typer.Option(help="From 1 to 8.")] = None,
     corruption: Annotated[str | None, typer.Option(help="Such as fog, or mean.")] = None,
-    scale: Annotated[
-        str | None, typer.Option(help="Such as real, for its committed cells.")
-    ] = None,
+    scale: Annotated[str | None, typer.Option(help="Such as real, for its own cells.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what it takes.")] = False,
 ) -> None:
     """Run some cells of a table, and print them beside the published or the committed ones."""

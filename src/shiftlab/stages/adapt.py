@@ -3,8 +3,8 @@
 import sys
 from collections import defaultdict
 
-from shiftlab.data.kinds import BUILT_IN
 from shiftlab.data.classes import refuse_shifted
+from shiftlab.data.kinds import BUILT_IN
 from shiftlab.errors import ShiftlabError
 from shiftlab.stages import compute
 from shiftlab.store import flags, rows, table

@@ -12,6 +12,7 @@ from shiftlab.engine.feeding import in_batches
 from shiftlab.engine.training import low_rank
 from shiftlab.engine.training.loop import fit
 from shiftlab.files import value_digest
+from shiftlab.methods.core.fast import suits_channels_last
 from shiftlab.methods.core.precision import resolve
 from shiftlab.methods.core.randomness import seeded
 from shiftlab.methods.source import Source
@@ -32,7 +33,8 @@ def train(
     if recipe.rank:
         with seeded(recipe.seed, torch.device("cpu")):
             low_rank.attach(learner.module, recipe.rank)
-    learner.module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    layout = torch.channels_last if suits_channels_last(learner.module) else torch.preserve_format
+    learner.module.to(device, memory_format=layout)  # type: ignore[call-overload]
     recipe = recipe.model_copy(update={"precision": resolve(recipe.precision, device)})
     network = [start.card[entry] for entry in (*NETWORK, "sha256")]
     key = value_digest([network, recipe.model_dump(mode="json"), images.labels.tolist()])
@@ -50,7 +52,7 @@ def produce(
     stretches: int | None = None,
 ) -> Classifier:
     spec, start = catalog.spec(name), assemble(catalog, name, classes)
-    start.module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    start.module.to(device)
     if not spec.needs_training:
         return start
     assert images is not None and spec.recipe is not None
@@ -64,9 +66,6 @@ def produce(
 def error(classifier: Classifier, images: ImageSet, precision: str = "fp32") -> float:
     """Top-1 error in percent."""
     batches = in_batches(np.arange(len(images)), BATCH_SIZE)
-    source, label = (
-        Source(classifier.module, precision=precision),
-        f"score {classifier.card['name']}",
-    )
-    (answers,) = passes.stream([source], classifier, images, batches, label)
+    source = Source(classifier.module, precision=precision)
+    (answers,) = passes.stream([source], classifier, images, batches, "clean error")
     return 100 * int((answers.predictions != images.labels).sum()) / len(images)
