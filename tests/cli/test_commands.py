@@ -1,6 +1,7 @@
 """`shiftlab adapt` and `shiftlab stats`, driven as a user does, on a very small network."""
 
 import csv
+import re
 import shlex
 import subprocess
 import sys
@@ -18,12 +19,10 @@ from shiftlab.cli.main import app
 from shiftlab.cli.photos import split_settings
 from shiftlab.data.folders import photo_sets
 from shiftlab.data.folders.photos import read_photo
-from shiftlab.engine.passes import Answers
 from shiftlab.errors import ShiftlabError
 from shiftlab.models.checkpoint import Classifier, load
 from shiftlab.models.nets.architectures import build
 from shiftlab.photos import report
-from shiftlab.photos.warnings import signs
 
 NAMES = ["cat", "=1+1", "<b>é|l, *x*"]
 PIXELS = np.random.default_rng(0).integers(0, 256, (18, 16, 16, 3), np.uint8)
@@ -73,7 +72,8 @@ def net(tmp_path, monkeypatch, request):
 
 
 def test_the_command_equals_the_python_interface(net, plot):
-    output = run(f"{ADAPT} --source train --seed 3 --out out --lr 0.5 --class-weight=2 --clip none")
+    settings = "--lr 0.5 --class-weight=2 --clip none"
+    output = run(f"{ADAPT} --method cfa --source train --seed 3 --out out {settings}")
 
     train, photos = (net.preprocess(torch.from_numpy(p[ROWS])) for p in (PIXELS, PIXELS // 2))
     stats = shiftlab.source_stats(net.module, [(train, torch.from_numpy(LABELS[ROWS]))])
@@ -85,9 +85,9 @@ def test_the_command_equals_the_python_interface(net, plot):
     rows, cells = table("out"), np.array(["cat", "'=1+1", NAMES[2]])
     assert [row["path"].removeprefix("'") for row in rows] == [path_of(row) for row in ROWS]
     assert [row["label"] for row in rows] == list(cells[LABELS[ROWS]])
-    assert [row["prediction"] for row in rows] == list(cells[after])
+    assert [row["method_prediction"] for row in rows] == list(cells[after])
     assert [row["source_prediction"] for row in rows] == list(cells[before])
-    confidences = [float(row["confidence"]) for row in rows]
+    confidences = [float(row["method_confidence"]) for row in rows]
     assert confidences == pytest.approx(logits.softmax(1).amax(1).tolist(), abs=1e-4)
     assert not any(cell.startswith("=") for row in rows for cell in row.values())
 
@@ -104,8 +104,8 @@ def test_a_moment_file_stands_for_the_source_and_runs_repeat_exactly():
     assert "18 images of 3" in run(
         "stats train --model net.safetensors --classes classes.txt --out m"
     )
-    run(f"{ADAPT} --stats m --out a")
-    run(f"{ADAPT} --source train --out b")
+    run(f"{ADAPT} --method cfa --stats m --out a")
+    run(f"{ADAPT} --method cfa --source train --out b")
     for name in ("predictions.csv", "adapted.safetensors"):
         assert Path("a", name).read_bytes() == Path("b", name).read_bytes()
     with pytest.raises(ShiftlabError, match=r"belong to net\.safetensors"):
@@ -114,7 +114,7 @@ def test_a_moment_file_stands_for_the_source_and_runs_repeat_exactly():
         run("stats train --model net.safetensors --out m")
 
 
-def test_harm_from_batch_statistics_on_few_classes_is_explained(net):
+def test_harm_from_batch_statistics_on_few_classes_is_undone_and_explained(net):
     """The folder holds one class, and only images that the unadapted model gets right."""
     said = net.module(net.preprocess(torch.from_numpy(PIXELS // 8))).argmax(1)
     label = int(said.mode().values)
@@ -122,7 +122,12 @@ def test_harm_from_batch_statistics_on_few_classes_is_explained(net):
     for row in np.flatnonzero(said == label):
         Image.fromarray(PIXELS[row] // 8).save(Path("few", NAMES[label], f"{row}.png"))
     command = ADAPT.replace("photos", "few") + " --method tent --lr 0"
-    assert "about 1 of the model's 3 classes" in run(f"{command} --unlabelled --out a")
+    said = run(f"{command} --out a")
+    assert "evidence is against Tent" in said and "--batch-stats false" in said
+    assert "evidence is against Tent" in Path("a/report.md").read_text(encoding="utf-8")
+    assert all(row["prediction"] == row["label"] for row in table("a"))
+    assert any(row["method_prediction"] != row["label"] for row in table("a"))
+    assert "--lr" not in run(f"{command.replace('tent --lr 0', 'norm')} --out c")
     cured = run(f"{command} --batch-stats false --out b")
     assert "0.0 % before, 0.0 % with Tent.\n" in cured
 
@@ -130,7 +135,7 @@ def test_harm_from_batch_statistics_on_few_classes_is_explained(net):
 def test_saved_weights_carry_the_streams_batch_statistics():
     run(f"{ADAPT} --method norm --batch-size 18 --out a")
     run(f"{ADAPT} --model a/adapted.safetensors --method source --out b")
-    first, again = ([float(row["confidence"]) for row in table(out)] for out in "ab")
+    first, again = ([float(row["method_confidence"]) for row in table(out)] for out in "ab")
     assert again == pytest.approx(first, abs=0.005)
 
 
@@ -142,7 +147,7 @@ def test_an_own_method_without_labels_and_its_output_as_labels():
     Path("photos/raw.heic").touch()
     output = run(f"{ADAPT} --method mine.py --unlabelled --out a --lr 50 --modulate all")
     rows = table("a")
-    changed = sum(row["prediction"] != row["source_prediction"] for row in rows)
+    changed = sum(row["method_prediction"] != row["source_prediction"] for row in rows)
     assert f"Mine changed {changed} of 18 predictions" in output
     assert "left out 1 file of other formats, such as raw.heic" in output
     assert {row["label"] for row in rows} == {""}
@@ -168,7 +173,8 @@ def test_only_an_image_of_the_models_size_escapes_resizing(net):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("", "CFA needs source statistics. Give --source"),
+        ("--method cfa", "CFA needs source statistics. Give --source"),
+        ("--method auto,tent", "Give it alone"),
         ("--method oracle", "trains on the test labels"),
         ("--method tnet", "Did you mean 'tent'"),
         ("--method tent --lrr 1", "Did you mean 'lr'"),
@@ -268,7 +274,7 @@ def test_the_command_resumes_from_its_own_output(net):
     adapted = shiftlab.adapt(net.module, "roid", lr=0.5)
     logits = torch.cat([adapted(batch) for batch in images.split(8) * 2])[18:]
     expected = logits.softmax(1).amax(1)[np.argsort(order)].tolist()
-    assert [float(row["confidence"]) for row in table("second")] == pytest.approx(
+    assert [float(row["method_confidence"]) for row in table("second")] == pytest.approx(
         expected, abs=1e-4
     )
     with pytest.raises(ShiftlabError, match=r"saved with lr = 0\.5"):
@@ -292,20 +298,27 @@ def test_among_keeps_to_the_listed_classes():
 def test_source_images_that_are_the_test_images_are_warned_about():
     for folder, warned in (("photos", True), ("train", False)):
         run(f"stats {folder} --model net.safetensors --classes classes.txt --out {folder}.moments")
-        said = run(f"{ADAPT} --stats {folder}.moments --out {folder}.out")
+        said = run(f"{ADAPT} --method cfa --stats {folder}.moments --out {folder}.out")
         assert ("18 of these images are among the source images" in said) == warned
         assert f"from {folder}" in Path(f"{folder}.out/report.md").read_text(encoding="utf-8")
 
 
-def test_each_sign_shows_alone_on_answers_made_for_it(net):
-    tent, spread, ones = shiftlab.adapt(net.module, "tent"), np.arange(120) % 3, np.ones(120)
-    batches, good = np.split(np.arange(120), 10), Answers(spread, ones, 0)
-    narrow = Answers(0 * spread, ones, 0)
-    assert not signs(tent, True, batches, good, good)
-    assert list(signs(tent, True, batches, narrow, good)) == ["few classes"]
-    assert not signs(tent, False, batches, narrow, good)
-    assert list(signs(tent, True, batches, good, Answers(spread, 0.9 * ones, 0))) == [
-        "falling confidence"
-    ]
-    assert list(signs(tent, True, batches, good, narrow)) == ["collapse"]
-    assert list(signs(tent, True, batches[:9], good, good)) == ["short stream"]
+def test_auto_is_the_default_and_gives_what_its_choice_gives_alone():
+    said = run(f"{ADAPT} --source train --out auto")
+    chosen = re.search(r"Tried NORM, NEO and CFA. Without labels, (\w+) ranks first", said)[1]
+    run(f"{ADAPT} --source train --method {chosen} --out alone")
+    assert table("auto") == table("alone")
+    assert f"with {chosen}" in run(f"{ADAPT} --source train --resume auto --out again")
+
+
+def test_auto_passes_over_a_candidate_that_does_not_suit_the_model():
+    torch.save(build("test_convnext.r160_in1k", 3).state_dict(), "mine.pt")
+    model = "--model mine.pt --architecture test_convnext.r160_in1k --size 32"
+    assert "Tried NEO." in run(f"{ADAPT} {model} --out a")
+
+
+def test_a_moment_file_is_refused_under_another_input():
+    run("stats train --model net.safetensors --classes classes.txt --out m")
+    for other in ("--mean 0.1", "--resize 20"):
+        with pytest.raises(ShiftlabError, match="other preprocessing"):
+            run(f"{ADAPT} --stats m {other} --out a")

@@ -77,7 +77,7 @@ def test_messy_copies_score_as_clean_ones(shared, tmp_path, monkeypatch):
     assert list(clean["label"]) == list(messy["label"]) == [wnid for _, wnid in labels[1:]]
     assert (clean["source_prediction"] == clean["label"]).mean() > 0.55
     assert set(clean["class_name"][clean["prediction"] == "n01440764"]) == {"tench"}
-    for column in ("prediction", "source_prediction"):
+    for column in ("method_prediction", "source_prediction"):
         assert (clean[column] != messy[column]).sum() <= 2  # a tenth went through JPEG again
     for column in ("label", "prediction", "confidence"):
         assert list(flat[column]) == list(messy[column])

@@ -34,6 +34,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("SHIFTLAB_DATA", str(tmp_path / "downloads"))
 
 
+@pytest.mark.slow
 def test_the_doctor_checks_the_traces_and_estimates_each_table(tmp_path, monkeypatch):
     monkeypatch.setattr(reference, "MODELS", {"resnet": reference.MODELS["resnet"]})
     studies.write_yaml(tmp_path / "params.yaml", studies.params())
@@ -78,6 +79,7 @@ def test_a_selector_that_matches_nothing_is_named(words, message):
         shiftlab("verify", *words)
 
 
+@pytest.mark.slow
 def test_verify_fetches_only_its_cells_files_and_its_runs_count_towards_the_study(tmp_path, capsys):
     mirror.build(served := tmp_path / "served")
     tiny = ModelCatalog({}, served).spec("tiny_wrn28_10")

@@ -55,7 +55,7 @@ def adapt(
     method: Annotated[
         list[str] | None,
         typer.Option(
-            help="A method (cfa by default) or your own .py file. Give several to compare."
+            help="A method, your own .py file, or auto (the default). Give several to compare."
         ),
     ] = None,
     source: Annotated[

@@ -17,6 +17,8 @@ from shiftlab.models.weights.references import shown
 from shiftlab.photos import methods, outputs, report, result
 from shiftlab.photos.inputs import Photos, open_classifier, open_photos
 from shiftlab.photos.request import REPORT, Folder, ModelOptions, Request, check_new
+from shiftlab.report import words
+from shiftlab.schema import fold
 from shiftlab.study import clean_error
 
 FISHER_IMAGES = 2000
@@ -26,7 +28,8 @@ CHECKSUMS = 20_000  # source files that a moment file can recognise
 def adapt(request: Request, listing: Listing) -> str:
     """Adapt to the listed images of the target folder, write the outputs, and return a summary."""
     choices = methods.choose(request)
-    request = replace(request, methods=[each.name for each in choices])
+    auto = not request.resume and set(map(fold, request.methods)) <= {methods.AUTO}
+    request = replace(request, methods=[methods.AUTO] if auto else [each.name for each in choices])
     request.check_out()
     readers = [each.method for each in choices if each.method.needs_stats]
     if readers and not (request.source or request.stats):
@@ -48,8 +51,20 @@ def adapt(request: Request, listing: Listing) -> str:
         # Fisher information costs backward passes, and of our methods only EATA reads it.
         fisher = any(m is lookup("eata") or m not in map(lookup, METHODS) for m in readers)
         moments = _measure(training, request.model, fisher, readers)
-    models = [each.make(classifier.module, moments, request.seed, among) for each in choices]
-    results = result.run(request, photos, models, among)
+    models = {}
+    for choice in choices:
+        try:
+            models[choice.name] = choice.make(classifier.module, moments, request.seed, among)
+        except ShiftlabError:  # a candidate may not suit the model, as NORM does not a ViT
+            if not auto or (choice is choices[-1] and not models):
+                raise
+    choices = [each for each in choices if each.name in models]
+    results = result.run(request, photos, list(models.values()), among)
+    if auto:
+        best = max(range(len(results)), key=lambda number: results[number].verdict)
+        tried = words.listing(each.adapted.title for each in results)
+        notes.append(f"Tried {tried}. Without labels, {results[best].adapted.title} ranks first.")
+        choices, results = [choices[best]], [results[best]]
     outputs.write(request, choices, results, notes)
     return "\n".join([*notes, *report.summary(results), f"See {request.out / REPORT}"])
 

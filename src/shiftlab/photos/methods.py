@@ -13,7 +13,10 @@ from shiftlab.methods import METHODS, load_file, lookup
 from shiftlab.methods.core.method import Method
 from shiftlab.methods.core.stats import SourceStats, weights_digest
 from shiftlab.photos.request import STATE, Request, short_name
+from shiftlab.schema import fold
+from shiftlab.study.fallback import CANDIDATES
 
+AUTO = "auto"
 KIND, VERSION = "state", 1
 CURE = "Give --resume the --out folder of an earlier `shiftlab adapt`."
 
@@ -56,7 +59,7 @@ def find(name: str) -> type[Method]:
     if method.needs_labels:
         raise ShiftlabError(
             f"{method.title} trains on the test labels, so it is a bound for studies and not a "
-            "way to predict. Choose a method that adapts without labels, such as cfa."
+            "way to predict. Choose a method that adapts without labels, such as tent."
         )
     return method
 
@@ -64,8 +67,14 @@ def find(name: str) -> type[Method]:
 def choose(request: Request) -> list[Choice]:
     """With --resume, the methods and settings are by default those of the earlier call."""
     saved = _saved(request.resume) if request.resume else {}
-    names = list(request.methods or saved or ["cfa"])
-    if not request.methods and (own := set(saved) - set(METHODS)):
+    asked = [name for name in request.methods if fold(name) != AUTO]
+    if asked and len(asked) < len(request.methods):
+        raise ShiftlabError("--method auto chooses by itself. Give it alone, or leave it out.")
+    has_stats = bool(request.source or request.stats)
+    names = list(
+        asked or saved or [m for m in CANDIDATES if has_stats or not lookup(m).needs_stats]
+    )
+    if not asked and (own := set(saved) - set(METHODS)):
         raise ShiftlabError(f"{request.resume} was adapted by {min(own)}.py. Give it as --method.")
     methods = {short_name(name): find(name) for name in names}
     if len(methods) < len(names):

@@ -12,6 +12,7 @@ from shiftlab.photos.request import PLOT, PREDICTIONS, REPORT, STATE, WEIGHTS, R
 from shiftlab.photos.result import Result
 
 COLUMNS = ("path", "label", "prediction", "confidence", "class_name", "source_prediction")
+COLUMNS_OF_METHOD = ("method_prediction", "method_confidence")
 
 
 def write(
@@ -35,7 +36,7 @@ def write(
             choice.save(scratch(folder / STATE), result.adapted, result.photos.classifier.module)
             page(folder, report.markdown(request, result, weights, notes), [result])
         if results[1:]:
-            page(request.out, report.comparison(request, results), results)
+            page(request.out, report.comparison(request, results, notes), results)
 
 
 def write_predictions(path: Path, result: Result) -> None:
@@ -43,16 +44,18 @@ def write_predictions(path: Path, result: Result) -> None:
     identifiers = classes.spelt(photos.spelling)
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         table = csv.writer(file)
-        table.writerow(COLUMNS)
+        table.writerow([*COLUMNS, *COLUMNS_OF_METHOD])
         for row, image in enumerate(photos.folder.listing.paths):
-            said = result.after.predictions[row]
+            said = result.kept.predictions[row]
             cells = (
                 image,
                 "" if photos.labels is None else identifiers[photos.labels[row]],
                 identifiers[said],
-                f"{result.after.confidences[row]:.4f}",
+                f"{result.kept.confidences[row]:.4f}",
                 classes.names[said],
                 identifiers[result.before.predictions[row]],
+                identifiers[result.after.predictions[row]],
+                f"{result.after.confidences[row]:.4f}",
             )
             table.writerow(map(_inert, cells))
 

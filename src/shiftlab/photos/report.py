@@ -18,8 +18,7 @@ from shiftlab.methods.core.stats import SourceStats
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.weights.references import shown
 from shiftlab.photos.request import PLOT, REPORT, WEIGHTS, Request, short_name
-from shiftlab.photos.result import Result
-from shiftlab.photos.warnings import warnings
+from shiftlab.photos.result import Result, remedy
 from shiftlab.report import style
 from shiftlab.report.markup import escape, table
 
@@ -29,18 +28,21 @@ ROWS = 10  # of the table of classes or of changes
 def headline(result: Result) -> str:
     before, after = result.before.predictions, result.after.predictions
     title, labels = result.adapted.title, result.photos.labels
-    if labels is None:
-        changed = before != after
-        return f"{title} changed {changed.sum():,} of {len(after):,} predictions."
-    return (
-        f"Error on {len(after):,} images: {_percent(before != labels)} before, "
-        f"{_percent(after != labels)} with {title}."
-    )
+    line = f"{title} changed {(before != after).sum():,} of {len(after):,} predictions."
+    if labels is not None:
+        errors = f"{_percent(before != labels)} before, {_percent(after != labels)} with {title}"
+        line = f"Error on {len(after):,} images: {errors}."
+    if objection := result.verdict.objection:
+        line += (
+            f" The main predictions are the unadapted model's, since without labels the evidence "
+            f"is against {title}: {objection}. {remedy(result.adapted)}"
+        )
+    return line
 
 
 def summary(results: Sequence[Result]) -> list[str]:
     """The lines that the command prints."""
-    notes = dict.fromkeys(note for result in results for note in warnings(result))
+    notes = dict.fromkeys(note for result in results for note in result.warnings)
     return [*map(headline, results), *(f"Warning: {note}" for note in notes)]
 
 
@@ -63,42 +65,27 @@ def markdown(request: Request, result: Result, weights: Classifier, notes: Seque
     return "\n\n".join(parts) + "\n"
 
 
-def comparison(request: Request, results: Sequence[Result]) -> str:
+def comparison(request: Request, results: Sequence[Result], notes: Sequence[str]) -> str:
     """Several methods on the same images, in the same order."""
     labels, before = results[0].photos.labels, results[0].before
 
-    def line(name: str, answers: Answers, notes: int) -> list[str]:
-        scored = [] if labels is None else [_percent(answers.predictions != labels)]
+    def row(name: str, answers: Answers, verdict: str) -> list[str]:
+        error = "" if labels is None else _percent(answers.predictions != labels)
         changed = _percent(answers.predictions != before.predictions)
-        return [
-            name,
-            *scored,
-            changed,
-            f"{answers.confidences.mean():.2f}",
-            f"{answers.seconds:.1f}",
-            str(notes),
-        ]
+        sure, seconds = f"{answers.confidences.mean():.2f}", f"{answers.seconds:.1f}"
+        return [name, error, changed, sure, seconds, verdict]
 
-    rows = [line("Unadapted", before, 0)]
+    rows = [row("Unadapted", before, "")]
     for name, result in zip(request.methods, results, strict=True):
         link = f"[{escape(result.adapted.title)}]({quote(short_name(name))}/{REPORT})"
-        rows.append(line(link, result.after, len(warnings(result))))
-    headings = [
-        "Method",
-        *["Error"] * (labels is not None),
-        "Changed",
-        "Confidence",
-        "Seconds",
-        "Warnings",
-    ]
+        rows.append(row(link, result.after, escape(result.verdict.objection or "none")))
+    headings = ["Method", "Error", "Changed", "Confidence", "Seconds", "Evidence against it"]
     parts = [
         f"# {len(results)} methods on {escape(request.target.path.resolve().name)}",
-        table(headings, "l" + "r" * len(headings[1:]), rows),
-        "Without labels, neither confidence nor agreement tells which method is best."
-        if labels is None
-        else "This is one order of the stream. The lowest error looks better than it is, since it "
-        "was picked on these labels.",
-        *map(escape, summary(results)[len(results) :]),
+        table(headings, "lrrrrl", rows),
+        "This is one order of the stream. A lowest error looks better than it is, since it is "
+        "picked on these labels.",
+        *map(escape, [*summary(results)[len(results) :], *notes]),
         f"![The stream, and the models' confidence]({PLOT})",
     ]
     return "\n\n".join(parts) + "\n"
@@ -128,8 +115,7 @@ def _changes(result: Result, classes: Classes) -> list[str]:
     rows = [(*pair, count) for pair, count in changes.most_common(ROWS)]
     before, after = (len(set(side)) for side in zip(*pairs, strict=True))
     return [
-        f"The predictions cover {before:,} classes before, and {after:,} after. Without labels, "
-        "neither a change nor a rise in confidence shows that they are better.",
+        f"The predictions cover {before:,} classes before, and {after:,} after.",
         *(["## Commonest changes", _table(["Before", "After", "Images"], rows)] if rows else []),
     ]
 
@@ -141,6 +127,8 @@ def _facts(request: Request, result: Result, weights: Classifier) -> list[tuple[
     saved = "the weights at the end of the stream"
     if result.uses_batch_stats:
         saved += ", with BatchNorm statistics of your images"
+    if not result.verdict.trusted:
+        saved += ", despite the evidence against them"
     batches = -(-len(result.order) // result.batch_size)
     facts = {
         "Model": shown(request.model.model),

@@ -21,8 +21,11 @@ from shiftlab.methods.core.precision import arithmetic
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.photos.inputs import Photos
 from shiftlab.photos.request import Request
+from shiftlab.store import flags
+from shiftlab.study.fallback import OWN_SCALE, Verdict, judge
 
 NORM_IMAGES = 2048  # for the BatchNorm statistics of the saved weights
+_OWN_SCALE = tuple(map(lookup, OWN_SCALE))
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,34 @@ class Result:
     batch_size: int
     before: Answers
     after: Answers
+    verdict: Verdict
+
+    @property
+    def kept(self) -> Answers:
+        """The main predictions: the method's, unless the evidence is against it."""
+        return self.after if self.verdict.trusted else self.before
+
+    @property
+    def warnings(self) -> list[str]:
+        adapted, found = self.adapted, []
+        last = flags.tail(self.order)
+        if flags.collapsed(self.kept.predictions[last], self.before.predictions[last]):
+            found.append(
+                f"The last predictions of {adapted.title} fall into few classes, so its final "
+                f"weights may have collapsed. {remedy(adapted)}"
+            )
+        marks = adapted.stats.marks if adapted.needs_stats else None
+        if marks is not None and (shared := np.isin(self.photos.checksums, marks.numpy()).sum()):
+            found.append(
+                f"At least {shared:,} of these images are among the source images, so "
+                f"{adapted.title} has seen their labels and looks better than it is. Use training "
+                "images as the source."
+            )
+        return [*found, *self.photos.warnings]
 
     @property
     def uses_batch_stats(self) -> bool:
-        return self.adapted.settings.batch_stats and bool(batch_norms(self.adapted.model))
+        return _uses_batch_stats(self.adapted)
 
     @torch.no_grad()
     def weights(self) -> Classifier:
@@ -78,12 +105,21 @@ def run(
         raise ShiftlabError(f"{every[first].title} gave NaN at batch {batch}. {cure}")
     if photos.labels is not None:
         refuse_shifted(photos.labels, answers[0].predictions, photos.folder.path)
-    pairs = zip(models, answers[1:], strict=True)
-    return [Result(photos, m, order, request.batch_size, answers[0], after) for m, after in pairs]
+    before, results = answers[0], []
+    for model, after in zip(models, answers[1:], strict=True):
+        confidences = None if isinstance(model, _OWN_SCALE) else after.confidences
+        verdict = judge(before.predictions, before.confidences, after.predictions, confidences)
+        results.append(Result(photos, model, order, request.batch_size, before, after, verdict))
+    return results
 
 
 def remedy(adapted: Method) -> str:
     """What may steady a method, among the settings that it has."""
-    if "lr" in type(adapted.settings).model_fields:
-        return "Lower --lr, or set --clip 1."
-    return "Try a larger --batch-size, or another --method."
+    cures = ["a lower --lr"] if "lr" in type(adapted.settings).model_fields else []
+    if _uses_batch_stats(adapted):  # which few classes or few images in a batch skew
+        cures += ["a larger --batch-size", "--batch-stats false" if cures else "--method t3a"]
+    return f"Try {', or '.join(cures) or 'another --method'}."
+
+
+def _uses_batch_stats(adapted: Method) -> bool:
+    return adapted.settings.batch_stats and bool(batch_norms(adapted.model))
