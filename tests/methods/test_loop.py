@@ -193,6 +193,36 @@ def test_a_users_file_runs_and_reports(vit, tmp_path):
     assert load_file(path).Settings().every == 1
 
 
+def test_no_old_copy_of_a_module_beside_a_method_is_used(tmp_path):
+    def write(folder, title):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "naming.py").write_text(f"TITLE = {title!r}")
+        for name in ("one", "two"):
+            path = tmp_path / folder / f"{name}.py"
+            if not path.exists():
+                path.write_text(f"{MINE}\nfrom naming import TITLE\nMine.title = TITLE")
+
+    write("a", "first")
+    write("b", "other")
+    first = load_file(tmp_path / "a/one.py")
+    assert (first.title, load_file(tmp_path / "a/two.py").title) == ("first", "first")
+    assert load_file(tmp_path / "a/one.py") is first
+    write("a", "edited")
+    assert load_file(tmp_path / "a/two.py").title == "edited"
+    assert load_file(tmp_path / "b/one.py").title == "other"
+    assert str(tmp_path / "a") not in sys.path
+
+
+def test_a_file_that_was_interrupted_runs_again(tmp_path, monkeypatch):
+    stop = "import os\nif os.getenv('STOP'): raise KeyboardInterrupt\n"
+    (tmp_path / "mine.py").write_text(f"{MINE}\n{stop}Mine.title = 'whole'")
+    monkeypatch.setenv("STOP", "1")
+    with pytest.raises(KeyboardInterrupt):
+        load_file(tmp_path / "mine.py")
+    monkeypatch.delenv("STOP")
+    assert load_file(tmp_path / "mine.py").title == "whole"
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

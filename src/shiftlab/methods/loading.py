@@ -7,13 +7,15 @@ import sys
 import traceback
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import installed, signature, value_digest
 
 if TYPE_CHECKING:
     from shiftlab.methods.core.method import Method
+
+_PREFIX = "shiftlab_method_"  # of a method file's name in sys.modules
 
 
 def load_file(path: str | Path) -> type[Method]:
@@ -40,62 +42,65 @@ def load_file(path: str | Path) -> type[Method]:
     return method
 
 
-class _Siblings:
-    """The user's modules that method files have imported. They are forgotten as soon as one is
-    edited, or a method in another folder is loaded, so that no old copy is ever used."""
+class _Imports(NamedTuple):
+    """What running a method file added to this process. Its module keeps this record."""
 
-    def __init__(self) -> None:
-        self.folder: Path | None = None
-        self.modules: dict[str, Path] = {}
-        self.added: list[str] = []  # to sys.path
-        self.signature = ""
+    folder: Path
+    files: dict[str, Path]  # by module: the method's, and those of the user's that it imported
+    signature: str | None  # of those files; None if the method's did not run to its end
+    search_path: list[str]  # the entries added to sys.path
 
-    def enter(self, folder: Path) -> None:
-        if (folder, signature(self.modules.values())) != (self.folder, self.signature):
-            for name in self.modules:
+
+def _forget_stale(folder: Path) -> None:
+    """Method files may share modules. So all are forgotten as soon as one file is edited, or a
+    method of another folder is loaded, and no old copy is ever used."""
+    modules = [module for name, module in sys.modules.copy().items() if name.startswith(_PREFIX)]
+    records = [module.__imports__ for module in modules if hasattr(module, "__imports__")]
+    if any((r.folder, r.signature) != (folder, signature(r.files.values())) for r in records):
+        for record in records:
+            for name in record.files:
                 sys.modules.pop(name, None)
-            sys.path[:] = [entry for entry in sys.path if entry not in self.added]
-            self.folder, self.modules = folder, {}
-            # A study's folder too. Both come last, so that a file called random.py hides nothing.
-            places = [folder, folder.parent] if folder.name == "methods" else [folder]
-            self.added = [place for place in map(str, places) if place not in sys.path]
-            sys.path += self.added
-        importlib.invalidate_caches()
-
-    def note(self, names: set[str]) -> None:
-        for name in names:
-            file = vars(sys.modules[name]).get("__file__")
-            ours = name.partition(".")[0] == "shiftlab"
-            if file and not ours and not installed(Path(file)) and Path(file).is_file():
-                self.modules[name] = Path(file)
-        self.signature = signature(self.modules.values())
+            sys.path[:] = [entry for entry in sys.path if entry not in record.search_path]
+    importlib.invalidate_caches()
 
 
-_siblings = _Siblings()
+def _users_file(name: str) -> Path | None:
+    """The file of an imported module, unless it is a library's or shiftlab's."""
+    file = Path(vars(sys.modules[name]).get("__file__") or "")
+    foreign = name.partition(".")[0] == "shiftlab" or installed(file)
+    return file if file.is_file() and not foreign else None
 
 
 def _run(path: Path) -> ModuleType:
     if not path.is_file():
         raise ShiftlabError(f"There is no method file at {path}. Check the path.")
-    _siblings.enter(path.resolve().parent)
-    name = f"shiftlab_method_{value_digest(str(path.resolve()))[:16]}"
-    if name not in sys.modules:
-        known, writes = set(sys.modules), sys.dont_write_bytecode
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(path.resolve())
-        # Python trusts a compiled copy through any edit that keeps the size and the second.
-        sys.dont_write_bytecode = True
-        try:
-            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-        except Exception as error:
-            del sys.modules[name]
-            frames = traceback.extract_tb(error.__traceback__)
-            lines = [frame.lineno for frame in frames if frame.filename == str(path)]
-            place = f"{path}, line {lines[-1]}" if lines else path
-            raise ShiftlabError(
-                f"{place}: {type(error).__name__}: {error}. Mend the file and run again."
-            ) from error
-        finally:
-            sys.dont_write_bytecode = writes
-            _siblings.note(set(sys.modules) - known)
-    return sys.modules[name]
+    name, folder = _PREFIX + value_digest(str(path.resolve()))[:16], path.resolve().parent
+    _forget_stale(folder)
+    if name in sys.modules:
+        return sys.modules[name]
+    # A study's folder too. Both come last, so that a file called random.py hides nothing.
+    places = [folder, folder.parent] if folder.name == "methods" else [folder]
+    added = [place for place in map(str, places) if place not in sys.path]
+    sys.path += added
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path.resolve())
+    known, writes, ran = set(sys.modules), sys.dont_write_bytecode, False
+    # Python trusts a compiled copy through any edit that keeps the size and the second.
+    sys.dont_write_bytecode = True
+    try:
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+        ran = True
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+        place = f"{path}, line {lines[-1]}" if lines else path
+        raise ShiftlabError(
+            f"{place}: {type(error).__name__}: {error}. Mend the file and run again."
+        ) from error
+    finally:
+        sys.dont_write_bytecode = writes
+        files = {new: file for new in sys.modules.keys() - known if (file := _users_file(new))}
+        files[name] = path.resolve()
+        state = signature(files.values()) if ran else None
+        vars(module)["__imports__"] = _Imports(folder, files, state, added)
+    return module
