@@ -15,7 +15,6 @@ from shiftlab.engine import flops, meters, passes, protocols
 from shiftlab.engine.spec import Run
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.method import Method
-from shiftlab.methods.core.precision import resolve
 from shiftlab.methods.core.stats import SourceStats
 from shiftlab.models.checkpoint import Classifier
 
@@ -77,7 +76,7 @@ def _execute(
     settings = run.settings | ({"among": target.among} if target.among else {})
     counter = flops.Counter(classifier.module)
     adapted = method(classifier.module, stats=stats, seed=run.seed, **settings)
-    memory, prices = _rehearse(run, adapted, classifier, target, stretches[0][0])
+    memory, prices = _measure_costs(run, adapted, classifier, target, stretches[0][0])
 
     model = protocols.Timed(adapted, counter, prices, stream)
     label, seconds, probes = f"{run.method} on {stream.data}", 0.0, []
@@ -107,14 +106,14 @@ def _execute(
         "memory_mb": memory,
         "hardware": meters.hardware(device),
         "normalisation": f"mean {card['mean']}, std {card['std']}",
-        "precision": resolve(adapted.settings.precision, device),
+        "precision": adapted.network.precision,
         "device": device.type,
         "versions": meters.versions(),
     }
     return Record(arrays, info)
 
 
-def _rehearse(
+def _measure_costs(
     run: Run, adapted: Method, classifier: Classifier, target: ImageSet, rows: Indices
 ) -> tuple[float, flops.Prices]:
     """A step's peak memory, and the FLOPs of a pass. Neither depends on the images, except through
@@ -132,7 +131,7 @@ def _rehearse(
                 f"{classes}. Pair the model with a target of its own classes."
             )
         known[step] = memory
-    else:  # a method's first look at its model must not count as a pass of the stream
+    else:  # probe the network now, or that would count as a pass of the stream
         with adapted.network.arithmetic():
             adapted.network.probe(images)
     adapted.reset()

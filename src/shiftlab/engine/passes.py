@@ -49,10 +49,6 @@ def inputs(
         yield classifier.preprocess(pixels), labels
 
 
-def answer(output: Tensor) -> Tensor:
-    return two_sided(output).argmax(1).where(output.isfinite().all(1), NO_ANSWER)
-
-
 def stream(
     models: Sequence[Predictor],
     classifier: Classifier,
@@ -64,24 +60,23 @@ def stream(
     """Read each batch once, and let every model predict it in turn."""
     device, order = classifier.device, np.concatenate(batches)
     watches = [meters.Stopwatch(device) for _ in models]
-    said = torch.full((len(models), len(order)), NO_ANSWER, dtype=torch.int32, device=device)
-    sure = torch.zeros(said.shape, device=device)
+    shape = len(models), len(order)
+    predicted = torch.full(shape, NO_ANSWER, dtype=torch.int32, device=device)
+    confidence = torch.zeros(shape, device=device)
     done = 0
     for images, labels in inputs(classifier, target, batches, label):
         here = slice(done, done := done + len(images))
         for row, (model, watch) in enumerate(zip(models, watches, strict=True)):
             with watch.lap():
                 logits = model(images, labels if model.needs_labels else None)
-            said[row, here], sure[row, here] = answer(logits), two_sided(logits).softmax(1).amax(1)
-        if until_no_answer and (said[:, here] == NO_ANSWER).any():
+            logits = two_sided(logits)
+            predicted[row, here] = logits.argmax(1).where(logits.isfinite().all(1), NO_ANSWER)
+            confidence[row, here] = logits.softmax(1).amax(1)
+        if until_no_answer and (predicted[:, here] == NO_ANSWER).any():
             break
     back = np.argsort(order)
-    return [
-        Answers(predictions[back], confidences[back], watch.seconds())
-        for predictions, confidences, watch in zip(
-            said.cpu().numpy(), sure.cpu().numpy(), watches, strict=True
-        )
-    ]
+    rows = zip(predicted.cpu().numpy(), confidence.cpu().numpy(), watches, strict=True)
+    return [Answers(top[back], scores[back], watch.seconds()) for top, scores, watch in rows]
 
 
 def measure(

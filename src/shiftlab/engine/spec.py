@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 from shiftlab.engine.streams import Order, levels
@@ -32,15 +33,10 @@ class Stream:
     clean: str | None = None  # the data set on which forgetting is measured
 
     @property
-    def domains(self) -> list[tuple[str | None, int | None]]:
-        """The corruption and severity of each pass over `data`."""
-        names: tuple[str | None, ...] = self.corruptions or (None,)
-        return [(name, level) for name in names for level in levels(self.order, self.severity)]
-
-    @property
     def passes(self) -> list[Read]:
         """All the passes of one round."""
-        return [*((self.data, *domain) for domain in self.domains), *self.then]
+        names: tuple[str | None, ...] = self.corruptions or (None,)
+        return [*product([self.data], names, levels(self.order, self.severity)), *self.then]
 
     @property
     def protocol(self) -> dict[str, Any]:

@@ -43,13 +43,8 @@ METHODS: dict[str, str] = {
 }
 
 
-def address(name: str) -> str:
-    """Where a built-in method is defined, as `module:Class`."""
-    if (key := fold(name)) not in METHODS:
-        raise ShiftlabError(f"There is no method '{name}'. {suggest(key, METHODS)}")
-    return f"shiftlab.methods.{METHODS[key]}"
-
-
 def lookup(name: str) -> "type[Method]":
     """The class of a built-in method."""
-    return resolve_name(address(name))
+    if (key := fold(name)) not in METHODS:
+        raise ShiftlabError(f"There is no method '{name}'. {suggest(key, METHODS)}")
+    return resolve_name(f"shiftlab.methods.{METHODS[key]}")

@@ -7,7 +7,6 @@ import torch
 from pydantic import Field, NonNegativeInt
 from timm.models import VisionTransformer
 from torch import Tensor
-from torch.nn import functional as F
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.maths import entropy
@@ -72,7 +71,7 @@ class FOA(Method):
         shift = 0 if self.r is None else self.mu_0[-len(q) :] - self.r
         self.r = q if self.r is None else 0.9 * self.r + 0.1 * q
         self.mark_stepped()
-        return F.linear(f + shift, *self.network.classifier(self.title))
+        return self.apply_head(f + shift)
 
     def predict_only(self, images: Tensor) -> Tensor:
         if self.r is None:
@@ -83,7 +82,7 @@ class FOA(Method):
             if self.settings.prompts
             else self.predict(images).features
         )
-        return F.linear(f + self.mu_0[-width:] - self.r, *self.network.classifier(self.title))
+        return self.apply_head(f + self.mu_0[-width:] - self.r)
 
     def class_tokens(self, images: Tensor, prompts: Tensor) -> Tensor:
         """g, with the prompts put in after the position embedding."""
@@ -102,5 +101,5 @@ class FOA(Method):
     def cost(self, g: Tensor, f: Tensor) -> Tensor:
         sigma, mu = torch.std_mean(g, 0)
         gap = (mu - self.mu_0).square().sum() + (sigma - self.sigma_0).square().sum()
-        h = entropy(F.linear(f, *self.network.classifier(self.title))).sum()
+        h = entropy(self.apply_head(f)).sum()
         return h + self.settings.stats_weight * len(g) / 64 * gap

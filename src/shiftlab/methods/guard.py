@@ -5,7 +5,6 @@ from math import log
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.batchnorm import batch_norms
@@ -22,19 +21,19 @@ class Guard:
         settings = adapted.settings
         by_default = settings.batch_stats and not chose_batch_stats and not settings.window
         self.needs_batches = by_default and bool(batch_norms(adapted.model))
-        self.start()
-        adapted.network.waits = True
+        self.clear()
+        adapted.network.checks_on_gpu = True
         adapted.register_forward_pre_hook(self.before, with_kwargs=True)
         adapted.register_forward_hook(self.after, with_kwargs=True)
 
-    def start(self) -> None:
+    def clear(self) -> None:
         self.seen, self.warned = 0, False
         self.recent: list[tuple[Tensor, Tensor]] = []
 
     def before(self, adapted: Method, args: tuple[Tensor], kwargs: dict[str, Tensor]) -> None:
         if adapted._sizes["stepped"]:  # only the first batch since a reset is judged
             return
-        self.start()
+        self.clear()
         with own_modes():
             images = adapted.network.admit(args[0] if args else kwargs["images"])
         if self.needs_batches and len(images) == 1:
@@ -45,7 +44,7 @@ class Guard:
             )
         if adapted.needs_stats:
             with own_modes():
-                adapted._meet(images)
+                adapted._probe(images)
                 check_class_order(adapted)
 
     def after(
@@ -61,7 +60,7 @@ class Guard:
         if self.seen < PERIOD:
             return
         images, logits = (torch.cat(parts)[-SAMPLE:] for parts in zip(*self.recent, strict=True))
-        self.start()
+        self.clear()
         if sign := collapse(adapted, images, logits):
             self.warned = True
             warnings.warn(
@@ -72,15 +71,15 @@ class Guard:
 
 
 def collapse(adapted: Method, images: Tensor, logits: Tensor) -> str | None:
-    """The sign of one, if the predicted classes have under half the entropy that the unadapted
+    """A sign of collapse, if the predicted classes have under half the entropy that the unadapted
     model's have. A stream of few classes narrows both, and so gives no sign."""
     if not logits.isfinite().all():
         return "its logits are not finite"
     ours = logits.argmax(1)
-    if spread(ours) >= log(min(logits.shape)) / 2:
+    if class_entropy(ours) >= log(min(logits.shape)) / 2:
         return None
     theirs = unadapted(adapted, images).argmax(1)
-    if spread(ours) >= spread(theirs) / 2 or spread(theirs) < log(2) / 2:
+    if class_entropy(ours) >= class_entropy(theirs) / 2 or class_entropy(theirs) < log(2) / 2:
         return None
     return (
         f"it gives {int(ours.bincount().max())} of the last {len(ours)} images one class, where "
@@ -88,15 +87,15 @@ def collapse(adapted: Method, images: Tensor, logits: Tensor) -> str | None:
     )
 
 
-def spread(classes: Tensor) -> float:
-    """The entropy of their shares."""
+def class_entropy(classes: Tensor) -> float:
+    """The entropy of the shares of the predicted classes."""
     return float(torch.special.entr(classes.bincount() / len(classes)).sum())
 
 
 def unadapted(adapted: Method, images: Tensor) -> Tensor:
     """The source's logits, from a copy that is made only when they are wanted."""
     with own_modes(), torch.no_grad():
-        source = adapted.network.running(adapted.network.copy_model())
+        source = adapted.network.with_model(adapted.network.copy_model())
         for name, value in (*source.model.named_parameters(), *source.model.named_buffers()):
             value.copy_(adapted.source.get(name, value))
         source.set_modes(batch_stats=False)
@@ -105,15 +104,14 @@ def unadapted(adapted: Method, images: Tensor) -> Tensor:
 
 def check_class_order(adapted: Method) -> None:
     """Refuse statistics whose labels were not numbered as the model's classes are."""
-    stats, readout = adapted.stats, adapted.network.readout
-    if readout.rows is None:
+    stats = adapted.stats
+    if adapted.network.readout.rows is None:
         return
     (labels,) = stats.counts.nonzero(as_tuple=True)
     means = adapted.constant(stats.raw_class_means[labels])
-    logits = F.linear(means, *adapted.network.classifier(adapted.title)).cpu()
-    confidence, said = logits.softmax(1).max(1)
-    # A poor model errs without confidence, or towards one class. Other numbers do neither.
-    wrong = said[(said != labels) & (confidence > 0.8)]
+    confidence, predicted = adapted.apply_head(means).cpu().softmax(1).max(1)
+    # Misnumbered labels give confident errors towards many classes, and a poor model does not.
+    wrong = predicted[(predicted != labels) & (confidence > 0.8)]
     if len(wrong.unique()) > max(1, len(labels) / 2):
         raise ShiftlabError(
             f"The model is sure of another class for the mean of {len(wrong)} of the source's "

@@ -52,10 +52,8 @@ class LAME(Method):
     def affinities(self, f: Tensor) -> Tensor:
         if self.settings.affinity == "linear":
             return f @ f.T
-        d, k = (
-            torch.cdist(f, f, compute_mode="donot_use_mm_for_euclid_dist"),
-            self.settings.neighbours,
-        )
+        d = torch.cdist(f, f, compute_mode="donot_use_mm_for_euclid_dist")
+        k = self.settings.neighbours
         if self.settings.affinity == "knn":
             nearest = d.fill_diagonal_(torch.inf).topk(min(k, len(f) - 1), largest=False).indices
             return torch.zeros_like(d).scatter(1, nearest, 1.0)

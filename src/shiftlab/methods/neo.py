@@ -1,7 +1,6 @@
 """NEO: Murphy et al., 2025."""
 
 from torch import Tensor
-from torch.nn import functional as F
 
 from shiftlab.methods.core.method import Method
 from shiftlab.methods.core.settings import Share
@@ -30,8 +29,7 @@ class NEO(Method):
         alpha = self.settings.stats_momentum
         self.m = self.m.lerp(f.mean(0), len(f) / self.seen if alpha is None else alpha)
         self.mark_stepped()
-        return F.linear(f - self.m, *self.network.classifier(self.title))
+        return self.apply_head(f - self.m)
 
     def predict_only(self, images: Tensor) -> Tensor:
-        f = self.predict(images).features
-        return F.linear(f - self.m, *self.network.classifier(self.title))
+        return self.apply_head(self.predict(images).features - self.m)

@@ -57,9 +57,8 @@ class SPA(GradientMethod):
         assert a.grad is not None
         self.velocity = 0.9 * self.velocity + a.grad
         a = self.a + self.velocity
-        self.a = (
-            a * (self.settings.noise_ratio / a.square().mean().clamp(min=1e-30)).sqrt()
-        ).clamp(-1, 1)
+        scale = (self.settings.noise_ratio / a.square().mean().clamp(min=1e-30)).sqrt()
+        self.a = (a * scale).clamp(-1, 1)
         return z
 
     def disagreement(self, z: Tensor, name: str, view: Tensor) -> Tensor:

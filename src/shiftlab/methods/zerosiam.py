@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from shiftlab.methods.core.maths import entropy
 from shiftlab.methods.core.method import Batch, GradientMethod
@@ -34,8 +33,7 @@ class ZeroSiam(GradientMethod):
         self.projector = self.add_parameter(identity, lr=self.settings.projector_lr)
 
     def loss(self, batch: Batch) -> Tensor:
-        head = self.network.classifier(self.title)
-        log_p = F.linear(batch.features, *head).detach().log_softmax(1)
-        log_q = F.linear(batch.features @ self.projector.T, *head).log_softmax(1)
+        log_p = self.apply_head(batch.features).detach().log_softmax(1)
+        log_q = self.apply_head(batch.features @ self.projector.T).log_softmax(1)
         both_ways = ((log_p.exp() - log_q.exp()) * (log_p - log_q)).sum(1)
         return (entropy(log_q) + self.settings.alignment_weight * both_ways).mean()

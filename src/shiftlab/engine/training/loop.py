@@ -28,10 +28,6 @@ SAVE_SECONDS = 180
 HISTORY_POINTS = 50
 
 
-def autocast(precision: str, device: torch.device) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16")
-
-
 def learning_rate(recipe: Recipe, step: int, total: int, per_epoch: int) -> float:
     """The rate of a step, counted from 0."""
     if step < recipe.warmup:
@@ -74,7 +70,7 @@ def _backward(
         for part, truth in zip(
             views.tensor_split(passes, 1), labels.tensor_split(passes), strict=True
         ):
-            with autocast(recipe.precision, pixels.device):
+            with torch.autocast(pixels.device.type, torch.bfloat16, recipe.precision == "bf16"):
                 loss = objective.loss(classifier, recipe, part, truth) * len(truth) / len(labels)
             loss.backward()
             total += loss.detach()

@@ -1,5 +1,4 @@
-"""Crops, mirrors and AugMix, for training and MEMO. Each takes N×H×W×3 bytes, and draws afresh for
-every image."""
+"""Crops, mirrors and AugMix of N×H×W×3 bytes, drawn for each image, for training and MEMO."""
 
 import numpy as np
 import torch
@@ -15,12 +14,12 @@ AUGMIX_OPERATIONS = (
 )
 
 
-def _beside(pixels: Tensor, values: ArrayLike) -> Tensor:
+def _to_device(pixels: Tensor, values: ArrayLike) -> Tensor:
     return torch.as_tensor(values, device=pixels.device)
 
 
 def flip(pixels: Tensor, rng: Generator) -> Tensor:
-    chosen = _beside(pixels, rng.random(len(pixels)) < 0.5)
+    chosen = _to_device(pixels, rng.random(len(pixels)) < 0.5)
     return torch.where(chosen.view(-1, 1, 1, 1), pixels.flip(2), pixels)
 
 
@@ -29,14 +28,14 @@ def crop(pixels: Tensor, padding: int, rng: Generator) -> Tensor:
     count, height, width, _ = pixels.shape
     padded = F.pad(pixels, (0, 0, padding, padding, padding, padding))
     windows = padded.unfold(1, height, 1).unfold(2, width, 1).permute(0, 1, 2, 4, 5, 3)
-    top, left = _beside(pixels, rng.integers(2 * padding + 1, size=(2, count)))
+    top, left = _to_device(pixels, rng.integers(2 * padding + 1, size=(2, count)))
     return windows[torch.arange(count, device=pixels.device), top, left]
 
 
 def _warp(pixels: Tensor, maps: NDArray[np.float64], outside: str) -> Tensor:
     """Resample by N×2×3 affine maps from output to input, on a square that spans −1 to 1."""
     x = pixels.permute(0, 3, 1, 2).float()
-    grid = F.affine_grid(_beside(pixels, maps).float(), list(x.shape), align_corners=False)
+    grid = F.affine_grid(_to_device(pixels, maps).float(), list(x.shape), align_corners=False)
     warped = F.grid_sample(x, grid, padding_mode=outside, align_corners=False)
     return warped.round().byte().permute(0, 2, 3, 1)
 
@@ -57,10 +56,10 @@ def operate(pixels: Tensor, operation: str, strength: NDArray[np.float64]) -> Te
         return getattr(vision, operation)(pixels.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
     level = np.abs(strength).reshape(-1, 1, 1, 1)
     if operation == "posterize":
-        dropped = _beside(pixels, (4 + 4 * level).astype(np.uint8))
+        dropped = _to_device(pixels, (4 + 4 * level).astype(np.uint8))
         return pixels >> dropped << dropped
     if operation == "solarize":
-        kept = _beside(pixels, 255 - (256 * level).astype(np.int16))
+        kept = _to_device(pixels, 255 - (256 * level).astype(np.int16))
         return torch.where(pixels > kept, 255 - pixels, pixels)
     maps = np.tile(np.eye(2, 3), (len(pixels), 1, 1))
     axis = int(operation.endswith("_y"))
@@ -86,9 +85,10 @@ def augmix(pixels: Tensor, rng: Generator, severity: int = 3) -> Tensor:
         strength = rng.uniform(0.01, severity / 10, len(chains)) * rng.choice([-1, 1], len(chains))
         for number, operation in enumerate(AUGMIX_OPERATIONS):
             if len(rows := np.flatnonzero((drawn == number) & (depths > depth))):
-                chosen = _beside(pixels, rows)
+                chosen = _to_device(pixels, rows)
                 chains[chosen] = operate(chains[chosen], operation, strength[rows])
     blend = rng.random(count)
     shares = np.vstack([1 - blend, blend * rng.dirichlet([1, 1, 1], count).T])
     views = torch.cat([pixels, chains]).view(4, *pixels.shape).float()
-    return (views * _beside(pixels, shares).float().view(4, count, 1, 1, 1)).sum(0).round().byte()
+    weights = _to_device(pixels, shares).float().view(4, count, 1, 1, 1)
+    return (views * weights).sum(0).round().byte()

@@ -21,7 +21,8 @@ from shiftlab.methods.core import hooks
 ONEDNN_PRODUCTS = 2**25 if torch.backends.cpu.get_cpu_capability() == "AVX512" else torch.inf
 # Tokens × width in one slice of a batch: four images of ViT-B/16.
 SLICE_VALUES = 4 * 196 * 768
-KNOWN = (VisionTransformer, VisionTransformerDistilled, Beit, MlpMixer)  # to treat each image alone
+# Networks known to treat each image alone.
+SLICEABLE = (VisionTransformer, VisionTransformerDistilled, Beit, MlpMixer)
 
 
 def accelerate(model: nn.Module, head: nn.Module, precision: str, device: torch.device) -> None:
@@ -76,7 +77,7 @@ def slice_size(model: Any, device: torch.device) -> int:
     On a CPU, small activations stay in cache and in memory that is already mapped. Only networks
     known to treat each image alone are sliced, and the loss always sees the whole batch.
     """
-    if device.type != "cpu" or type(model) not in KNOWN:
+    if device.type != "cpu" or type(model) not in SLICEABLE:
         return 0
     if any(isinstance(module, _BatchNorm) for module in model.modules()):
         return 0

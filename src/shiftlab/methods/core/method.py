@@ -17,6 +17,7 @@ from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core import hooks, layers, saving
@@ -73,7 +74,7 @@ class Method(nn.Module):
                 self.replace_layers()
             self.model.to(self.device)
             self.network = Network(self.model, self.settings.precision, chosen, original=model)
-            self.network.waits = False  # a study makes its own batches, and `adapt` turns this on
+            self.network.checks_on_gpu = False  # a study trusts its batches; `adapt` turns it on
             self._inner = layers.find(self.model, self.inner_layers)
             if self.needs_stats:
                 if not isinstance(stats, SourceStats):
@@ -114,6 +115,10 @@ class Method(nn.Module):
         """One forward pass with the current weights."""
         return self.network(images, labels, self._inner)
 
+    def apply_head(self, features: Tensor) -> Tensor:
+        """The logits that the classifier gives to `features`."""
+        return F.linear(features, *self.network.classifier(self.title))
+
     def make_teacher(self) -> Teacher:
         """A frozen copy of the model as it is now. Call it for a `Batch`."""
         return Teacher(self.network, self._inner)
@@ -148,12 +153,12 @@ class Method(nn.Module):
     def forward(self, images: Tensor, labels: Tensor | None = None) -> Tensor:
         with own_modes(), self.network.arithmetic():
             images = self.network.admit(images)
-            self._meet(images)
+            self._probe(images)
             labels = self._admit_labels(labels, len(images))
             self._stepped = False
             with all_seeded(self.seed, 1 + self._sizes["stepped"], self.device):
-                look = torch.no_grad()(self.predict_only)
-                logits = self._pace.run(images, labels, self.step, look, self._start_over)
+                predict = torch.no_grad()(self.predict_only)
+                logits = self._pace.run(images, labels, self.step, predict, self._start_over)
             self.count("stepped", self._stepped)
             self._sizes["stepped"] += 1
             return self.network.readout.output(logits.detach())
@@ -198,8 +203,8 @@ class Method(nn.Module):
     def _tensors(self) -> Iterator[tuple[str, Tensor]]:
         return chain(self.model.named_parameters(), self.model.named_buffers())
 
-    def _meet(self, images: Tensor) -> None:
-        """Start again if the first images show that the model is not what it seemed."""
+    def _probe(self, images: Tensor) -> None:
+        """Probe the network with the first images. If its head was misjudged, start again."""
         if (not self.network.probed and self.network.probe(images)) or not self._begun:
             self._begin()
 
@@ -243,7 +248,7 @@ class Method(nn.Module):
             )
         if labels is None:
             return None
-        return self.network.places(self.network.admit_labels(labels, images))
+        return self.network.label_columns(self.network.admit_labels(labels, images))
 
 
 def _classes(among: Iterable[int] | None) -> list[int] | None:

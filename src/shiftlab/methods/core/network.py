@@ -75,7 +75,7 @@ def copied(model: nn.Module) -> nn.Module:
     return copy.deepcopy(model, derived).float().eval().requires_grad_(False)
 
 
-class _Sparing(TorchFunctionMode):
+class _Forbidden(TorchFunctionMode):
     """Inside, an operation on one of `tensors` is refused before it runs."""
 
     def __init__(self, tensors: Sequence[Tensor]) -> None:
@@ -103,8 +103,8 @@ class Network:
         among: Sequence[int] | None = None,
         original: nn.Module | None = None,
     ) -> None:
-        self._spared = [*original.parameters(), *original.buffers()] if original is not None else []
-        self.waits = True  # for the device, in order to check a batch that is there already
+        self._original = [] if original is None else [*original.parameters(), *original.buffers()]
+        self.checks_on_gpu = True  # checking a batch that is on a GPU makes the host wait
         self.model, self.head = model.eval().requires_grad_(False), guess_head(model)
         self.refresh()
         self.device = self.head.weight.device
@@ -114,7 +114,7 @@ class Network:
         self._convolves = any(isinstance(m, nn.Conv2d) for m in self.model.modules())
         self._layout = torch.contiguous_format
         fast.accelerate(self.model, self.head, self.precision, self.device)
-        self._native = set(hooks.on(self.model))
+        self._model_hooks = set(hooks.on(self.model))
 
     @property
     def probed(self) -> bool:
@@ -130,13 +130,13 @@ class Network:
 
     def copy_model(self) -> nn.Module:
         """The model as it is now, without the hooks that a method has put on it."""
-        with hooks.only(self.model, self._native):
+        with hooks.only(self.model, self._model_hooks):
             twin = copied(self.model)
         for ours, theirs in zip(self.model.modules(), twin.modules(), strict=True):
             theirs.training = ours.training
         return twin
 
-    def running(self, twin: nn.Module) -> Self:
+    def with_model(self, twin: nn.Module) -> Self:
         """This network, with a model from `copy_model` in place of its own."""
         other = copy.copy(self)
         other.model = twin
@@ -180,7 +180,7 @@ class Network:
                 "images × channels × height × width."
             )
         images = images.detach().float()
-        checked = images.is_cpu or self.waits
+        checked = images.is_cpu or self.checks_on_gpu
         if checked and not torch.stack([images.amin(), images.amax()]).isfinite().all():
             raise ShiftlabError(
                 "The batch holds NaN or infinity, so it was not used. Check how its images are "
@@ -197,21 +197,21 @@ class Network:
                 "images. Give one whole class number for each image."
             )
         labels = labels.long()
-        if (labels.is_cpu or self.waits) and ((labels < 0) | (labels >= classes)).any():
+        if (labels.is_cpu or self.checks_on_gpu) and ((labels < 0) | (labels >= classes)).any():
             raise ShiftlabError(
                 f"The labels run from {int(labels.min())} to {int(labels.max())}, but the model "
                 f"has {classes} classes. Number them from 0 to {classes - 1}."
             )
         return labels.to(self.device, copy=True)
 
-    def places(self, labels: Tensor) -> Tensor:
+    def label_columns(self, labels: Tensor) -> Tensor:
         """Labels as columns of the logits, which hold only the classes `among` those wanted."""
         if not self.among:
             return labels
         return (labels[:, None] == labels.new_tensor(self.among)).int().argmax(1)
 
     def probe(self, images: Tensor) -> bool:
-        """Learn from two images what structure cannot tell. True if anything was misjudged.
+        """Run two images to find the head and the memory layout. True if the guess was wrong.
 
         The head is the layer that the output comes from, which need not be the one declared last.
         Convolutions are faster channels-last, but a model that flattens by `view` cannot be.
@@ -219,13 +219,13 @@ class Network:
         guess, expected, sample = self.head, self.readout, images[:2].clone()
         if images.ndim == 4 and fast.suits_channels_last(self.model):
             self._layout = torch.channels_last
-        with hooks.only(self.model, self._native), _Sparing(self._spared):
+        with hooks.only(self.model, self._model_hooks), _Forbidden(self._original):
             try:
                 self.head, readout = trace_head(self.model, lambda: self._output(sample.clone()))
             except RuntimeError:
                 self._layout = torch.contiguous_format
                 self.head, readout = trace_head(self.model, lambda: self._output(sample.clone()))
-        self._spared = []
+        self._original = []
         fast.accelerate(self.model, self.head, self.precision, self.device)
         if self.among and max(self.among) >= readout.classes:
             raise ShiftlabError(
@@ -238,8 +238,8 @@ class Network:
     def __call__(
         self, images: Tensor, labels: Tensor | None = None, layers: Sequence[str] = ()
     ) -> Batch:
-        """A hook, like one of `layers`, sees all that it would on the plain model."""
-        if layers or type(self.model) not in fast.KNOWN or fast.observed(self.model):
+        """One pass. It takes no shortcut if a hook, or one of `layers`, could see it."""
+        if layers or type(self.model) not in fast.SLICEABLE or fast.observed(self.model):
             return self._pass(images, labels, layers)
         size = fast.slice_size(self.model, self.device)
         with fast.class_token_only(self.model):

@@ -34,21 +34,18 @@ class Pace:
         images: Tensor,
         labels: Tensor | None,
         step: Step,
-        look: Callable[[Tensor], Tensor],
+        predict: Callable[[Tensor], Tensor],
         restart: Callable[[], None],
     ) -> Tensor:
-        """The logits of `images`: from the last `step`, or from a `look` without learning."""
+        """The logits of `images`: from the last `step`, or from `predict`, which does not learn."""
         count, earlier = len(images), self.images
         if self.window:
             self.waiting += count
             kept = max(self.window, self.waiting)
-            self.images, self.labels = (
-                _last(kept, earlier, images),
-                _last(kept, self.labels, labels),
-            )
-            assert self.images is not None
+            self.images = _last(kept, earlier, images)
+            self.labels = None if labels is None else _last(kept, self.labels, labels)
             if self.waiting < self.window:
-                return look(self.images if self.needs_context else images)[-count:]
+                return predict(self.images if self.needs_context else images)[-count:]
             images, labels, self.waiting = self.images, self.labels, 0
         if self.taken == self.reset_every:
             restart()
@@ -59,14 +56,12 @@ class Pace:
         except TooFewImages:  # as when a stream ends on a lone image
             if earlier is None and not self.taken:
                 raise
-            return look(images if earlier is None else torch.cat([earlier, images]))[-count:]
+            return predict(images if earlier is None else torch.cat([earlier, images]))[-count:]
         self.taken += 1
         if self.needs_context and not self.window:
             self.images = images.clone()
         return logits[-count:]
 
 
-def _last(count: int, earlier: Tensor | None, new: Tensor | None) -> Tensor | None:
-    if new is None:
-        return None
+def _last(count: int, earlier: Tensor | None, new: Tensor) -> Tensor:
     return torch.cat([new] if earlier is None else [earlier, new])[-count:]

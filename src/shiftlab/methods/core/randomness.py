@@ -22,7 +22,7 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
 
 @contextmanager
 def all_seeded(seed: int, turn: int, device: torch.device | None = None) -> Iterator[None]:
-    """The same for all three. Each `turn` of one seed has numbers of its own."""
+    """Seed torch, NumPy and Python for one block. Each `turn` of a seed has numbers of its own."""
     word = int(np.random.SeedSequence([seed, turn]).generate_state(1)[0])
     python, numpy = random.getstate(), np.random.get_state()
     random.seed(word)

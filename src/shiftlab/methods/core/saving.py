@@ -61,7 +61,7 @@ def load(method: Any, state_dict: dict[str, Tensor], prefix: str) -> None:
     method.seed = saved["seed"]
     method.reset()
     if (sample := state.unpack(saved["sample"], None, device, "sample")) is not None:
-        method._meet(sample)
+        method._probe(sample)
     new = _attributes(method)
     for name, packed in saved["values"].items():
         setattr(method, name, state.unpack(packed, new.get(name), device, name))

@@ -32,6 +32,6 @@ class SelectiveMethod(GradientMethod):
         return mask
 
     def chosen(self, name: str, mask: Tensor) -> Tensor:
-        """The same as row numbers. Finding them waits for the device once, where indexing by the
+        """`passed`, as row numbers. Finding them waits for the device once, where indexing by the
         mask would wait every time."""
         return self.passed(name, mask).nonzero()[:, 0]

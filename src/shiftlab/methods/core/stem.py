@@ -24,7 +24,7 @@ class StemMethod(GradientMethod):
 
     @property
     def stem(self) -> nn.Conv2d:
-        """A CNN's first convolution. A patch embedding with no convolution after it is none."""
+        """A CNN's first convolution. A transformer's patch embedding does not count as one."""
         first = first_convolution(self.model)
         alone = sum(isinstance(layer, nn.Conv2d) for layer in self.model.modules()) == 1
         if alone and first.kernel_size == first.stride != (1, 1):

@@ -17,7 +17,7 @@ class Teacher(nn.Module):
 
     @torch.no_grad()
     def forward(self, images: Tensor) -> Batch:
-        return self.student.running(self.model)(images, layers=self.layers)
+        return self.student.with_model(self.model)(images, layers=self.layers)
 
     @torch.no_grad()
     def follow(self, momentum: float) -> None:

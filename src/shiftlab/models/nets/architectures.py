@@ -1,5 +1,7 @@
 """Networks by name: our own first, then any of timm's."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import timm
@@ -8,12 +10,20 @@ from torch import nn
 
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.methods.core.randomness import seeded
-from shiftlab.models.nets.catalog import NETS, constructor
+from shiftlab.models.nets import convnets, hugging, preact, rotation
 
-
-def mixer(classes: int, **options: Any) -> nn.Module:
-    """timm's named Mixers refuse options that change their shape."""
-    return MlpMixer(num_classes=classes, **options)
+NETS: dict[str, Callable[..., nn.Module]] = {
+    "resnet26": preact.PreActResNet,
+    "resnet26_ttt": rotation.RotationResNet26,
+    "wrn28_10": partial(preact.WideResNet, blocks=4, widths=(160, 320, 640)),
+    "wrn40_2": partial(preact.WideResNet, blocks=6, widths=(32, 64, 128)),
+    "resnet18": convnets.ResNet,
+    "resnet18_ttt": rotation.RotationResNet18,
+    "cifar_resnet20": convnets.CifarResNet,
+    "svhn_cnn": convnets.SvhnCnn,
+    "mixer": MlpMixer,  # timm's named Mixers refuse options that change their shape
+    "transformers": hugging.classifier,
+}
 
 
 def build(architecture: str, classes: int, *, seed: int = 0, **options: Any) -> nn.Module:
@@ -29,7 +39,7 @@ def build(architecture: str, classes: int, *, seed: int = 0, **options: Any) -> 
     try:
         with seeded(seed):
             if architecture in NETS:
-                return constructor(architecture)(classes, **options)
+                return NETS[architecture](classes, **options)
             return timm.create_model(architecture, num_classes=classes, **options)
     except (TypeError, ValueError, IndexError, AssertionError, RuntimeError) as error:
         raise ShiftlabError(

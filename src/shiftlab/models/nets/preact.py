@@ -120,7 +120,3 @@ class WideResNet(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = self.block3(self.block2(self.block1(self.conv1(x))))
         return self.fc(self.bn1(x).relu().mean((2, 3)))
-
-
-wrn28_10 = partial(WideResNet, blocks=4, widths=(160, 320, 640))
-wrn40_2 = partial(WideResNet, blocks=6, widths=(32, 64, 128))
