@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from shiftlab.data.corruptions import CORRUPTIONS, FAMILIES, corrupt, noise_sigma, parameters
+from shiftlab.data.corruptions import CORRUPTIONS, FAMILIES, corrupt, parameters
 from shiftlab.data.corruptions.operations import OPERATIONS
 from shiftlab.errors import ShiftlabError
 
@@ -72,7 +72,8 @@ def test_hybrid_has_large_intensities_and_small_lengths():
     for name in set(CORRUPTIONS) - {"frost"}:
         assert parameters(name, 4, "hybrid") == parameters(name, 4, 32 if name in lengths else 224)
     assert parameters("frost", 4, "hybrid") == (0.65, 0.7, 5)
-    assert [noise_sigma(s, "hybrid") for s in (5, 6, 7, 8)] == [0.38, 0.5, 0.6, 0.7]
+    sigmas = [parameters("gaussian_noise", s, "hybrid")[0] for s in (5, 6, 7, 8)]
+    assert sigmas == [0.38, 0.5, 0.6, 0.7]
 
 
 @pytest.mark.parametrize(

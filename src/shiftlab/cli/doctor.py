@@ -14,8 +14,7 @@ from shiftlab.methods import reference
 from shiftlab.methods.core.precision import resolve
 from shiftlab.store import devices
 from shiftlab.store.code import DECISIVE, releases
-from shiftlab.study import footprint as memory
-from shiftlab.study import timing
+from shiftlab.study import footprint, timing
 from shiftlab.study.study import Study
 
 
@@ -57,7 +56,7 @@ def examine(study: Study) -> Iterator[str]:
     rows = []
     for name, items in [*((item.name, [item]) for item in study.items), ("total", study.items)]:
         if runs := study.runs_of(items):
-            most = max(memory.needed(study, run) for run in memory.heaviest(study, runs))
+            most = max(footprint.needed(study, run) for run in footprint.heaviest(study, runs))
             rows.append([name, timing.hours(study, runs, speeds), most])
     for name, images in timing.trainings(study).items():
         rows.append([f"training {name}", images * speeds[name].training / 3600, None])
@@ -68,7 +67,7 @@ def examine(study: Study) -> Iterator[str]:
         "share runs, so their total is less than their sum. Training comes on top of it."
     )
     yield from timing.training_notes(study)
-    yield from (f"Warning: {warning}" for warning in memory.warnings(study))
+    yield from (f"Warning: {warning}" for warning in footprint.warnings(study))
 
 
 def _machine(device: torch.device) -> str:
@@ -76,5 +75,5 @@ def _machine(device: torch.device) -> str:
         return (
             f"The machine has {os.cpu_count()} cores ({torch.backends.cpu.get_cpu_capability()})."
         )
-    size = torch.cuda.get_device_properties(device).total_memory / memory.GIB
+    size = torch.cuda.get_device_properties(device).total_memory / footprint.GIB
     return f"The machine has {torch.cuda.device_count()}, and this one has {size:.1f} GiB."

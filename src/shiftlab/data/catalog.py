@@ -34,9 +34,10 @@ class DataCatalog:
     ) -> None:
         self._memory = memory
         self._specs = kinds.parse(own)
-        self._parents = {kinds.held_out_name(n): n for n, s in self._specs.items() if s.corrupted}
-        self._parents = {name: n for name, n in self._parents.items() if name not in self._specs}
-        self._specs |= {name: kinds.held_out(self._specs[n]) for name, n in self._parents.items()}
+        # Each corrupted set has a twin under the held-out corruptions, which shares its folder.
+        twins = {kinds.held_out_name(name): name for name, s in self._specs.items() if s.corrupted}
+        self._parents = {twin: name for twin, name in twins.items() if twin not in self._specs}
+        self._specs |= {twin: kinds.held_out(self._specs[n]) for twin, n in self._parents.items()}
         self._places = Places(root.expanduser().absolute(), base.absolute())
 
     @property
@@ -105,9 +106,9 @@ class DataCatalog:
         """The deviation of the set's Gaussian noise, for pixels from 0 to 1."""
         spec = self.spec(name)
         self._check_condition(name, "gaussian_noise", severity)
-        if isinstance(spec, Corrupted):
-            return corruptions.noise_sigma(severity, spec.constants)
-        return corruptions.noise_sigma(severity, 32 if spec.kind == "cifar_c" else 224)
+        published = 32 if spec.kind == "cifar_c" else 224
+        constants = spec.constants if isinstance(spec, Corrupted) else published
+        return corruptions.parameters("gaussian_noise", severity, constants)[0]
 
     def settings(self, name: str) -> dict[str, Any]:
         """The keys that decide the set's images, as its manifest records them."""
@@ -157,16 +158,16 @@ class DataCatalog:
             raise ShiftlabError(f"The settings of '{name}' differ from its manifest's. {REDO}")
         if isinstance(provider.spec, Derived):
             self.verify(provider.spec.base, manifest.get("base", {}), part)
-        said = f"The data of '{name}' has changed since its manifest was written"
+        cause = f"The data of '{name}' has changed since its manifest was written"
         try:
             self._require(provider)
             read = provider.reads(part[0], part[1] or "", part[2] or 0) if part else None
             now = digests(provider, read or provider.entries(), self._memory)
         except (ShiftlabError, OSError) as error:
-            raise ShiftlabError(f"{said}. {REDO}\n{error}") from error
+            raise ShiftlabError(f"{cause}. {REDO}\n{error}") from error
         then = manifest["files"]
         if changed := sorted(key for key in read or {*then, *now} if then.get(key) != now.get(key)):
-            raise ShiftlabError(f"{said} ({', '.join(changed[:5])}). {REDO}")
+            raise ShiftlabError(f"{cause} ({', '.join(changed[:5])}). {REDO}")
 
     def open(
         self,

@@ -58,7 +58,7 @@ def parse(own: Mapping[str, Any]) -> dict[str, specs.Spec]:
             faults.append(str(error))
     if faults or (faults := _base_faults(parsed)):
         raise ShiftlabError("\n".join(faults))
-    return {name: _titled(name, parsed, given) for name in parsed}
+    return {name: _labelled(name, parsed, given) for name in parsed}
 
 
 def held_out_name(name: str) -> str:
@@ -123,10 +123,10 @@ def _base_faults(parsed: Mapping[str, specs.Spec]) -> list[str]:
     return faults
 
 
-def _titled(name: str, parsed: Mapping[str, specs.Spec], given: Mapping[str, Any]) -> specs.Spec:
+def _labelled(name: str, parsed: Mapping[str, specs.Spec], given: Mapping[str, Any]) -> specs.Spec:
     """Settle `official` and `label`, so that no caption passes other data off as a benchmark."""
     spec, values = parsed[name], given.get(name, {})
-    base = _titled(spec.base, parsed, given) if isinstance(spec, specs.Derived) else None
+    base = _labelled(spec.base, parsed, given) if isinstance(spec, specs.Derived) else None
     as_published = name in OFFICIAL and set(values) <= {"path", "url"}
     official = as_published and (base is None or base.official)
     label = spec.label

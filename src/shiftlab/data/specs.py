@@ -1,13 +1,28 @@
 """What can be said about a data set in `params.yaml`: one frozen specification for each kind."""
 
+import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from shiftlab.data.corruptions import CORRUPTIONS
 from shiftlab.errors import suggest
 from shiftlab.schema import Folded, Name, Strict, fold, unrecorded
 
+
+def _known(name: str) -> str:
+    if name not in CORRUPTIONS:
+        raise ValueError(f"unknown corruption '{name}'. {suggest(name, CORRUPTIONS)}")
+    return name
+
+
+def _checksum(text: str) -> str:
+    if not re.fullmatch("md5:[0-9a-f]{32}|sha256:[0-9a-f]{64}", text := text.strip().lower()):
+        raise ValueError("write it as 'sha256:' and 64 hex digits, or 'md5:' and 32.")
+    return text
+
+
+Corruption = Annotated[Name, AfterValidator(_known)]
 Split = Literal["train", "test"]
 Text = Annotated[str, StringConstraints(min_length=1)]
 Side = Annotated[int, Field(ge=8, le=1024)]
@@ -33,7 +48,7 @@ class Spec(Strict):
     label: Text  # the words that captions use
     official: bool = False
     counts: dict[Split, Annotated[int, Field(gt=0)]] = Field(default_factory=dict)
-    corruptions: tuple[Name, ...] = ()
+    corruptions: tuple[Corruption, ...] = ()
     severities: tuple[Annotated[int, Field(ge=1, le=8)], ...] = ()
     # The only classes that a model may predict: a list, a file with one a line, or `present`.
     among: Text | Names | None = unrecorded(None)
@@ -49,14 +64,6 @@ class Spec(Strict):
         listed = corruption in self.corruptions and severity in self.severities
         return listed and (severity <= 5 or corruption == "gaussian_noise")
 
-    @field_validator("corruptions")
-    @classmethod
-    def _known(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        for name in names:
-            if name not in CORRUPTIONS:
-                raise ValueError(f"unknown corruption '{name}'. {suggest(name, CORRUPTIONS)}")
-        return names
-
     @model_validator(mode="after")
     def _conditions_suit_the_kind(self) -> Self:
         wanted = self.kind in {"corrupted", "cifar_c", "imagenet_c", "robustbench"}
@@ -70,19 +77,8 @@ class Spec(Strict):
 class Download(Strict):
     """One published file."""
 
-    checksum: str
+    checksum: Annotated[str, AfterValidator(_checksum)]
     size: Annotated[int, Field(gt=0)] | None = None
-
-    @field_validator("checksum")
-    @classmethod
-    def _well_formed(cls, checksum: str) -> str:
-        algorithm, _, digest = checksum.strip().lower().partition(":")
-        if len(digest) != {"md5": 32, "sha256": 64}.get(algorithm) or digest.strip(_HEX):
-            raise ValueError("write it as 'sha256:' and 64 hex digits, or 'md5:' and 32.")
-        return f"{algorithm}:{digest}"
-
-
-_HEX = "0123456789abcdef"
 
 
 class Published(Spec):
@@ -164,7 +160,7 @@ class Corrupted(Derived):
     constants: Constants
     jpeg: Annotated[int, Field(ge=1, le=100)] | None = None
     seed: Seed = 0
-    corruptions: tuple[Name, ...] = tuple(CORRUPTIONS)
+    corruptions: tuple[Corruption, ...] = tuple(CORRUPTIONS)
 
     @model_validator(mode="before")
     @classmethod

@@ -19,8 +19,8 @@ GROUPS = (*PAPERS, "own")
 
 
 def check(study: Study) -> None:
-    """Report together every fault of the first kind that has any; later kinds assume it sound."""
-    for find in (_unknown_names, _bad_settings, _bad_streams, _dishonest_choices):
+    """Each check assumes that those before it passed, and reports all its faults at once."""
+    for find in (_unknown_names, _bad_settings, _bad_streams, _tuning_on_reported_data):
         if faults := dict.fromkeys(find(study)):
             raise ShiftlabError("\n".join(faults))
 
@@ -140,7 +140,7 @@ def _bad_stream(study: Study, need: Need) -> Iterator[str]:
         yield f"{place}: `precision: auto` may differ between Ray nodes. Name fp32, tf32 or bf16."
 
 
-def _dishonest_choices(study: Study) -> Iterator[str]:
+def _tuning_on_reported_data(study: Study) -> Iterator[str]:
     """A sweep may not be chosen on any stream of a selected table, at any severity or size."""
 
     def shifts(needs: Iterable[Need]) -> set[tuple[str, str | None]]:

@@ -34,14 +34,14 @@ class Footprint:
     operations: int  # of a forward pass, for each image
 
 
-def footprint(spec: ModelSpec, modulate: Iterable[str] = ("none",)) -> Footprint:
+def estimate(spec: ModelSpec, modulate: Iterable[str] = ("none",)) -> Footprint:
     options = json.dumps(new_card(spec, 0)["options"], sort_keys=True)
     return _footprint(spec.architecture, options, spec.size, tuple(modulate))
 
 
 def needed(study: Study, run: Run) -> float:
     """GiB for one step of the run."""
-    size = footprint(study.models.spec(run.model), run.settings.get("modulate", ["none"]))
+    size = estimate(study.models.spec(run.model), run.settings.get("modulate", ["none"]))
     share = 0.5 if run.settings["precision"] == "bf16" else 1
     return (size.weights + share * size.activations * run.stream.batch_size) / GIB
 

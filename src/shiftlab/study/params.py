@@ -1,6 +1,7 @@
 """The schema of params.yaml."""
 
 import re
+from itertools import chain
 from math import prod
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -16,11 +17,12 @@ from pydantic import (
 )
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
-from ruamel.yaml.nodes import Node
+from ruamel.yaml.nodes import MappingNode, Node
 
 from shiftlab.data.corruptions import CORRUPTIONS
+from shiftlab.data.specs import Corruption
 from shiftlab.engine.streams import Order, spelt
-from shiftlab.errors import ShiftlabError, suggest
+from shiftlab.errors import ShiftlabError
 from shiftlab.schema import Folded, Name, Precision, Strict, fold
 
 LARGEST_SWEEP = 1000
@@ -49,12 +51,6 @@ def _mapping(value: Any) -> Any:
     return {} if value is None else value
 
 
-def _corruption(name: str) -> str:
-    if name not in CORRUPTIONS:
-        raise ValueError(f"unknown corruption '{name}'. {suggest(name, CORRUPTIONS)}")
-    return name
-
-
 def _choice(value: Any) -> Any:
     return {"method": value} if isinstance(value, str) else value
 
@@ -68,7 +64,7 @@ Values = Annotated[tuple[Any, ...], Listed, Distinct]
 Sections = Annotated[dict[Name, Annotated[dict[str, Any], Mapped]], Mapped]
 Seeds = Annotated[tuple[Annotated[int, Field(strict=True, ge=0, lt=2**32)], ...], Listed, Distinct]
 Severities = Annotated[tuple[Annotated[Count, Field(le=8)], ...], Listed, Distinct]
-Corruptions = Annotated[tuple[Annotated[Name, AfterValidator(_corruption)], ...], Listed, Distinct]
+Corruptions = Annotated[tuple[Corruption, ...], Listed, Distinct]
 
 
 class Thinning(Strict):
@@ -186,7 +182,7 @@ def read_yaml(path: Path) -> Any:
     reader = YAML(typ="safe", pure=True)
     reader.Constructor = _Constructor
     try:
-        _measure(root := reader.compose(path.read_text(encoding="utf-8-sig")), path)
+        _limit_size(root := reader.compose(path.read_text(encoding="utf-8-sig")), path)
         return root and reader.constructor.construct_document(root)
     except FileNotFoundError:
         raise ShiftlabError(
@@ -223,7 +219,7 @@ class _Constructor(SafeConstructor):
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 
 
-def _measure(root: Node | None, path: Path) -> None:
+def _limit_size(root: Node | None, path: Path) -> None:
     """Aliases can make a short file stand for a vast or endless value."""
     waiting, seen = [(root, 0)], 0
     while waiting:
@@ -235,9 +231,7 @@ def _measure(root: Node | None, path: Path) -> None:
                 "one another."
             )
         if node and isinstance(node.value, list):
-            parts = (
-                p for each in node.value for p in (each if isinstance(each, tuple) else [each])
-            )
+            parts = chain(*node.value) if isinstance(node, MappingNode) else node.value
             waiting += [(part, depth + 1) for part in parts]
 
 

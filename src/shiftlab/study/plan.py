@@ -15,8 +15,7 @@ from shiftlab.engine.spec import Run
 from shiftlab.errors import ShiftlabError
 from shiftlab.papers.declare import Item
 from shiftlab.store import devices
-from shiftlab.study import footprint as memory
-from shiftlab.study import timing
+from shiftlab.study import footprint, timing
 from shiftlab.study.state import ADOPTABLE, NEW, Index, State, states
 from shiftlab.study.study import Study
 from shiftlab.study.sweeps import candidates
@@ -43,7 +42,7 @@ def plan(study: Study) -> dict[str, Any]:
         "obstacles": obstacles(study),
         "training_images": timing.trainings(study),
         "training_notes": list(timing.training_notes(study)),
-        "memory_gib": memory.demands(study),
+        "memory_gib": footprint.demands(study),
         "stale": _stale(work, index),
         "earlier_entries": len(index.unkeyed),
     }
@@ -57,7 +56,7 @@ def describe(summary: dict[str, Any]) -> str:
     ]
     header = [f"{summary['scale']} scale", "runs", "done", "images", "download GB", "disk GB"]
     notes = ["Tables share runs and data, so the totals are less than the sums of the rows."]
-    if uncounted := ", ".join(summary.get("uncounted", ())):
+    if uncounted := ", ".join(summary["uncounted"]):
         notes.append(f"Images and disk leave out your own sets, which are not opened: {uncounted}.")
     notes += summary["training_notes"]
     if sizes := summary["memory_gib"]:
@@ -99,7 +98,7 @@ def obstacles(study: Study) -> list[str]:
     wanted = [
         (layout.downloads, sum(study.data.disk_bytes(name) for name in absent)),
         (layout.root, _weights_bytes(study, unmade) + BYTES_FOR_AN_IMAGE * study.images_of(runs)),
-        (layout.store, max(memory.cache_bytes(study, runs) - cached, 0)),
+        (layout.store, max(footprint.cache_bytes(study, runs) - cached, 0)),
     ]
     disks: dict[int, tuple[Path, int]] = {}
     for folder, size in wanted:
@@ -143,7 +142,7 @@ def cost(study: Study, items: list[Item], done: Collection[str] = ()) -> dict[st
         + sum(map(study.models.download_bytes, models)),
         "disk_bytes": sum(map(study.data.disk_bytes, data))
         + _weights_bytes(study, models)
-        + memory.cache_bytes(study, runs)
+        + footprint.cache_bytes(study, runs)
         + BYTES_FOR_AN_IMAGE * images,
     }
 

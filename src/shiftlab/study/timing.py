@@ -14,7 +14,7 @@ from shiftlab.methods.core.method import GradientMethod
 from shiftlab.models.nets.architectures import build
 from shiftlab.models.spec import ModelSpec
 from shiftlab.models.weights.pretrained import new_card
-from shiftlab.study import footprint as memory
+from shiftlab.study import footprint
 from shiftlab.study.study import Study
 
 BUDGET = 40  # seconds of timing. The models left over are scaled from the last one timed.
@@ -42,22 +42,19 @@ class Speed:
 
 def speeds(study: Study, device: torch.device, precision: str) -> dict[str, Speed]:
     specs = [study.models.spec(name) for name in study.models_of(study.items)]
-    work = {spec.name: memory.footprint(spec).operations for spec in specs}
+    work = {spec.name: footprint.estimate(spec).operations for spec in specs}
     found: dict[str, Speed] = {}
     by_network: dict[str, Speed] = {}
     began, last = time.monotonic(), ""
     for spec in sorted(specs, key=lambda spec: work[spec.name]):
         network = repr((spec.architecture, spec.options, spec.size))
         if network not in by_network and (not last or time.monotonic() - began < BUDGET):
-            batch = (
-                int(min(max(_ON_A_CPU // work[spec.name], 2), 64)) if device.type == "cpu" else 64
-            )
+            fitting = int(min(max(_ON_A_CPU // work[spec.name], 2), 64))
+            batch = fitting if device.type == "cpu" else 64
             by_network[network], last = _time(spec, device, precision, batch), spec.name
         if network not in by_network:
-            ratio = work[spec.name] / work[last]
-            by_network[network] = Speed(
-                found[last].forward * ratio, found[last].step * ratio, False
-            )
+            known, ratio = found[last], work[spec.name] / work[last]
+            by_network[network] = Speed(known.forward * ratio, known.step * ratio, timed=False)
         found[spec.name] = by_network[network]
     return found
 
@@ -68,7 +65,8 @@ def hours(study: Study, runs: Iterable[Run], speed: dict[str, Speed]) -> float:
         learns = issubclass(study.method(run.method), GradientMethod)
         forwards, steps = _PASSES.get(run.method, (0, 1) if learns else (1, 0))
         if run.method in ("ttt", "memo"):  # for each image alone
-            forwards, steps = 1, (run.settings["steps"] or 10) * run.settings["copies"]
+            default = 1 if run.settings.get("mode") == "online" else 10
+            forwards, steps = 1, (run.settings["steps"] or default) * run.settings["copies"]
         each = forwards * speed[run.model].forward + steps * speed[run.model].step
         total += each * study.images_of([run])
     return total / 3600
@@ -81,7 +79,7 @@ def trainings(study: Study) -> dict[str, int]:
         if (recipe := spec.recipe) and not study.layout.weights(spec.name).exists():
             per_epoch = (study.data.count(spec.source, "train") or 0) // recipe.batch_size
             steps = recipe.steps or per_epoch * (recipe.epochs or 0)
-            views = 1 + 2 * recipe.augmix + {None: 0, "one": 1, "all": 4}[recipe.rotation]
+            views = (3 if recipe.augmix else 1) + {None: 0, "one": 1, "all": 4}[recipe.rotation]
             found[spec.name] = steps * recipe.batch_size * views
     return found
 
@@ -92,7 +90,7 @@ def training_notes(study: Study) -> Iterator[str]:
         return
     yield f"Before any run, training passes {sum(images.values()):,} images through the models."
     for name in (name for name, count in images.items() if count > 10**7):
-        step = 3 * memory.footprint(study.models.spec(name)).operations
+        step = 3 * footprint.estimate(study.models.spec(name)).operations
         if (least := images[name] * step / H100 / 3600) > 10:
             needed_by = {
                 item.name: role

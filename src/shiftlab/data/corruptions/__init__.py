@@ -6,28 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from shiftlab.data.corruptions.constants import (
-    ALL,
-    CORRUPTIONS,
-    FAMILIES,
-    HELD_OUT,
-    noise_sigma,
-    parameters,
-    severities,
-)
+from shiftlab.data.corruptions.constants import ALL, CORRUPTIONS, FAMILIES, HELD_OUT, parameters
 from shiftlab.data.images import Indices, Pixels
 from shiftlab.errors import ShiftlabError
 
-__all__ = [
-    "ALL",
-    "CORRUPTIONS",
-    "FAMILIES",
-    "HELD_OUT",
-    "corrupt",
-    "noise_sigma",
-    "parameters",
-    "severities",
-]
+__all__ = ["ALL", "CORRUPTIONS", "FAMILIES", "HELD_OUT", "corrupt", "parameters"]
 
 MIN_SIDE, MAX_SIDE = 8, 512
 _PIXELS_AT_ONCE = 1 << 16  # keeps the working arrays in cache, whatever the size of the batch

@@ -99,30 +99,16 @@ _HYBRID: Table = {
 _TABLES = {"32": _SMALL, "224": _LARGE, "hybrid": _HYBRID}
 
 
-def _rows(name: str, constants: str | int) -> list[Any]:
+def parameters(name: str, severity: int, constants: str | int) -> tuple[Any, ...]:
+    """The arguments of one corruption at one severity."""
     if (table := _TABLES.get(str(constants))) is None:
         raise ShiftlabError(f"Unknown constants '{constants}'. Choose from: {', '.join(_TABLES)}.")
     if name not in table:
         raise ShiftlabError(f"Unknown corruption '{name}'. {suggest(name, CORRUPTIONS)}")
-    return table[name]
-
-
-def severities(name: str, constants: str | int) -> range:
-    """1 to 5, or 1 to 8 for Gaussian noise with ImageNet-C's intensities."""
-    return range(1, len(_rows(name, constants)) + 1)
-
-
-def parameters(name: str, severity: int, constants: str | int) -> tuple[Any, ...]:
-    """The arguments of one corruption at one severity."""
-    if severity not in (known := severities(name, constants)):
+    if severity not in range(1, len(table[name]) + 1):
         raise ShiftlabError(
             f"{name} has no severity {severity!r} with the '{constants}' constants. "
-            f"Choose one from 1 to {known[-1]}."
+            f"Choose one from 1 to {len(table[name])}."
         )
-    row = _rows(name, constants)[severity - 1]
+    row = table[name][severity - 1]
     return row if isinstance(row, tuple) else (row,)
-
-
-def noise_sigma(severity: int, constants: str | int) -> float:
-    """The deviation of Gaussian noise, for pixels from 0 to 1."""
-    return parameters("gaussian_noise", severity, constants)[0]

@@ -19,7 +19,7 @@ def shot_noise(x: Pixels, rngs: Rngs, photons: float) -> Floats:
 
 def impulse_noise(x: Pixels, rngs: Rngs, share: float) -> Pixels:
     draw = np.stack([rng.random(x.shape[1:], np.float32) for rng in rngs])
-    return np.where(draw < share, (draw < share / 2) * np.uint8(255), x)
+    return np.where(draw < share, np.where(draw < share / 2, np.uint8(255), np.uint8(0)), x)
 
 
 def speckle_noise(x: Pixels, rngs: Rngs, sigma: float) -> Floats:

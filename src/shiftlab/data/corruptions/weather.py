@@ -20,7 +20,7 @@ def snow(
 ) -> Floats:
     draws = np.stack([rng.normal(mean, deviation, (*x.shape[1:3], 1)) for rng in rngs])
     field = mean_zoom(draws, (zoom,))
-    flakes = truncate(255 * field * (field >= threshold))
+    flakes = truncate(np.where(field >= threshold, 255 * field, 0))
     trails = streak(flakes, np.array([rng.uniform(-135, -45) for rng in rngs]), radius, sigma)
     image = x.astype(np.float32)
     grey = 0.299 * image[..., :1] + 0.587 * image[..., 1:2] + 0.114 * image[..., 2:]

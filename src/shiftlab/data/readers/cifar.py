@@ -2,12 +2,13 @@
 
 import hashlib
 import pickle
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
-from shiftlab.data.images import ImageSet, Indices, Pixels
+from shiftlab.data.images import ImageSet, Indices, concatenate
 from shiftlab.data.readers.cifar_classes import CIFAR10, CIFAR100
 from shiftlab.data.readers.fetched import FetchedProvider, decoding
 from shiftlab.data.readers.small import array_set
@@ -58,17 +59,8 @@ class Cifar10(FetchedProvider):
         (paths,) = self.needs().values()
         batches = [self.get(path) for path in paths if Path(path).stem in self.BATCHES[split]]
         planes, labels = zip(*map(self._batch, batches), strict=True)
-        starts = np.cumsum([0, *map(len, labels)])
-
-        def read(rows: Indices) -> Pixels:
-            pixels = np.empty((len(rows), 32, 32, 3), np.uint8)
-            batch = np.searchsorted(starts, rows, side="right") - 1
-            for k in np.unique(batch):
-                chosen = planes[k][rows[batch == k] - starts[k]]
-                pixels[batch == k] = chosen.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
-            return pixels
-
-        images = ImageSet(np.concatenate(labels), self.CLASSES, read)
+        pixels = (each.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1) for each in planes)
+        images = concatenate(list(map(partial(array_set, classes=self.CLASSES), pixels, labels)))
         if (self.STEM, split) == ("cifar-10", "test"):
             return images
         # Copies of the other splits go round in several orders, and all must give the same streams.

@@ -40,7 +40,7 @@ class _WrongFile(Interrupted):
     pass
 
 
-def may_pass(status: int) -> bool:
+def is_temporary(status: int) -> bool:
     return status >= 500 or status in (408, 416, 429)
 
 
@@ -135,7 +135,7 @@ def _transfer(url: str, partial: Path, size: int | None) -> None:
                 wait = Retry().parse_retry_after(reply.headers.get("Retry-After", "0"))
             if wait > LONGEST_WAIT:
                 raise Refused(f"{cause}, and asks for a wait of {wait / 60:.0f} minutes")
-            raise Interrupted(cause, wait) if may_pass(reply.status_code) else Refused(cause)
+            raise Interrupted(cause, wait) if is_temporary(reply.status_code) else Refused(cause)
         start = start if reply.status_code == 206 else 0
         chunks = reply.iter_content(1 << 16)
         if not (first := next(chunks, b"")):

@@ -55,7 +55,7 @@ class FetchedProvider(Provider[Published]):
             yield from (top / folder for folder in ("", *self.usual_folders))
         if not self.spec.path:
             yield from (self.places.root / folder for folder in self.usual_folders)
-        yield from map(self._workshop, self.files)
+        yield from map(self._download_folder, self.files)
 
     @property
     def home(self) -> Path:
@@ -66,7 +66,7 @@ class FetchedProvider(Provider[Published]):
         return path.parent if path.is_file() else path
 
     def unpacked(self, file: str) -> Path:
-        return self._workshop(file) / "unpacked"
+        return self._download_folder(file) / "unpacked"
 
     def present(self) -> bool:
         return (not self.spec.path or self.home.is_dir()) and not self.lacking()
@@ -122,12 +122,12 @@ class FetchedProvider(Provider[Published]):
     def source(self, entry: str) -> Path:
         return self.get(entry)
 
-    def _workshop(self, file: str) -> Path:
+    def _download_folder(self, file: str) -> Path:
         digest = self.files[file].checksum.partition(":")[2]
         return self.places.root / "_shiftlab" / self.name / digest[:12]
 
     def _checked(self, file: str) -> Path:
-        expected, own = self.files[file], self._workshop(file) / file
+        expected, own = self.files[file], self._download_folder(file) / file
         path = self.find(file)
         if path is None or path == own:
             urls = [f"{url.rstrip('/')}/{file}" for url in self.spec.url]
@@ -143,13 +143,13 @@ class FetchedProvider(Provider[Published]):
         return path
 
     def _unpack(self, file: str) -> None:
-        workshop = self._workshop(file)
-        with writing(workshop):
-            workshop.mkdir(parents=True, exist_ok=True)
-            with FileLock(workshop / ".lock"):
+        folder = self._download_folder(file)
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(folder / ".lock"):
                 if not self.unpacked(file).is_dir():
                     archives.unpack(self._checked(file), self.unpacked(file))
-                (workshop / file).unlink(missing_ok=True)
+                (folder / file).unlink(missing_ok=True)
 
 
 class LooseFiles(FetchedProvider):

@@ -5,7 +5,7 @@ import io
 import os
 import re
 import tarfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -30,22 +30,19 @@ _VAL_IMAGE = re.compile(r"ILSVRC2012_val_\d{8}\.jpe?g", re.IGNORECASE)
 
 
 def has_classes(folder: Path) -> bool:
-    return any(re.fullmatch(r"n\d{8}", entry.name) and entry.is_dir() for entry in _glance(folder))
+    return any(re.fullmatch(r"n\d{8}", entry.name) and entry.is_dir() for entry in _head(folder))
 
 
 def _is_flat(folder: Path) -> bool:
-    return any(_VAL_IMAGE.fullmatch(entry.name) for entry in _glance(folder))
+    return any(_VAL_IMAGE.fullmatch(entry.name) for entry in _head(folder))
 
 
-def _glance(folder: Path) -> list[os.DirEntry]:
+def _head(folder: Path) -> list[os.DirEntry]:
+    """Enough of a folder's entries to tell its layout."""
     if not folder.is_dir():
         return []
     with os.scandir(folder) as entries:
         return list(islice(entries, 2000))
-
-
-def _first(folders: Iterable[Path], flat: bool) -> Path | None:
-    return next((f for f in folders if has_classes(f) or (flat and _is_flat(f))), None)
 
 
 class ImageFolders(FetchedProvider):
@@ -76,9 +73,8 @@ class ImageNet(ImageFolders):
             val = self._folder("test")
             if not val:
                 lacking.append(VAL)
-            if not (val and has_classes(val)) and not any(
-                map(self.find, (DEVKIT, _META, _SOLUTION))
-            ):
+            labels = any(map(self.find, (DEVKIT, _META, _SOLUTION)))
+            if not labels and not (val and has_classes(val)):
                 lacking.append(DEVKIT)
         return lacking
 
@@ -125,7 +121,8 @@ class ImageNet(ImageFolders):
         named = [top / name for top in self.folders() for name in _SPLIT_FOLDERS[split]]
         itself = [self.home] if self.splits == [split] else []
         own = self.unpacked(TRAIN if split == "train" else VAL)
-        return _first([*named, *itself, own], flat=split == "test")
+        places, flat = [*named, *itself, own], split == "test"
+        return next((f for f in places if has_classes(f) or (flat and _is_flat(f))), None)
 
     def _listing(self, split: str) -> tuple[Path, Listing]:
         if has_classes(folder := self.source(split)):

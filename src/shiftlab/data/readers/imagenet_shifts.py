@@ -109,7 +109,7 @@ class NaturalShift(ImageFolders):
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         listing = scan_labelled(folder := self.get("."))
         try:
-            numbers = Classes(tuple(WNIDS)).match(listing.labels or [])[1]
+            numbers = Classes(WNIDS).match(listing.labels or [])[1]
         except UnknownClass as unknown:
             raise ShiftlabError(
                 f"{folder / unknown.label} is no class of ImageNet. Name the folder that holds the "

@@ -12,7 +12,7 @@ from huggingface_hub.errors import (
     RemoteEntryNotFoundError,
 )
 
-from shiftlab.data.readers.download import Interrupted, Refused, fetch, may_pass, persist
+from shiftlab.data.readers.download import Interrupted, Refused, fetch, is_temporary, persist
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import atomic, file_digest, writing
 from shiftlab.models.catalog import ModelCatalog
@@ -100,7 +100,7 @@ def _fault(error: BaseException) -> Exception:
     if isinstance(error, LocalEntryNotFoundError):
         error = error.__cause__ or error
     if status := getattr(getattr(error, "response", None), "status_code", None):
-        return (Interrupted if may_pass(status) else Refused)(f"the server answered {status}")
+        return (Interrupted if is_temporary(status) else Refused)(f"the server answered {status}")
     if isinstance(error, OfflineModeIsEnabled | ValueError):
         return Refused(str(error).rstrip("."))
     return Interrupted(f"the connection failed ({type(error).__name__})")
