@@ -56,6 +56,12 @@ def fresh(server, tmp_path):
     return make
 
 
+def by_checksum(pixels):
+    """The order of every CIFAR split but CIFAR-10's test images."""
+    sums = [hashlib.md5(image.transpose(2, 0, 1).tobytes()).hexdigest() for image in pixels]
+    return np.argsort(sums)
+
+
 def everything(images):
     return images.read(np.arange(len(images)))
 
@@ -109,9 +115,12 @@ def test_small_sets_keep_pixels_and_labels(
     images = catalog.open(name, split)
     originals = [Image.fromarray(row) for row in mirror.pixels(split, side, channels)]
     expected = np.stack([o.convert("RGB").resize((32, 32), Image.BILINEAR) for o in originals])
+    order = np.arange(len(images))
+    if name.startswith("cifar") and (name, split) != ("cifar10", "test"):
+        order = by_checksum(expected)
     rows = np.random.default_rng(0).permutation(len(images))
-    assert np.array_equal(images.read(rows), expected[rows])
-    assert images.labels.tolist() == mirror.labels(split, classes).tolist()
+    assert np.array_equal(images.read(rows), expected[order][rows])
+    assert images.labels.tolist() == mirror.labels(split, classes)[order].tolist()
     assert images.labels.dtype == np.int64 and len(images.classes) == classes
 
 
@@ -298,8 +307,9 @@ def test_python_cifar_is_unpickled_only_with_its_checksum(fresh, tmp_path, monke
         monkeypatch.setitem(cifar.PYTHON_EDITION, Path(name).name, hashlib.md5(content).hexdigest())
     fresh().prepare("cifar100")
     images = fresh().open("cifar100")
-    assert np.array_equal(everything(images), mirror.pixels("test"))
-    assert images.labels.tolist() == mirror.labels("test", 100).tolist()
+    order = by_checksum(mirror.pixels("test"))
+    assert np.array_equal(everything(images), mirror.pixels("test")[order])
+    assert images.labels.tolist() == mirror.labels("test", 100)[order].tolist()
 
 
 def test_a_copy_of_cifar_in_another_order_gives_the_same_images_in_the_same_order(tmp_path):
