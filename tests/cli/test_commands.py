@@ -317,6 +317,11 @@ def test_auto_passes_over_a_candidate_that_does_not_suit_the_model():
     assert "Tried NEO." in run(f"{ADAPT} {model} --out a")
 
 
+def test_auto_passes_over_batch_statistics_that_one_image_cannot_give(net):
+    Classifier(net.module, net.card | {"size": 4}).save("small")  # which ends in maps of 1 x 1
+    assert "Tried NEO." in run(f"{ADAPT} --model small --batch-size 1 --out a")
+
+
 def test_a_moment_file_is_refused_under_another_input():
     run("stats train --model net.safetensors --classes classes.txt --out m")
     for other in ("--mean 0.1", "--resize 20"):

@@ -15,6 +15,7 @@ from shiftlab.data.images import ImageSet, Indices
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import file_digest
 from shiftlab.models.checkpoint import Classifier
+from shiftlab.models.weights.card import Card
 from shiftlab.models.weights.pretrained import open_model
 from shiftlab.photos.request import ModelOptions
 from shiftlab.store.devices import choose
@@ -59,7 +60,9 @@ class Photos:
 def open_classifier(options: ModelOptions) -> Classifier:
     classifier = open_model(options.model, options.architecture, options.size, options.entry)
     given = {"mean": options.mean, "std": options.std}
-    card = classifier.card | {key: _channels(key, text) for key, text in given.items() if text}
+    card: Card = classifier.card | {
+        key: _channels(key, text) for key, text in given.items() if text
+    }
     if file := options.classes:
         count = max(card["classes"], 2)  # a single logit tells two classes apart
         if len(names := read_names(file)) != count:

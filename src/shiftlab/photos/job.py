@@ -1,9 +1,10 @@
 """The two jobs, once the command line has checked all that needs no torch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from shiftlab.data.folders.labels import read_names
@@ -16,6 +17,7 @@ from shiftlab.methods.core.stats import SourceStats
 from shiftlab.models.weights.references import shown
 from shiftlab.photos import methods, outputs, report, result
 from shiftlab.photos.inputs import Photos, open_classifier, open_photos
+from shiftlab.photos.methods import Choice
 from shiftlab.photos.request import REPORT, Folder, ModelOptions, Request, check_new
 from shiftlab.report import words
 from shiftlab.schema import fold
@@ -51,15 +53,13 @@ def adapt(request: Request, listing: Listing) -> str:
         # Fisher information costs backward passes, and of our methods only EATA reads it.
         fisher = any(m is lookup("eata") or m not in map(lookup, METHODS) for m in readers)
         moments = _measure(training, request.model, fisher, readers)
-    models = {}
-    for choice in choices:
-        try:
-            models[choice.name] = choice.make(classifier.module, moments, request.seed, among)
-        except ShiftlabError:  # a candidate may not suit the model, as NORM does not a ViT
-            if not auto or (choice is choices[-1] and not models):
-                raise
-    choices = [each for each in choices if each.name in models]
-    results = result.run(request, photos, list(models.values()), among)
+
+    def make(choice: Choice) -> Method:
+        return choice.make(classifier.module, moments, request.seed, among)
+
+    if auto:
+        choices = _suitable(choices, make, photos, request.batch_size)
+    results = result.run(request, photos, list(map(make, choices)), among)
     if auto:
         best = max(range(len(results)), key=lambda number: results[number].verdict)
         tried = words.listing(each.adapted.title for each in results)
@@ -81,6 +81,23 @@ def stats(
     moments.save(out)
     notes += [f"Warning: {note}" for note in photos.warnings]
     return "\n".join([*notes, f"Wrote {out}, from {report.coverage(moments)}."])
+
+
+def _suitable(
+    choices: list[Choice], make: Callable[[Choice], Method], photos: Photos, batch_size: int
+) -> list[Choice]:
+    """The candidates that take a first batch. NORM, for one, does not suit a ViT."""
+    first = np.arange(min(batch_size, len(photos.folder)))
+    suitable, refusals = [], []
+    for choice in choices:
+        try:
+            passes.stream([make(choice)], photos.classifier, photos.images, [first], choice.name)
+            suitable.append(choice)
+        except ShiftlabError as refusal:
+            refusals.append(str(refusal))
+    if not suitable:
+        raise ShiftlabError("\n".join(["No candidate suits. Name a --method.", *refusals]))
+    return suitable
 
 
 def _among(file: Path, photos: Photos) -> tuple[int, ...]:

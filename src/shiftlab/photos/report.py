@@ -21,6 +21,7 @@ from shiftlab.photos.request import PLOT, REPORT, WEIGHTS, Request, short_name
 from shiftlab.photos.result import Result, remedy
 from shiftlab.report import style
 from shiftlab.report.markup import escape, table
+from shiftlab.report.words import counted
 
 ROWS = 10  # of the table of classes or of changes
 
@@ -70,7 +71,7 @@ def comparison(request: Request, results: Sequence[Result], notes: Sequence[str]
     labels, before = results[0].photos.labels, results[0].before
 
     def row(name: str, answers: Answers, verdict: str) -> list[str]:
-        error = "" if labels is None else _percent(answers.predictions != labels)
+        error = "no labels" if labels is None else _percent(answers.predictions != labels)
         changed = _percent(answers.predictions != before.predictions)
         sure, seconds = f"{answers.confidences.mean():.2f}", f"{answers.seconds:.1f}"
         return [name, error, changed, sure, seconds, verdict]
@@ -83,8 +84,8 @@ def comparison(request: Request, results: Sequence[Result], notes: Sequence[str]
     parts = [
         f"# {len(results)} methods on {escape(request.target.path.resolve().name)}",
         table(headings, "lrrrrl", rows),
-        "This is one order of the stream. A lowest error looks better than it is, since it is "
-        "picked on these labels.",
+        "This is one order of the stream. A method that is picked by its error here will look "
+        "better than it is.",
         *map(escape, [*summary(results)[len(results) :], *notes]),
         f"![The stream, and the models' confidence]({PLOT})",
     ]
@@ -102,7 +103,7 @@ def _errors(result: Result, classes: Classes) -> list[str]:
     members = {classes.names[label]: labels == label for label in present[:ROWS]}
     rows = [(n, m.sum(), _percent(before[m]), _percent(after[m])) for n, m in members.items()]
     return [
-        f"Adapting mended {mended:,} predictions and spoilt {spoilt:,} (sign test: "
+        f"Adapting mended {counted(mended, 'prediction')} and spoilt {spoilt:,} (sign test: "
         f"p = {chance:.2g}, for this one order of the stream).",
         "## Error by class" + (f": the {ROWS} that changed most" if len(present) > ROWS else ""),
         _table(["Class", "Images", "Before", "After"], rows),
