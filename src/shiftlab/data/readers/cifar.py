@@ -65,7 +65,7 @@ class Cifar10(FetchedProvider):
             return images
         # Copies of the other splits go round in several orders, and all must give the same streams.
         digests = [hashlib.md5(image).digest() for batch in planes for image in batch]
-        return images.take(np.lexsort((images.labels, digests)))
+        return images.take(np.lexsort((images.labels, np.array(digests))))
 
     def _batch(self, path: Path) -> tuple[np.ndarray, Indices]:
         if path.suffix == ".bin":
