@@ -51,7 +51,7 @@ def test_the_doctor_checks_the_traces_and_estimates_each_table(tmp_path, monkeyp
 def test_a_dry_run_lists_the_published_value_and_all_that_it_takes(tmp_path):
     said = shiftlab("verify", *CELL, "--dry-run")
     assert "wrn28_10 cifar10_c tent 4 gaussian_noise" in said
-    assert "Runs: 3, over 30,000 images. Training: none." in said
+    assert "Runs: 4, over 40,000 images. Training: none." in said  # three seeds, and Source
     assert "Files: cifar10_c and the weights of wrn28_10. Download: 3.1 GB." in said
     assert "Training: resnet26." in shiftlab(
         "verify", *CELL[:1], *CELL[3:], "--model", "resnet26", "--dry-run"

@@ -148,10 +148,9 @@ def test_sgd_rates_follow_the_batch_size(paper, method, model, stream, rate):
     assert paper.settings(later.need(method, model, stream))["lr"] == pytest.approx(rate)
 
 
-def test_the_real_leaderboard_has_the_whole_continual_stream():
-    real = study("real")
+def test_the_leaderboard_has_the_whole_continual_stream_unless_a_scale_thins_it(paper):
     for method in ("tent", "neo", "zerosiam", "come"):
-        assert real.images_of(real.runs(benchmark.entry(method))[:1]) == 150_000
+        assert paper.images_of(paper.runs(benchmark.entry(method))[:1]) == 150_000
 
 
 def test_roid_has_a_window_on_small_batches_alone(paper):

@@ -178,9 +178,9 @@ def test_no_damage_to_a_results_file_is_ever_served(study):
 
 def test_newer_results_are_refused(study, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(table, "VERSION", 3)
+        patch.setattr(table, "VERSION", 99)
         adapt.run(study, "cfa")
-    with pytest.raises(ShiftlabError, match=r"results format 3.*Upgrade shiftlab"):
+    with pytest.raises(ShiftlabError, match=r"results format 99.*Upgrade shiftlab"):
         Results.load(study)
 
 

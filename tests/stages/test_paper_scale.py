@@ -71,6 +71,6 @@ def test_the_paper_scale_runs_to_its_figures_through_faulty_downloads(tmp_path):
     figures = [f"cfa_{n}" for n in range(1, 7)] + ["nhl_s1", "nhl_s2"]
     assert {f"{name}.tex" for name in tables} <= {file.name for file in report.glob("tables/*")}
     assert {f"{name}.pdf" for name in figures} <= {file.name for file in report.glob("figures/*")}
-    assert project.run("dvc", "repro").count("Running stage") == 1  # the survey
+    assert project.run("dvc", "repro").count("Running stage") == 1  # download, which always runs
     study, plan = Study.load(project.root), json.loads(project.run("shiftlab", "plan", "--json"))
     assert plan["done"] == plan["runs"] == len(study.runs_of(study.items))

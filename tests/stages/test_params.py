@@ -120,6 +120,7 @@ def test_the_real_scale_needs_nothing_from_its_user_and_one_line_gives_the_offic
     assert "cifar10_c" in study.datasets_of(study.items)
 
 
+@pytest.mark.slow
 def test_the_paper_plan_names_all_that_is_missing_together(tmp_path):
     (tmp_path / "params.yaml").write_text(SHIPPED, encoding="utf-8")
     summary = plan(Study.load(tmp_path, "paper"))

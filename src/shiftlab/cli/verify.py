@@ -96,13 +96,12 @@ class Verification(Study):
 
 def dry_run(study: Verification) -> str:
     rows = [[*_labels(study, cell.need), _value(cell.mean, cell.std)] for cell in study.cells]
-    runs, models = study.runs_of(study.items), study.models_of(study.items)
-    cost = plan.cost(study, study.items)
+    models, cost = study.models_of(study.items), plan.cost(study, study.items)
     trained = [name for name in models if study.models.spec(name).needs_training]
     weights = [f"the weights of {name}" for name in models if study.models.spec(name).weights]
     lines = [
         tabulate(rows, [*_HEADINGS, study.whose], disable_numparse=True),
-        f"\nRuns: {len(runs):,}, over {counted(cost['images'], 'image')}.",
+        f"\nRuns: {cost['runs']:,}, over {counted(cost['images'], 'image')}.",
         f"Training: {listing(trained) if trained else 'none'}.",
         f"Source statistics: {listing(study.stats_of(study.items) or ['none'])}.",
         f"Files: {listing([*study.datasets_of(study.items), *weights])}.",
