@@ -48,7 +48,7 @@ def assemble(catalog: ModelCatalog, name: str, classes: int) -> Classifier:
     elif (size := trained_size(module, spec.size, state, card["weights"])) != spec.size:
         record["size"] = size
     for key in ("size", "mean", "std"):
-        if not np.allclose(record.get(key, card[key]), card[key], atol=1e-4):
+        if not np.allclose((card | record)[key], card[key], atol=1e-4):
             raise ShiftlabError(
                 f"{card['weights']} records the {key} {np.round(record[key], 4).tolist()}, "
                 f"not {card[key]}. Give the model the `{key}` that it was trained with."
@@ -120,12 +120,12 @@ def _as_saved(
         )
     state, record, digest = _starting_weights(catalog, "model")
     probe = build(spec.architecture, MARK, **new_card(spec, MARK)["options"])
-    told = {key: tuple(record[key]) for key in ("mean", "std") if key in record}
+    told: Fields = {key: tuple(record[key]) for key in ("mean", "std") if key in record}
     sized_by_weights = not size and _is_file(spec)
     if sized_by_weights and (size := trained_size(probe, spec.size, state, label)) == spec.size:
         size = record.get("size")
     spec = spec.model_copy(update={**told, "size": size or spec.size})
-    card = new_card(spec, count_classes(probe, MARK, state, label)) | {
+    card: Card = new_card(spec, count_classes(probe, MARK, state, label)) | {
         "sha256": digest,
         "class_names": names or record.get("class_names"),
         "crop_pct": config.get("crop_pct"),
