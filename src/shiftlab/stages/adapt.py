@@ -25,8 +25,10 @@ def run(study: Study, name: str) -> dict[str, float]:
     _compute(study, [t for t in twins.values() if not store.holds(t.key)], "Source's runs")
 
     records = [rows.row(t.run, t.key, store, tasks.labels(t), twins[t.run.twin].key) for t in runs]
-    for record in (record for record in records if record["data"] not in BUILT_IN):
-        refuse_shifted(record["labels"], record["predictions"], record["data"])
+    for task, record in zip(runs, records, strict=True):
+        if (data := task.run.stream.data) not in BUILT_IN:
+            unadapted = store.get(twins[task.run.twin].key)[0]["predictions"]
+            refuse_shifted(record["labels"], unadapted, data)
     table.write(study.layout.results(name), records, table.RESULTS)
     table.write(study.layout.costs(name), records, table.COSTS)
     for status in flags.FLAGS:

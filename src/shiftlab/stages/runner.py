@@ -94,7 +94,7 @@ def finish_report(study: Study) -> None:
 
 def _sources(stage: dict[str, Any], method: str | None) -> list[Path]:
     """The code among a stage's `deps` in dvc.yaml."""
-    values = next(iter(stage.get("vars", ())), {})
+    values: dict[str, str] = next(iter(stage.get("vars", ())), {})
     paths = (Template(path).safe_substitute(values) for path in stage.get("deps", ()))
     named = (path.replace("${item.method}", method or "") for path in paths)
     return [Path(path).resolve() for path in named if not path.startswith("data/")]

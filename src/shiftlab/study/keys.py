@@ -175,8 +175,10 @@ class Tasks:
         return Part(self.dataset(spec.source), "train", images=spec.stats_images)
 
     def _read_by(self, run: Run) -> tuple[Part, ...]:
-        images = run.stream.images
-        return tuple(Part(self.dataset(data), "test", *rest, images) for data, *rest in run.reads)
+        return tuple(
+            Part(self.dataset(data), "test", corruption, severity, run.stream.images)
+            for data, corruption, severity in run.reads
+        )
 
     def _dataset(self, name: str) -> Dataset:
         data = self.study.data
