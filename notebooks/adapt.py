@@ -53,7 +53,7 @@ pages.against_source(study, runs, pd.Series(unadapted)[runs.index])
 # worse. The first few batches are noisy.
 
 # %%
-pages.curves(results)
+pages.curves(results, runs)
 
 # %% [markdown]
 # ## All the runs

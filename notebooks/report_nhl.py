@@ -105,10 +105,9 @@ report.show("nhl_s2")
 # ## Limits
 #
 # No official code is known, and the paper leaves several settings open. A claim that fails here may
-# fail for our reading alone. The layers that NHL trains were our best of five readings, on a
-# CIFAR-10 ResNet-20 under speckle noise and Gaussian blur, which no table reports. Tent's layers
-# were not chosen in that way, which favours NHL. The rows of the M tables are assumed to mirror the
-# supplement's. TTT needs a rotation branch, and so starts from a checkpoint of its own.
+# fail for our reading alone. We chose NHL's layers and not Tent's, which favours NHL. The rows of
+# the M tables are assumed to mirror the supplement's. TTT needs a rotation branch, and so starts
+# from a checkpoint of its own.
 
 # %%
 report.limits()

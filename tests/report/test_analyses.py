@@ -76,9 +76,8 @@ def test_each_rivals_gain_has_its_bounds_as_numbers_and_in_the_figure(results, r
 def test_a_prior_corrections_confidence_is_never_compared(results, rows):
     assert float(rows["CFA"]["ECE"]) == 20  # it is 75 % sure, and right 95 times in 100
     assert (rows["ROID"]["ECE"], "ECE: not comparable" in rows["ROID"]["notes"]) == ("", True)
-    points = {
-        x.get_label(): x.get_xydata().tolist() for x in panels(results, "calibration")[0].lines
-    }
+    lines = panels(results, "calibration")[0].containers
+    points = {each.get_label(): each.lines[0].get_xydata().tolist() for each in lines}
     assert points["CFA"] == [[75, 95]]
     assert "ROID" not in points
 

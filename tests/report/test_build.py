@@ -27,7 +27,7 @@ from shiftlab.papers.declare import Figure
 from shiftlab.report.build import write_report
 from shiftlab.report.figures import DRAWINGS, write_figures
 from shiftlab.report.figures.examples import one_per_class
-from shiftlab.report.figures.later import curve
+from shiftlab.report.figures.lines import curve
 from shiftlab.report.headline import contests
 from shiftlab.report.html import write_html
 from shiftlab.report.markup import write_text

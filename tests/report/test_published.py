@@ -85,7 +85,7 @@ def test_the_headline_numbers_land_in_the_right_cells(fed):
 @pytest.mark.slow
 def test_what_the_papers_leave_open_is_never_a_match(fed):
     def matches(name):
-        return [not pair.differs for pair in fed[2][name].pairs]
+        return [not cell.differs for cell in fed[2][name].grid.paired]
 
     assert matches("nhl_s2") == [False] * 4
     assert matches("nhl_m4") == [False]

@@ -213,8 +213,9 @@ def test_a_quick_table_never_takes_the_papers_names(written):
     for table in written[1]:
         for name in ("ImageNet", "CIFAR", "SVHN", "USPS", "ViT-B", "ViT-L", "ResNet-50", "WRN-28"):
             assert name not in table.markdown, table.name
-        assert all(pair.differs for pair in table.pairs)
-        assert not table.pairs or "Not a reproduction" in table.files[f"{table.name}_published.md"]
+        assert all(cell.differs for cell in table.grid.paired)
+        if table.grid.paired:
+            assert "Not a reproduction" in table.files[f"{table.name}_published.md"]
         assert len(table.sheet.caption.split()) < 60
 
 

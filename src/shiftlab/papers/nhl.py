@@ -6,6 +6,7 @@ S is the supplement. M is the main paper, whose rows are assumed to mirror the s
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import partial
+from itertools import product
 from typing import Any
 
 from shiftlab.papers.declare import Check, Claim, Figure, Need, Paper, Times, beats
@@ -74,34 +75,23 @@ def need(
 def _benchmark(name: str, title: str, target: str, severities: Sequence[int]) -> Table:
     """Tables M1, M2 and S4 have one row more than the paper's, for their first model."""
     lineup, fair = LINEUPS[target], name in ("nhl_m1", "nhl_m2", "nhl_s4")
-    shown = [len(severities) > 1, len(lineup) > 1, True]
-
-    def labels(*all_three: Any) -> list[Any]:
-        return [label for label, wanted in zip(all_three, shown, strict=True) if wanted]
-
-    def entries(model: str) -> list[tuple[Label, dict[str, Any]]]:
-        rows: list[tuple[Label, dict[str, Any]]] = [(METHOD, {"method": m}) for m in lineup[model]]
+    headings = ["Severity"] if len(severities) > 1 else []
+    headings += ["Model", "Method"] if len(lineup) > 1 else ["Method"]
+    rows = []
+    for level, model in product(severities, lineup):
+        entries: list[tuple[Label, dict]] = [(METHOD, {"method": m}) for m in lineup[model]]
         if fair and model == next(iter(lineup)):
-            rows.append((FAIR, {"method": "nhl", "hebbian_lr": 0}))
-        return rows
-
+            entries.append((FAIR, {"method": "nhl", "hebbian_lr": 0}))
+        for label, choices in entries:
+            labels: dict[str, Label] = {"Severity": str(level), "Model": MODEL, "Method": label}
+            choices |= {"block": (level, model), "severities": (level,), "model": model}
+            rows.append(row(*(labels[heading] for heading in headings), **choices))
     return Table(
         name=name,
         title=title,
         make=partial(need, name, target=target),
-        headings=tuple(labels("Severity", "Model", "Method")),
-        rows=[
-            row(
-                *labels(str(level), MODEL, label),
-                block=(level, model),
-                severities=(level,),
-                model=model,
-                **choices,
-            )
-            for level in severities
-            for model in lineup
-            for label, choices in entries(model)
-        ],
+        headings=tuple(headings),
+        rows=rows,
         columns=by_corruption(),
         note=FAIR_NOTE if fair else "",
     )

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from shiftlab.files import atomic, keep_folder, write_json, writing
@@ -10,32 +10,22 @@ from shiftlab.models.weights.card import read_card
 from shiftlab.papers import CLAIMS
 from shiftlab.papers.table import in_words
 from shiftlab.report import findings, setup
-from shiftlab.report.figures import DrawnFigure, write_figures
+from shiftlab.report.figures import write_figures
 from shiftlab.report.headline import Contest, contests
 from shiftlab.report.markup import seen_from, write_text
 from shiftlab.report.results import Results
 from shiftlab.report.story import Story
-from shiftlab.report.tables import RenderedTable, render_tables, spreadsheet
-from shiftlab.report.verdicts import Finding, judge
+from shiftlab.report.tables import render_tables, spreadsheet
+from shiftlab.report.verdicts import judge
 
 
-@dataclass(frozen=True)
-class Report:
-    tables: list[RenderedTable]
-    figures: list[DrawnFigure]  # the headline first
-    findings: list[Finding]
-    metrics: dict[str, Any]
-
-
-def write_report(results: Results) -> Report:
+def write_report(results: Results) -> Story:
     """Nothing stays in `tables` and `figures` from an earlier selection."""
     study, folder = results.study, results.study.layout.report
     main = contests(study, tables := render_tables(results))
     figures, undrawn = write_figures(results, main, folder / "figures")
     found = [judge(claim, results) for claim in CLAIMS] if study.scale.verdicts else []
-    story, values = Story(results, main, found, tables, figures, undrawn), _metrics(results, main)
-    if found:
-        values["claims"] = {v.replace(" ", "_"): n for v, n in findings.counts(found).items()}
+    story = Story(results, main, found, tables, figures, undrawn)
 
     pages = {setup.PAGE: setup.page(results, story.shown)}
     for paper in dict.fromkeys(finding.claim.group for finding in found):
@@ -44,14 +34,14 @@ def write_report(results: Results) -> Report:
         pages[f"figures/{figure.stem}.md"] = f"{figure.markdown} · {setup.home_link(study)}"
     files = {name: seen_from(text, "..") + "\n" for name, text in pages.items()}
     files |= {f"tables/{name}": text for table in tables for name, text in table.files.items()}
-    errors = values["top1_error"]
+    errors = story.metrics["top1_error"]
     rows = [(f"{name}: {key}", error) for name in errors for key, error in errors[name].items()]
     files["errors.csv"] = spreadsheet.text([("method", "top1_error"), *rows])
-    files["tables/headline.csv"] = spreadsheet.text(_headline_runs(results, main))
+    files["tables/headline.csv"] = spreadsheet.text(_headline_runs(main))
     files["README.md"] = story.front_page()
     for name, text in files.items():
         write_text(folder / name, text)
-    write_json(folder / "metrics.json", values)
+    write_json(folder / "metrics.json", story.metrics)
     write_json(folder / "tables/story.json", story.passages())
 
     wanted = {*files, "tables/story.json"}
@@ -63,7 +53,7 @@ def write_report(results: Results) -> Report:
     keep_folder(folder / "figures")
     if study.scale.keep_results and not results.layout.kept:
         _keep(results)
-    return Report(tables, figures, found, values)
+    return story
 
 
 def _keep(results: Results) -> None:
@@ -81,25 +71,10 @@ def _keep(results: Results) -> None:
     write_json(kept.kept_cards, {name: read_card(made.weights(name)) for name in models})
 
 
-def _metrics(results: Results, main: Sequence[Contest]) -> dict[str, Any]:
-    errors = {
-        contest.name: {e.key: round(results.estimate(e.need).mean, 2) for e in contest.entries}
-        for contest in main
-    }
-    # DVC takes any key or column called "error" for a failure to load the file.
-    return {"top1_error": errors}
-
-
-def _headline_runs(results: Results, main: Sequence[Contest]) -> Iterator[list[Any]]:
+def _headline_runs(contests: Sequence[Contest]) -> Iterator[list[Any]]:
     yield ["paper", "table", "method", "corruption", "seed", "error"]
-    for contest in main:
-        for entry in contest.entries:
-            for run in results.summaries(entry.need):
-                yield [
-                    contest.group,
-                    contest.name,
-                    entry.label,
-                    in_words(run["corruption"]),
-                    run["seed"],
-                    run["error"],
-                ]
+    for name, table, entries in contests:
+        for _, label, cell in entries:
+            for run in cell.runs:
+                corruption = in_words(run["corruption"])
+                yield [table.group, name, label, corruption, run["seed"], run["error"]]

@@ -41,7 +41,7 @@ class Account:
         facts, names = [], self.corruptions
         if names:
             levels = set(self.values("severity")) - {0}
-            which = f"{len(names)} corruptions" if names[1:] else in_words(names[0])
+            which = f"{len(names)} corruptions" if len(names) > 1 else in_words(names[0])
             facts.append(f"{which} at severity {span(levels)}")
         several = len(names) > 1 or len(self.values("data")) > 1
         sizes = (size for need in self.needs for size in self.results.set_sizes(need))
@@ -85,4 +85,5 @@ def spoken(order: str) -> str:
 
 def _few(labels: list[str], noun: str) -> str:
     text = listing(labels)
-    return counted(len(labels), noun) if labels[1:] and len(text.split()) > _MOST_WORDS else text
+    too_long = len(labels) > 1 and len(text.split()) > _MOST_WORDS
+    return counted(len(labels), noun) if too_long else text

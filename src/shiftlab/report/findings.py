@@ -13,7 +13,7 @@ from shiftlab.report.markup import escape, link, paragraphs, table
 from shiftlab.report.results import Results
 from shiftlab.report.setup import why_not
 from shiftlab.report.tables import RenderedTable
-from shiftlab.report.tables.reading import carrier, rankings
+from shiftlab.report.tables.reading import Rival, carrier, rankings
 from shiftlab.report.verdicts import NEGLIGIBLE, VERDICTS, Finding, Gain
 from shiftlab.report.words import listing, quoted, signed
 
@@ -33,26 +33,21 @@ def counts(findings: Iterable[Finding]) -> dict[str, int]:
 
 def summary(results: Results, contest: Contest, findings: Sequence[Finding]) -> str:
     """A paper's main result, on what it was found, and how its claims fared."""
-    paper, entries = PAPERS[contest.group], {entry.key: entry for entry in contest.entries}
-    errors = {key: results.estimate(entry.need).mean for key, entry in entries.items()}
-    model = contest.entries[0].need.model  # and not TTT's twin of it
-    account = Account(results, (e.need for e in contest.entries if e.need.model == model))
-    values = []
-    for key in dict.fromkeys(["source", paper.name, min(errors, key=errors.__getitem__)]):
-        if entry := entries.get(key):
-            cell = published.lookup(contest.table, entry.need)
-            theirs = f" (published: {cell.mean:.1f})" if cell else ""
-            values.append(f"{errors[key]:.1f} % for {quoted(entry.label)}{theirs}")
-    said = [account.briefly(), f"The error is {listing(values)}."]
-    if cell := published.lookup(contest.table, contest.entries[0].need):
-        there = published.reference()
-        network = there.models.spec(there.bind(cell.need.model)).label
-        data = there.data.spec(there.target(cell.need)).label
+    paper, entries = PAPERS[contest.table.group], {entry.key: entry for entry in contest.entries}
+    best, values = min(contest.entries, key=lambda entry: entry.cell.mean or 0), []
+    for _, label, cell in (entries[k] for k in ("source", paper.name, best.key) if k in entries):
+        theirs = f" (published: {cell.published.mean:.1f})" if cell.published else ""
+        values.append(f"{cell.mean:.1f} % for {quoted(label)}{theirs}")
+    said = [contest.account(results).briefly(), f"The error is {listing(values)}."]
+    if contest.entries[0].cell.published:
+        there, need = published.reference(), contest.needs[0]
+        network = there.models.spec(there.bind(need.model)).label
+        data = there.data.spec(there.target(need)).label
         said.append(f"The published errors are for {network} on {data}.")
     if findings:
         tally = (f"{n} {_TALLY.get(v, v)}" for v, n in counts(findings).items() if n)
         said.append(f"Of its {len(findings)} claims, we count {listing(tally)}.")
-    title = paper.title if paper.claims else results.study.catalogue[contest.table].title
+    title = paper.title if paper.claims else contest.table.title
     return f"**{escape(title)}.** {escape(' '.join(said))}"
 
 
@@ -63,7 +58,7 @@ def overview(results: Results, findings: Iterable[Finding]) -> str:
         if finding.weakest:
             check, gain = finding.weakest
             subject = "{} on {}".format(*Account(results, check.better).subject())
-            on = escape(check.label or subject) if finding.ran[1:] else ""
+            on = escape(check.label or subject) if len(finding.ran) > 1 else ""
             held = sum(each.verdict == "holds" for _, each in finding.ran)
             checks = f"{held} of {len(finding.ran)}".replace(" ", "\u00a0")
             if absent := len(finding.gains) - len(finding.ran):
@@ -79,7 +74,7 @@ def sentence(results: Results, finding: Finding) -> str:
     assert finding.weakest
     check, gain = finding.weakest
     mean, interval, won = _numbers(gain)
-    which = f"In the weakest of {len(finding.ran)} checks, the" if finding.ran[1:] else "The"
+    which = f"In the weakest of {len(finding.ran)} checks, the" if len(finding.ran) > 1 else "The"
     return (
         f"“{claim.statement}”: {_verdict(finding.verdict)}. {which} gain is {mean} points (95 % "
         f"interval {interval}), with {won} streams won, for {_what(results, check)}."
@@ -92,7 +87,7 @@ def carried(results: Results, findings: Iterable[Finding]) -> Iterator[str]:
     for finding in findings:
         if finding.weakest and finding.verdict == "holds":
             check, _ = finding.weakest
-            if not check.better[1:] and (one := carrier(results, check.better[0], check.worse[0])):
+            if len(check.better) == 1 and (one := carrier(results, *check.better, *check.worse)):
                 said.append(f"{one} of the gain behind “{finding.claim.statement}”")
     if said:
         yield f"One corruption can carry a gain: {'; '.join(said)}."
@@ -102,16 +97,15 @@ def reversals(results: Results, findings: Sequence[Finding], other: RenderedTabl
     """Where a table beyond the papers has a paper's method behind one that it claims to beat."""
     checks = (f.claim.checks[0] for f in findings if "_beats_" in f.claim.name)
     pairs = [(check.better[0].method, check.worse[0].method) for check in checks]
-    needs = [cell.need for cell in other.grid.cells]
+    order = [id(cell) for cell in other.grid.cells]
     for where, rivals in rankings(results.study, other.grid).items():
-        # A method's first row is the method as published, and so it overwrites the others.
-        rows = {r.need.method: r for r in sorted(rivals, key=lambda r: -needs.index(r.need))}
+        rows: dict[str, Rival] = {}
+        for rival in sorted(rivals, key=lambda rival: order.index(id(rival.cell))):
+            rows.setdefault(rival.cell.need.method, rival)  # its first row is the published method
         ahead = defaultdict(list)
-        for ours, rival in ((rows[a], rows[b]) for a, b in pairs if a in rows and b in rows):
-            if ours.error > rival.error + NEGLIGIBLE:
-                ahead[f"{ours.name} ({ours.error:.1f} %)"].append(
-                    f"{rival.name} ({rival.error:.1f})"
-                )
+        for ours, its in ((rows[a], rows[b]) for a, b in pairs if a in rows and b in rows):
+            if ours.error > its.error + NEGLIGIBLE:
+                ahead[f"{ours.name} ({ours.error:.1f} %)"].append(f"{its.name} ({its.error:.1f})")
         if ahead:
             place = link(number(other.grid.table), other.page) + (where and f", “{escape(where)}”")
             said = "; ".join(f"{ours} is behind {listing(each)}" for ours, each in ahead.items())
@@ -135,12 +129,12 @@ def details(results: Results, findings: Iterable[Finding], paper: str) -> str:
 
 
 def _linked(results: Results, claim: Claim) -> str:
-    study = results.study
-    ran = (
-        t for t in study.items if t.name in claim.tables and any(map(results.summaries, t.needs()))
-    )
-    shown = min((item.name for item in ran), key=claim.tables.index, default=None)
-    return link(claim.statement, f"tables/{shown}.md") if shown else escape(claim.statement)
+    """The statement, as a link to the first of its tables that has runs."""
+    selected = {item.name: item for item in results.study.items}
+    for name in claim.tables:
+        if name in selected and any(map(results.summaries, selected[name].needs())):
+            return link(claim.statement, f"tables/{name}.md")
+    return escape(claim.statement)
 
 
 def _what(results: Results, check: Check) -> str:

@@ -23,11 +23,6 @@ def load_runs(
     kept = study.scale.keep_results and not study.layout.results("any").parent.is_dir()
     results = Results.load(study, kept=kept)
     frame = results.frame
-    trials = {run.id for run in study.sweeps.trial_runs(study.needs(study.items))}
     settings = pd.DataFrame(map(json.loads, frame["settings"]), frame.index).add_prefix("setting.")
-    frame = frame.assign(held_out=frame.index.isin(trials)).join(settings)
-    if arrays and len(frame):
-        files = map(results.layout.results, frame["method"].unique())
-        bulk = pd.concat(table.read(path, ["id", *table.BULKY]) for path in files)
-        frame = frame.join(bulk.set_index("id"))
-    return frame
+    frame = frame.assign(held_out=results.held_out()).join(settings)
+    return results.with_arrays(frame, table.BULKY) if arrays else frame

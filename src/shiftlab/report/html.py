@@ -10,7 +10,6 @@ import shutil
 import textwrap
 from collections.abc import Iterator
 from html import escape
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
@@ -24,25 +23,9 @@ from mdit_py_plugins.dollarmath import dollarmath_plugin
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import atomic, writing
 from shiftlab.papers import PAPERS
-from shiftlab.report.markup import anchor, write_text
+from shiftlab.report.markup import anchor, template, write_text
 from shiftlab.report.reader import width
 
-_PAGE = """\
-<!DOCTYPE html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{title}</title>
-<link rel="stylesheet" href="style.css">
-</head>
-<body>
-<nav>{menu}</nav>
-<main>
-{body}</main>
-</body>
-</html>
-"""
 _MENU = {
     "README.md": "Findings",
     **{f"notebooks/report/{name}.ipynb": paper.short.rstrip(",") for name, paper in PAPERS.items()},
@@ -63,7 +46,7 @@ def write_html(report_folder: Path) -> None:
     with writing(folder):
         if folder.exists():
             shutil.rmtree(folder)
-    write_text(folder / "style.css", (files("shiftlab.report") / "style.css").read_text("utf-8"))
+    write_text(folder / "style.css", template("style.css"))
     for source in site.sources:  # which grows, as each page names further ones
         write_text(folder / site.address(source), site.render(source))
 
@@ -84,7 +67,8 @@ class _Site:
         if path.suffix not in (".md", ".ipynb"):
             return f"../{source}"
         if parent in _PREFIXES and path.is_file():
-            self.sources += [] if source in self.sources else [source]
+            if source not in self.sources:
+                self.sources.append(source)
             return f"{_PREFIXES[parent]}{path.stem}.html"
         return f"../{parent}/html/index.html" if (path.parent / "html").is_dir() else ""
 
@@ -104,7 +88,7 @@ class _Site:
         )
         body = self._markdown.renderer.render(tokens, self._markdown.options, {})
         body = body.replace(" %", "\u00a0%").replace("\u00a0±", " ±")  # so wide tables can fold
-        return _PAGE.format(title=escape(title), menu=menu, body=body)
+        return template("page.html").format(title=escape(title), menu=menu, body=body)
 
     def _relink(self, line: list[Token], folder: str) -> None:
         """A link to a page that has no HTML copy becomes its text and the page's path."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from importlib.resources import files
 from pathlib import Path
 
 from tabulate import tabulate
@@ -53,6 +54,10 @@ def anchor(heading: str) -> str:
 def seen_from(markdown: str, root: str) -> str:
     """Links are written from the report's folder. `root` leads there from where the text stands."""
     return re.sub(r"\\.|(\]\()(?!\w+:|#)", lambda m: f"]({root}/" if m[1] else m[0], markdown)
+
+
+def template(name: str) -> str:
+    return (files("shiftlab.report") / "templates" / name).read_text("utf-8")
 
 
 def write_text(path: Path, text: str) -> None:

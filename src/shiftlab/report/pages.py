@@ -3,18 +3,20 @@
 import inspect
 import json
 from collections.abc import Mapping
+from math import ceil
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import pyplot as plt
+from matplotlib.axes import Axes
 
 from shiftlab.methods.core.stats import SourceStats
 from shiftlab.models.weights.card import warning
-from shiftlab.papers.table import ABBREVIATIONS
+from shiftlab.papers.table import ABBREVIATIONS, in_words
 from shiftlab.report import style
 from shiftlab.report.results import LAYOUT, Results, batch_bounds
-from shiftlab.store import table
+from shiftlab.report.words import spell
 from shiftlab.study.study import Study
 
 SAMPLES = 10
@@ -71,10 +73,10 @@ def models(study: Study, cards: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame
 
 def moments(study: Study, names: list[str]) -> pd.DataFrame:
     """Plots the statistics of the first model, and tables the sizes of all."""
-    rows: dict[str, dict[str, Any]] = {}
+    rows = {}
     for name in names:
         stats = SourceStats.load(study.layout.stats(name))
-        if not rows:
+        if name == names[0]:
             _plot_moments(name, stats)
         rows[name] = {
             "source images": stats.images,
@@ -111,19 +113,15 @@ def settings(results: Results) -> pd.DataFrame:
     given = [json.loads(text) for text in results.frame.settings]
     rows = {}
     for name in dict.fromkeys(name for each in given for name in each):
-        counts = pd.Series(
-            [json.dumps(each.get(name, "default")).replace('"', "") for each in given]
-        )
-        usual, *others = counts.value_counts().index
+        values = pd.Series([spell(each.get(name, "default")) for each in given])
+        usual, *others = values.value_counts().index
         rows[name] = {"most runs": usual, "other runs": ", ".join(others)}
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
 def main_runs(results: Results) -> pd.DataFrame:
     """The runs of the model, target and settings that have the most. Trials of a sweep aside."""
-    study = results.study
-    trials = [run.id for run in study.sweeps.trial_runs(study.needs(study.items))]
-    reported = results.frame[~results.frame.index.isin(trials)]
+    reported = results.frame[~results.held_out()]
     frame = reported if (shuffled := reported[reported.order == "shuffled"]).empty else shuffled
     keys = ["model", "data", "severity", "order", "images", "batch_size", "settings"]
     return max((runs for _, runs in frame.groupby(keys)), key=len, default=frame)
@@ -135,64 +133,40 @@ def against_source(study: Study, runs: pd.DataFrame, source: "pd.Series[float]")
         return
     first = runs.iloc[0]
     names = runs.corruption.map(lambda c: "all" if "+" in c else ABBREVIATIONS.get(c, first.data))
-    title = study.method(first.method).title
     errors = pd.DataFrame({"source": source, first.method: runs.error}, runs.index)
     errors = errors.groupby(names, sort=False).mean().dropna(axis=1)
-    _, axes = plt.subplots()
-    for place, (method, values) in enumerate(errors.items()):
-        name = title if method == first.method else "Source"
-        label = style.literal(f"{name}: {values.mean():.1f} % in the mean")
-        offset = 0.4 * place - 0.2 * (errors.shape[1] - 1)
-        axes.bar(
-            np.arange(len(values)) + offset,
-            values,
-            0.4,
-            color=style.colour(str(method), study.params.own_methods),
-            label=label,
-        )
-    axes.set_xticks(range(len(errors)), errors.index)
-    axes.set(ylabel="Error (%)", title=f"{first.model} on {first.data}, mean over seeds")
-    axes.set_xlim(-1, len(errors))
-    axes.xaxis.grid(False)
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-    plt.show()
+    colours = [style.colour(method, study.params.own_methods) for method in errors]
+    errors.columns = [
+        style.literal(f"{study.method(method).title}: {mean:.1f} % in the mean")
+        for method, mean in errors.mean().items()
+    ]
+    _show(errors.plot.bar(color=colours, width=0.8, rot=0), first, "", "Error (%)")
 
 
-def curves(results: Results) -> None:
-    """The running error of `main_runs`."""
-    if (chosen := main_runs(results)).empty:
+def curves(results: Results, runs: pd.DataFrame) -> None:
+    """The running error of a few of the streams of `runs`."""
+    if runs.empty:
         print("None of this method's runs is on the grid.")
         return
-    first = chosen.iloc[0]
-    path = results.study.layout.results(first.method)
-    chosen = chosen.join(
-        table.read(path, ["id", "curve", *LAYOUT], list(chosen.index)).set_index("id")
-    )
-    groups = list(chosen.groupby("corruption", sort=False))
+    first = runs.iloc[0]
+    groups = list(results.with_arrays(runs, ["curve", *LAYOUT]).groupby("corruption", sort=False))
     _, axes = plt.subplots()
-    for corruption, runs in groups[:: -(-len(groups) // CURVES)]:
-        seen = batch_bounds(runs.iloc[0].to_dict(), len(runs.curve.iloc[0]))[1:]
-        wrong = np.cumsum(np.stack(runs.curve).mean(0) * np.diff(seen, prepend=0))
-        axes.plot(seen, wrong / seen, label=str(corruption or first.data).replace("_", " "))
-    title = f"{first.model} on {first.data}, mean over seeds"
-    axes.set(xlabel="Images seen", ylabel="Error so far (%)", title=title)
+    for corruption, seeds in groups[:: ceil(len(groups) / CURVES)]:
+        bounds = batch_bounds(seeds.iloc[0].to_dict(), len(seeds.curve.iloc[0]))
+        seen, wrong = bounds[1:], np.cumsum(np.stack(seeds.curve).mean(0) * np.diff(bounds))
+        axes.plot(seen, wrong / seen, label=in_words(str(corruption or first.data)))
+    _show(axes, first, "Images seen", "Error so far (%)")
+
+
+def _show(axes: Axes, run: pd.Series, across: str, up: str) -> None:
+    axes.set(xlabel=across, ylabel=up, title=f"{run.model} on {run.data}, mean over seeds")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     plt.show()
 
 
 def summary(results: Results) -> pd.DataFrame:
     """All the method's runs, whatever their settings, by model and target."""
-    frame = results.frame.assign(flagged=results.frame.status != "ok")
-    return (
-        frame.groupby(["model", "data"])
-        .agg(
-            **{
-                "runs": ("error", "size"),
-                "lowest error (%)": ("error", "min"),
-                "median (%)": ("error", "median"),
-                "highest (%)": ("error", "max"),
-                "flagged": ("flagged", "sum"),
-            }
-        )
-        .round(1)
-    )
+    groups = results.frame.groupby(["model", "data"])
+    errors = groups.error.agg(["size", "min", "median", "max"]).round(1)
+    errors.columns = ["runs", "lowest error (%)", "median (%)", "highest (%)"]
+    return errors.assign(flagged=groups.status.agg(lambda each: (each != "ok").sum()))

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import defaultdict
 from pathlib import Path
 
 import PIL.Image
@@ -12,7 +11,7 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.files import read_json
 from shiftlab.papers import PAPERS
 from shiftlab.report.markup import escape, paragraphs, seen_from
-from shiftlab.report.words import cited
+from shiftlab.report.words import absences, cited
 from shiftlab.study.layout import Layout, find_root
 
 _SHRINK = 0.65  # from a PNG's pixels to the screen's
@@ -50,35 +49,23 @@ class Reader:
         """Each method's own account of itself, with its equation."""
         self._say(*(self._story["methods"][name] for name in names))
 
-    def show(self, *names: str, part: str = "tables") -> None:
+    def show(self, *names: str) -> None:
         """Claims, tables and figures. Those that this scale lacks share a line for each reason."""
-        story, absent = self._story, defaultdict(list)
+        story = self._story
         self._seen.update(names)
         for name in names:
             if name in story["figures"]:
                 self._figure(story["figures"][name])
-            elif name in story["absent"]:
-                number, why = story["absent"][name]
-                absent[why].append(number)
-            elif (
-                text := story[part].get(name)
-                or story["tables"].get(name)
-                or story["claims"].get(name)
-            ):
-                self._say(text)
-        self._say(
-            *(f"*{escape(f'Not here: {cited(each)}. {why}')}*" for why, each in absent.items())
-        )
+            self._say(story["tables"].get(name), story["claims"].get(name))
+        reasons = (story["absent"][name] for name in names if name in story["absent"])
+        self._say(*(f"*{escape(line)}*" for line in absences("Not here", reasons, cited)))
 
     def appendix(self) -> None:
         """The tables by corruption, and whatever the page has not shown."""
-        items = (
-            i for g, paper in PAPERS.items() if notebook_of(g) == self.page for i in paper.items
-        )
-        wanted = [
-            i.name for i in items if i.name in self._story["appendix"] or i.name not in self._seen
-        ]
-        self.show(*wanted, part="appendix")
+        papers = (paper for group, paper in PAPERS.items() if notebook_of(group) == self.page)
+        names, whole = [item.name for p in papers for item in p.items], self._story["appendix"]
+        self._say(*map(whole.get, names))
+        self.show(*(name for name in names if name not in whole and name not in self._seen))
 
     def _figure(self, markdown: str) -> None:
         """The picture goes into the notebook, so that it shows wherever that is opened."""
@@ -87,7 +74,7 @@ class Reader:
         display(Image((self.folder / name).read_bytes(), width=width(self.folder / name)))
         self._say(caption)
 
-    def _say(self, *parts: str) -> None:
+    def _say(self, *parts: str | None) -> None:
         if text := paragraphs(*parts).strip():
             display(Markdown(seen_from(text, self._root)))
 

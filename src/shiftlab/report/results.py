@@ -110,11 +110,20 @@ class Results:
 
     def arrays(self, need: Need, columns: Sequence[str] = table.BULKY) -> pd.DataFrame:
         """The need's rows of `frame`, with some of their arrays."""
-        runs = self.frame.loc[[summary["id"] for summary in self.summaries(need)]]
+        return self.with_arrays(self.frame.loc[[s["id"] for s in self.summaries(need)]], columns)
+
+    def with_arrays(self, runs: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+        """Rows of `frame`, joined by the arrays in their methods' files."""
         if runs.empty:
             return runs.reindex(columns=[*runs.columns, *columns])
-        path = self.layout.results(need.method)
-        return runs.join(table.read(path, ["id", *columns], list(runs.index)).set_index("id"))
+        files = map(self.layout.results, runs["method"].unique())
+        bulk = pd.concat(table.read(path, ["id", *columns], list(runs.index)) for path in files)
+        return runs.join(bulk.set_index("id"))
+
+    def held_out(self) -> np.ndarray:
+        """Which rows of `frame` only chose a sweep's setting."""
+        trials = self.study.sweeps.trial_runs(self.study.needs(self.study.items))
+        return self.frame.index.isin([run.id for run in trials])
 
     def set_sizes(self, need: Need) -> list[int]:
         """The images of one pass. A stream through several data sets may have several sizes."""

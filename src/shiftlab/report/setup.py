@@ -12,10 +12,9 @@ from shiftlab.papers.table import in_words
 from shiftlab.report.captions import Account, spoken
 from shiftlab.report.labels import number
 from shiftlab.report.markup import anchor, escape, link, paragraphs, table
-from shiftlab.report.published import reference
-from shiftlab.report.published.match import is_published
+from shiftlab.report.published import lookup, reference
 from shiftlab.report.results import Results
-from shiftlab.report.words import listing, span, spell
+from shiftlab.report.words import absences, listing, span, spell
 from shiftlab.study.study import Study
 
 PAGE = "tables/setup.md"
@@ -23,9 +22,8 @@ _INPUT = "Input mean; deviation"  # which is shown only where it differs
 Facts = dict[str, dict[str, list[tuple[str, str]]]]  # topic → value → its methods and streams
 
 
-def setup_link(item: Item | None) -> str:
-    ran = item and any(item.needs())
-    return link("Set-up", f"{PAGE}#{anchor(number(item))}" if item and ran else PAGE)
+def setup_link(item: Item) -> str:
+    return link("Set-up", f"{PAGE}#{anchor(number(item))}" if any(item.needs()) else PAGE)
 
 
 def home_link(study: Study) -> str:
@@ -56,7 +54,9 @@ def stand_ins(study: Study) -> list[tuple[str, str]]:
         for rank, catalog, roles in ((0, study.data, data), (1, study.models, models)):
             for role in dict.fromkeys(roles):
                 spec = catalog.spec(study.bind(role))
-                if study.bind(role) != role if role in catalog.names else not spec.official:
+                # A role that names no entry of the catalogue is played by any official one.
+                genuine = study.bind(role) == role if role in catalog.names else spec.official
+                if not genuine:
                     pairs.append((rank, _in_the_papers(study, role), spec.label))
     return [(theirs, ours) for _, theirs, ours in sorted(set(pairs))]
 
@@ -67,21 +67,14 @@ def why_not(study: Study, absent: Item | Claim) -> str:
     selected = not {item.name for item in study.items}.isdisjoint(tables)
     names = [absent.name, *tables, *(_skipped(study, absent.needs()) if selected else ())]
     stated = (study.scale.left_out.get(name) for name in (*names, absent.group))
-    plain = (
-        "This scale's grid has too few of the runs."
-        if selected
-        else "This scale does not select the runs."
-    )
-    return next(filter(None, stated), plain)
+    plain = "This scale's grid has too few of" if selected else "This scale does not select"
+    return next(filter(None, stated), f"{plain} the runs.")
 
 
 def omissions(study: Study, item: Item) -> Iterator[str]:
     """The methods, models and data that the scale's `skip` takes out of a table or figure."""
-    by_reason = defaultdict(list)
-    for name in _skipped(study, item.needs()):
-        by_reason[study.scale.left_out.get(name, "")].append(_in_the_papers(study, name))
-    for reason, names in by_reason.items():
-        yield f"Not run here: {listing(names)}. {reason}".strip()
+    skipped, why = _skipped(study, item.needs()), study.scale.left_out
+    return absences("Not run here", ((_in_the_papers(study, x), why.get(x, "")) for x in skipped))
 
 
 def _skipped(study: Study, needs: Iterable[Need]) -> list[str]:
@@ -113,7 +106,8 @@ def _experiment(results: Results, item: Item) -> str:
     study, account = results.study, Account(results, item.needs())
     ours: Facts = defaultdict(lambda: defaultdict(list))
     theirs: Facts = defaultdict(lambda: defaultdict(list))
-    published = item.group in PAPERS and any(map(is_published, account.needs))
+    # Both papers' experiments are all published, though we lack some of the numbers.
+    published = item.group in ("cfa", "nhl") or any(lookup(item.name, n) for n in account.needs)
     for need, runs in account.ran:
         title, used = study.method(need.method).title, study.settings(need)
         here = _facts(study, need) | {"Images in a pass": span(results.set_sizes(need))}
@@ -135,7 +129,7 @@ def _experiment(results: Results, item: Item) -> str:
         if mine != other or topic != _INPUT:
             rows.append([topic, mine, "the same" if mine == other else other])
     rows.append(["Hardware", listing(account.values("hardware")), ""])
-    columns = ["", "This run", "Published"][: 2 + published]
+    columns = ["", "This run", "Published"] if published else ["", "This run"]
     lines = ([escape(cell) for cell in row[: len(columns)]] for row in rows)
     return table(columns, "l" * len(columns), lines)
 

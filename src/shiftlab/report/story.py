@@ -1,7 +1,6 @@
 """What a report says: its front page, and the passages that the report notebooks show."""
 
 import inspect
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,13 +14,13 @@ from shiftlab.papers.declare import Item
 from shiftlab.report import findings, setup
 from shiftlab.report.figures import DrawnFigure
 from shiftlab.report.headline import Contest
-from shiftlab.report.labels import number
+from shiftlab.report.labels import heading, number
 from shiftlab.report.markup import bullets, escape, link, paragraphs, table
 from shiftlab.report.reader import notebook_of
 from shiftlab.report.results import Results
 from shiftlab.report.tables import RenderedTable
 from shiftlab.report.verdicts import Finding
-from shiftlab.report.words import cited, counted, listing
+from shiftlab.report.words import absences, cited, counted, listing
 from shiftlab.store.flags import FLAGS
 
 
@@ -31,12 +30,22 @@ class Story:
     contests: Sequence[Contest]
     findings: Sequence[Finding]
     tables: Sequence[RenderedTable]
-    figures: Sequence[DrawnFigure]
+    figures: Sequence[DrawnFigure]  # the headline first
     undrawn: Mapping[str, str]  # a selected figure → why it is missing
 
     @property
+    def metrics(self) -> dict[str, Any]:
+        """DVC takes any key or column called "error" for a failure to load the file."""
+        errors = {
+            contest.name: {key: round(cell.mean or 0.0, 2) for key, _, cell in contest.entries}
+            for contest in self.contests
+        }
+        claims = {v.replace(" ", "_"): n for v, n in findings.counts(self.findings).items()}
+        return {"top1_error": errors, "claims": claims} if self.findings else {"top1_error": errors}
+
+    @property
     def shown(self) -> list[Item]:
-        names = {each.name for each in self.tables} | {each.name for each in self.figures}
+        names = {each.name for each in self.tables} | {each.item.name for each in self.figures}
         return [item for item in self.results.study.items if item.name in names]
 
     def claims(self, *groups: str) -> list[Finding]:
@@ -52,7 +61,7 @@ class Story:
             f"## {found}",
             self._opening(groups),
             "## The main comparisons" if self.contests else "",
-            *(figure.markdown for figure in self.figures if figure.name == "headline"),
+            *(figure.markdown for figure in self.figures if figure.stem == "headline"),
             "## How far to trust it",
             self._trust(groups),
             *(part for group in groups for part in self._contents(group)),
@@ -65,9 +74,8 @@ class Story:
 
     def passages(self) -> dict[str, Any]:
         """By name, for `Reader`."""
-        study, pages = self.results.study, defaultdict(list)
-        for group in PAPERS:
-            pages[notebook_of(group)].append(group)
+        study, names = self.results.study, set(map(notebook_of, PAPERS))
+        pages = {page: [group for group in PAPERS if notebook_of(group) == page] for page in names}
         return {
             "opening": {page: self._opening(groups) for page, groups in pages.items()},
             "trust": {page: self._trust(groups) for page, groups in pages.items()},
@@ -80,7 +88,7 @@ class Story:
                 for t in self.tables
                 if t.means != t.markdown
             },
-            "figures": {figure.name: figure.markdown for figure in self.figures},
+            "figures": {figure.item.name: figure.markdown for figure in self.figures},
             "absent": {item.name: [number(item), why] for item, why in self._absent(*PAPERS)},
             "methods": {name: inspect.getdoc(study.method(name)) for name in METHODS},
         }
@@ -90,12 +98,12 @@ class Story:
         own = [
             paragraphs(f"**{escape(t.sheet.title)}**", t.reading)
             for t in self.tables
-            if t.grid.table.group == "own" and "own" in groups and t.reading
+            if t.group == "own" and "own" in groups and t.reading
         ]
         if not study.scale.verdicts and set(groups) - {"own"}:
             return paragraphs(self._no_verdicts(), *own)
-        main = [c for c in self.contests if c.group in groups and c.group != "own"]
-        lines = [findings.summary(results, c, self.claims(c.group)) for c in main]
+        main = [c for c in self.contests if c.table.group in set(groups) - {"own"}]
+        lines = [findings.summary(results, c, self.claims(c.table.group)) for c in main]
         overview = findings.overview(results, self.claims(*groups))
         if overview and setup.stand_ins(study):
             lines.append(
@@ -117,26 +125,25 @@ class Story:
         return f"{text} For findings, choose a larger `scale` in params.yaml."
 
     def _trust(self, groups: Sequence[str]) -> str:
-        results, claims, lines = self.results, self.claims(*groups), []
-        if pairs := [p for t in self.tables if t.grid.table.group in groups for p in t.pairs]:
-            same = sum(not pair.differs for pair in pairs)
-            lines.append(
-                f"Of the {counted(len(pairs), 'cell')} set beside a published number, "
-                f"{f'{same:,}' if same else 'none'} ran in the published set-up."
+        results, claims = self.results, self.claims(*groups)
+        first = f"The [set-up]({setup.PAGE}) says what ran, and gives each difference."
+        if cells := [cell for t in self.tables if t.group in groups for cell in t.grid.paired]:
+            same = sum(not cell.differs for cell in cells)
+            first = (
+                f"Of the {counted(len(cells), 'cell')} set beside a published number, "
+                f"{f'{same:,}' if same else 'none'} ran in the published set-up. {first}"
             )
-        lines.append(f"The [set-up]({setup.PAGE}) says what ran, and gives each difference.")
-        lines = [" ".join(lines)]
+        lines = [first]
         if any(finding.ran and finding.claim.group == "nhl" for finding in claims):
             lines.append(nhl.CHOSEN)
         lines += findings.carried(results, claims)
         for other in self.tables:
-            if (group := other.grid.table.group) in PAPERS and not PAPERS[group].claims:
-                tested = self.findings if group in groups else claims
+            if other.group in PAPERS and not PAPERS[other.group].claims:
+                tested = self.findings if other.group in groups else claims
                 lines += findings.reversals(results, tested, other)
-        untested = defaultdict(list)
-        for claim in (finding.claim for finding in claims if not finding.ran):
-            untested[setup.why_not(results.study, claim)].append(f"“{claim.statement}”")
-        lines += [escape(f"Not tested: {listing(each)}. {why}") for why, each in untested.items()]
+        untested = (finding.claim for finding in claims if not finding.ran)
+        reasons = ((f"“{c.statement}”", setup.why_not(results.study, c)) for c in untested)
+        lines += map(escape, absences("Not tested", reasons))
         if papers := dict.fromkeys(finding.claim.group for finding in claims):
             links = listing(link(PAPERS[p].short, f"tables/claims_{p}.md") for p in papers)
             lines.append(f"Every check, run or not, is listed for {links}.")
@@ -149,8 +156,8 @@ class Story:
                 yield item, self.undrawn.get(item.name) or setup.why_not(self.results.study, item)
 
     def _contents(self, group: str) -> Iterator[str]:
-        tables = [each for each in self.tables if each.grid.table.group == group]
-        figures = [figure for figure in self.figures if figure.name.startswith(f"{group}_")]
+        tables = [each for each in self.tables if each.group == group]
+        figures = [figure for figure in self.figures if figure.item.group == group]
         if group == "own":
             yield "## Your comparisons"
             yield from (paragraphs(each.markdown, each.links) for each in tables)
@@ -159,15 +166,11 @@ class Story:
             yield f"## {PAPERS[group].title}"
             yield f"[Read it in order](notebooks/report/{notebook_of(group)}.ipynb), or pick one:"
             entries = [(t.sheet.title, t.page, t.links) for t in tables]
-            entries += [(f.title, f"figures/{f.stem}.md", f.links) for f in figures]
+            entries += [(heading(f.item), f"figures/{f.stem}.md", f.links) for f in figures]
             rows = ([link(title, page), links] for title, page, links in entries)
             yield table(["Table or figure", "Also"], "ll", rows) if entries else ""
-        by_reason = defaultdict(list)
-        for item, why in self._absent(group):
-            by_reason[why].append(number(item))
-        yield bullets(
-            escape(f"Not here: {cited(names)}. {why}") for why, names in by_reason.items()
-        )
+        reasons = ((number(item), why) for item, why in self._absent(group))
+        yield bullets(map(escape, absences("Not here", reasons, cited)))
 
     def _flags(self) -> Iterator[str]:
         frame, study = self.results.frame, self.results.study

@@ -1,7 +1,7 @@
 """Numbers, lists and settings as they read in a sentence."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 
@@ -47,7 +47,17 @@ def cited(numbers: Iterable[str]) -> str:
     kinds = defaultdict(list)
     for kind, _, number in (each.rpartition(" ") for each in numbers):
         kinds[kind].append(number)
-    return "; ".join(f"{kind}{'s' if ns[1:] else ''} {listing(ns)}" for kind, ns in kinds.items())
+    return "; ".join(f"{k}{'s' if len(n) > 1 else ''} {listing(n)}" for k, n in kinds.items())
+
+
+def absences(
+    opening: str, reasons: Iterable[Sequence[str]], join: Callable[[list[str]], str] = listing
+) -> Iterator[str]:
+    """From pairs of what is absent and why: a line for each reason, after `opening`."""
+    names = defaultdict(list)
+    for name, why in reasons:
+        names[why].append(name)
+    return (f"{opening}: {join(each)}. {why}".strip() for why, each in names.items())
 
 
 def quoted(label: str) -> str:

@@ -1,23 +1,23 @@
 """Draws the figures that the papers and comparisons declare, and the headline."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import matplotlib as mpl
 import PIL.Image
 
 from shiftlab.papers.declare import Figure
 from shiftlab.report import style
-from shiftlab.report.figures import analyses, cfa, examples, later, nhl, own
+from shiftlab.report.figures import analyses, bars, cfa, examples, lines, nhl
 from shiftlab.report.figures.canvas import Drawing, NotDrawn, save
-from shiftlab.report.figures.headline import headline
 from shiftlab.report.headline import Contest
 from shiftlab.report.labels import heading
 from shiftlab.report.markup import escape, link, paragraphs
 from shiftlab.report.results import Results
 from shiftlab.report.setup import setup_link
 
+_HEADLINE = Figure(name="headline", title="Mean error by method")
 _OF_IMAGES = {
     "cfa_fig2": examples.corruptions,
     "cfa_fig3": examples.noise_levels,
@@ -30,25 +30,22 @@ DRAWINGS: dict[str, Callable[[Results, Figure], Drawing]] = {
     **_OF_IMAGES,
     "cfa_fig1": cfa.sensitivity,
     "cfa_fig6": cfa.backbones,
-    **dict.fromkeys(["later_fig1", "later_fig2", "benchmark_fig1"], later.streams),
-    **dict.fromkeys(["later_fig3", "later_fig4", "own_costs"], later.costs),
-    **dict.fromkeys(["later_fig5", "later_fig6"], later.continual),
-    "own_stream": own.stream,
-    "own_sweep": own.sweep,
+    **dict.fromkeys(["later_fig1", "later_fig2", "benchmark_fig1"], bars.streams),
+    **dict.fromkeys(["later_fig3", "later_fig4", "own_costs"], bars.costs),
+    **dict.fromkeys(["later_fig5", "later_fig6"], lines.continual),
+    "own_stream": lines.stream,
+    "own_sweep": analyses.sweep,
     "own_gains": analyses.gains,
     "own_classes": analyses.classes,
-    "own_calibration": analyses.calibration,
-    "own_rounds": analyses.rounds,
+    "own_calibration": lines.calibration,
+    "own_rounds": lines.rounds,
 }
 
 
-@dataclass(frozen=True)
-class DrawnFigure:
-    name: str
-    stem: str  # of its PNG and its PDF
-    title: str  # with its number, as in "CFA Figure 2: The corruptions"
+class DrawnFigure(NamedTuple):
+    item: Figure
     caption: str
-    setup: str  # the link that ends the caption
+    stem: str  # of its PNG and its PDF
 
     @property
     def links(self) -> str:
@@ -56,8 +53,9 @@ class DrawnFigure:
 
     @property
     def markdown(self) -> str:
-        title, picture = f"**{escape(self.title)}**", link(self.title, f"figures/{self.stem}.png")
-        return paragraphs(title, f"!{picture}", f"{escape(self.caption)} {self.setup}.", self.links)
+        title, caption = heading(self.item), f"{escape(self.caption)} {setup_link(self.item)}."
+        picture = "!" + link(title, f"figures/{self.stem}.png")
+        return paragraphs(f"**{escape(title)}**", picture, caption, self.links)
 
 
 def write_figures(
@@ -67,21 +65,15 @@ def write_figures(
     drawn, undrawn = [], {}
     with mpl.rc_context(style.RC):
         if contests:
-            caption = save(headline(results, contests), folder / "headline")
-            title = "Mean error by method"
-            drawn.append(DrawnFigure("headline", "headline", title, caption, setup_link(None)))
-        for item in results.study.items:
-            if isinstance(item, Figure) and (
-                item.images or any(map(results.summaries, item.needs()))
-            ):
-                stem = item.name if item.group == "own" else item.name.replace("_fig", "_")
-                try:
-                    caption = _draw(results, item, folder / stem)
-                    drawn.append(
-                        DrawnFigure(item.name, stem, heading(item), caption, setup_link(item))
-                    )
-                except NotDrawn as reason:
-                    undrawn[item.name] = str(reason)
+            caption = save(bars.headline(results, contests), folder / "headline")
+            drawn.append(DrawnFigure(_HEADLINE, caption, "headline"))
+        for item in (item for item in results.study.items if isinstance(item, Figure)):
+            stem = item.name if item.group == "own" else item.name.replace("_fig", "_")
+            try:
+                if item.images or any(map(results.summaries, item.needs())):
+                    drawn.append(DrawnFigure(item, _draw(results, item, folder / stem), stem))
+            except NotDrawn as reason:
+                undrawn[item.name] = str(reason)
     return drawn, undrawn
 
 

@@ -42,7 +42,7 @@ def noise_levels(results: Results, figure: Figure) -> Drawing:
     study = results.study
     pictures, levels = [], {}
     for level in range(1, 9):
-        name = study.bind(figure.images[level > SEVERITY])
+        name = study.bind(figure.images[0 if level <= SEVERITY else 1])
         if study.data.spec(name).offers("gaussian_noise", level):
             title = f"Severity {level}\nσ = {study.data.noise_sigma(name, level):.2f}"
             images = study.data.open(name, "test", "gaussian_noise", level)

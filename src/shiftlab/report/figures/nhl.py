@@ -11,7 +11,7 @@ from shiftlab.models import checkpoint
 from shiftlab.papers.declare import Figure, Need
 from shiftlab.report import style
 from shiftlab.report.captions import Account
-from shiftlab.report.figures.canvas import Canvas, Drawing, NotDrawn, wrap
+from shiftlab.report.figures.canvas import Drawing, NotDrawn, grid, wrap
 from shiftlab.report.figures.examples import RULE, one_per_class
 from shiftlab.report.results import Results
 from shiftlab.study.study import Study
@@ -23,21 +23,17 @@ def predictions(results: Results, figure: Figure) -> Drawing:
     study = results.study
     ran = {key: need for key, need in figure.series.items() if results.summaries(need)}
     targets = list(dict.fromkeys(target for target, _ in ran))
-    canvas = Canvas(figsize=(style.COLUMN, 1.03 * len(targets)))
-    for axes, target in zip(
-        canvas.subplots(len(targets), squeeze=False).flat, targets, strict=True
-    ):
+    canvas, panels = grid(len(targets), 1, 1.03, style.COLUMN)
+    for axes, target in zip(panels, targets, strict=True):
         needs = [need for key, need in ran.items() if key[0] == target]
         images = _scored(study, needs[0])
         chosen = one_per_class(images, 10)
         _strip(axes, images.read(chosen), 0)
         for row, need in enumerate(needs):
             guesses = results.arrays(need, ["predictions"])["predictions"].iloc[0][chosen]
-            for place, (guess, label) in enumerate(
-                zip(guesses, images.labels[chosen], strict=True)
-            ):
+            for place, guess in enumerate(guesses):
                 name = images.classes[guess] if guess >= 0 else "–"
-                _mark(axes, place, 1 + 0.62 * row, name, guess == label)
+                _mark(axes, place, 1 + 0.62 * row, name, guess == images.labels[chosen[place]])
         rows = [0.5, *(1.3 + 0.62 * row for row in range(len(needs)))]
         axes.set_yticks(rows, ["Image", *(study.method(need.method).title for need in needs)])
         axes.set(xlim=(0, len(chosen)), ylim=(rows[-1] + 0.32, 0))
@@ -55,11 +51,11 @@ def feature_maps(results: Results, figure: Figure) -> Drawing:
         raise NotDrawn("This scale skips NHL or the oracle.")
     classifier = checkpoint.load(study.layout.weights(study.bind(needs[0].model)))
     layer = first_convolution(classifier.module)
-    weights = {"Source": layer.weight.detach()}
+    source = layer.weight.detach()
+    weights = {"Source": source}
     for (name,), need in figure.series.items():
         final = results.arrays(need, ["first_layer"])["first_layer"].iloc[0]
-        changed = torch.tensor(final).view_as(layer.weight) if len(final) else None
-        weights[name] = weights["Source"] if changed is None else changed
+        weights[name] = torch.tensor(final).view_as(layer.weight) if len(final) else source
     if not all(each.isfinite().all() for each in weights.values()):
         raise NotDrawn("An adaptation diverged, and left no finite weights to show.")
 
@@ -73,9 +69,8 @@ def feature_maps(results: Results, figure: Figure) -> Drawing:
         call = torch.func.functional_call
         maps = np.stack([call(layer, {"weight": each}, x).numpy() for each in weights.values()])
 
-    count = min(CHANNELS, maps.shape[2])
-    canvas = Canvas(figsize=(style.PAGE, 1.75))
-    for channel, axes in enumerate(canvas.subplots(1, count, squeeze=False).flat):
+    canvas, panels = grid(min(CHANNELS, maps.shape[2]), CHANNELS, 1.75)
+    for channel, axes in enumerate(panels):
         low, high = np.percentile(maps[:, :, channel], [0.5, 99.5])
         for row, images in enumerate(pictures.values()):
             _strip(axes, images, row)
@@ -85,7 +80,7 @@ def feature_maps(results: Results, figure: Figure) -> Drawing:
         axes.set_yticks(np.arange(len(names)) + 0.5, names if channel == 0 else [""] * len(names))
         axes.set(xlim=(0, len(chosen)), ylim=(len(names), 0))
         axes.set_title(f"({'ab'[channel]}) Channel {channel + 1}", pad=3)
-    source = weights.pop("Source")
+    del weights["Source"]
     moved = " and ".join(f"{(w - source).norm() / source.norm():.1%}" for w in weights.values())
     return Drawing(
         canvas,
@@ -105,8 +100,7 @@ def _scored(study: Study, need: Need) -> ImageSet:
 def _clean_twin(study: Study, need: Need, corrupted: ImageSet) -> ImageSet | None:
     """The same images before corruption, if they are the test split of the model's source."""
     source = study.models.spec(study.bind(need.model)).source
-    size = len(study.data.open(source, "test"))
-    if size < len(corrupted):
+    if len(study.data.open(source, "test")) < len(corrupted):
         return None
     clean = study.data.open(source, "test", images=len(corrupted))
     return clean if np.array_equal(clean.labels, corrupted.labels) else None

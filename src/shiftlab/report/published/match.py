@@ -6,7 +6,7 @@ from typing import Any
 
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.papers.declare import Need, PerWidth
-from shiftlab.report.published import Published, cells, reference
+from shiftlab.report.published import Published, reference
 from shiftlab.study.study import Study
 
 _CHECKPOINT = {"weights", "options", "recipe", "size"}
@@ -24,11 +24,6 @@ class Matcher:
         fields = [*self._model(need), *self._stream(need, list(records)), *self._settings(need)]
         return list(dict.fromkeys([*fields, *(published.unmatched if published else ())]))
 
-    def same_source(self, need: Need) -> bool:
-        """Whether our model learnt from the paper's data, so that their errors share a scale."""
-        ours, theirs = (s.models.spec(s.bind(need.model)).source for s in (self.study, self.paper))
-        return self._same_data(ours, theirs)
-
     def _model(self, need: Need) -> Iterator[str]:
         ours = self.study.models.spec(self.study.bind(need.model))
         theirs = self.paper.models.spec(self.paper.bind(need.model))
@@ -41,7 +36,7 @@ class Matcher:
             yield "normalisation"
         if ours.stats_images != theirs.stats_images and self.study.method(need.method).needs_stats:
             yield "size of the source statistics"
-        if not self.same_source(need):
+        if not self._same_data(ours.source, theirs.source):
             yield "source data"
 
     def _stream(self, need: Need, records: list[Mapping[str, Any]]) -> Iterator[str]:
@@ -70,26 +65,6 @@ class Matcher:
 
     def _compare_data(self, ours: str, theirs: str) -> bool:
         return _recipe(self.study.data, ours) == _recipe(self.paper.data, theirs)
-
-
-def is_published(need: Need) -> bool:
-    """Whether the need's paper prints numbers for such a model, stream and batch size."""
-    return _setup(need) in _published_setups()
-
-
-def _setup(need: Need) -> tuple[object, ...]:
-    paper = need.experiment.partition("_")[0]
-    # Both papers' experiments are all published, though we lack some of the numbers.
-    return (
-        (paper, need.model, need.order, need.batch_size)
-        if paper in ("later", "benchmark")
-        else (paper,)
-    )
-
-
-@cache
-def _published_setups() -> set[tuple[object, ...]]:
-    return {_setup(cell.need) for cell in cells()}
 
 
 def _recipe(catalog: DataCatalog, name: str) -> list[tuple[str, dict[str, Any]]]:

@@ -3,20 +3,22 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from statistics import fmean
-from typing import Any
 
 from shiftlab.papers.declare import Check, Need
 from shiftlab.papers.table import ABBREVIATIONS, Column, Row, Table
 from shiftlab.report.calibration import has_confidence
+from shiftlab.report.published import Published, lookup
+from shiftlab.report.published.match import Matcher
 from shiftlab.report.results import Results, Summary
 from shiftlab.report.verdicts import gain
 
 OFF_GRID, NOT_RUN, NOT_MEASURED = "off grid", "not run", "not measured"
 INCOMPARABLE = "not comparable"
+# The measures whose lowest value is set in bold.
 _CONTESTED = ("error", "ece", "seconds", "clean_error", "forgetting", "class_mean", "worst_class")
 
 
@@ -32,6 +34,15 @@ class Cell:
     text: str = ""  # in place of a number
     interval: tuple[float, float] | None = None  # of a gain
     best: bool = False
+    published: Published | None = None
+    differs: Sequence[str] = ()  # the fields in which our runs are not the published experiment
+
+    @property
+    def difference(self) -> float | None:
+        """Ours less the published, if ours is a reproduction."""
+        if self.mean is None or not self.published or self.differs:
+            return None
+        return self.mean - self.published.mean
 
     @property
     def faults(self) -> list[str]:
@@ -55,45 +66,59 @@ class Filled:
         return [cell for _, cells in self.rows for cell in cells]
 
     @property
+    def paired(self) -> list[Cell]:
+        """The cells that have both runs and a published number."""
+        return [cell for cell in self.cells if cell.published]
+
+    @property
     def has_spreads(self) -> bool:
         """Source's ± 0 is worth printing only beside a method that ran with several seeds."""
         return any(cell.std is not None and cell.need.method != "source" for cell in self.cells)
 
-    def rivals(self) -> list[list[Cell]]:
-        """The means that are set against one another. The same runs count only once."""
+    def rivals(self, among: Callable[[Column], bool]) -> list[list[Cell]]:
+        """The means that compete: those of a row, or those of a column within one block."""
         groups, across = defaultdict(list), self.table.best == "row"
         for cell in self.cells:
-            if cell.mean is not None and not cell.column.part:
+            if cell.mean is not None and among(cell.column):
                 groups[id(cell.row) if across else (cell.row.block, id(cell.column))].append(cell)
-        runs = [[run["id"] for cell in cells for run in cell.runs] for cells in groups.values()]
-        return [cells for n, cells in enumerate(groups.values()) if runs.index(runs[n]) == n]
+        return list(groups.values())
 
-    def without_corruptions(self) -> "Filled":
-        """The means alone, of a table by corruption."""
-        kept = [i for i, c in enumerate(self.columns) if c.label not in ABBREVIATIONS.values()]
-        rows = [(row, [cells[i] for i in kept]) for row, cells in self.rows]
-        table = replace(self.table, columns=[c for c in self.table.columns if not c.part])
-        return Filled(table, [self.columns[i] for i in kept], rows)
+    def comparisons(self) -> list[list[Cell]]:
+        """The rivals over whole streams. The same runs count only once."""
+        groups = self.rivals(lambda column: not column.part)
+        runs = [[run["id"] for cell in cells for run in cell.runs] for cells in groups]
+        return [cells for n, cells in enumerate(groups) if runs.index(runs[n]) == n]
+
+    def where(self, wanted: Callable[[Cell], object]) -> "Filled":
+        """The rows and the columns that have a wanted cell."""
+        rows = [(row, cells) for row, cells in self.rows if any(map(wanted, cells))]
+        kept = [i for i in range(len(self.columns)) if any(wanted(cells[i]) for _, cells in rows)]
+        rows = [(row, [cells[i] for i in kept]) for row, cells in rows]
+        return Filled(self.table, [self.columns[i] for i in kept], rows)
 
 
 def fill(results: Results, table: Table) -> Filled:
-    rows = [(row, [_cell(results, table, row, c) for c in table.columns]) for row in table.rows]
     if not table.columns:
         skipped = results.study.grid(table.group).skip
-        return Filled(
-            table, [], [(r, []) for r, _ in rows if r.choices.get("model") not in skipped]
-        )
+        labels = (row for row in table.rows if row.choices.get("model") not in skipped)
+        return Filled(table, [], [(row, []) for row in labels])
+    rows = [(row, [_cell(results, table, row, c) for c in table.columns]) for row in table.rows]
     for _, block in groupby(rows, lambda pair: pair[0].block):
         lines = [cells for _, cells in block]
         for rival in table.against:
             _add_gains(results, lines, rival)
         if table.parent:
             _add_choice(results, table, lines)
-    rows = [(row, cells) for row, cells in rows if _on_grid(cells)]
-    kept = [i for i in range(len(table.columns)) if _on_grid(cells[i] for _, cells in rows)]
-    rows = [(row, [cells[i] for i in kept]) for row, cells in rows]
-    grid = Filled(table, [table.columns[i] for i in kept], rows)
-    _mark_best(grid)
+    grid = Filled(table, list(table.columns), rows).where(lambda cell: cell.empty != OFF_GRID)
+    if table.best:
+        for rivals in grid.rivals(lambda column: column.measure in _CONTESTED):
+            printed = [round(cell.mean or 0, table.decimals) for cell in rivals]
+            for cell, value in zip(rivals, printed, strict=True):
+                cell.best = len(rivals) > 1 and value == min(printed)
+    matcher = Matcher(results.study)
+    for cell in grid.cells:
+        if cell.runs and (theirs := lookup(table.name, cell.need)):
+            cell.published, cell.differs = theirs, matcher.differences(cell.need, cell.runs, theirs)
     return grid
 
 
@@ -151,10 +176,6 @@ def _add_choice(results: Results, table: Table, lines: list[list[Cell]]) -> None
         cells[-1].text = " and ".join(role for role, place in roles.items() if place == number)
 
 
-def _on_grid(cells: Iterable[Cell]) -> bool:
-    return any(cell.empty != OFF_GRID for cell in cells)
-
-
 def _filters(records: list[Summary]) -> str:
     """The mean of each diagnostic over the runs that report it."""
     values = defaultdict(list)
@@ -169,17 +190,3 @@ def _filters(records: list[Summary]) -> str:
         if name != "stepped"
     ]
     return ", ".join(words) or "none"
-
-
-def _mark_best(grid: Filled) -> None:
-    """Mark the lowest of each contest, and all that equal it as printed."""
-    contests: dict[Any, list[tuple[float, Cell]]] = defaultdict(list)
-    for i, (row, cells) in enumerate(grid.rows):
-        for j, cell in enumerate(cells):
-            if grid.table.best and cell.mean is not None and cell.column.measure in _CONTESTED:
-                contest = i if grid.table.best == "row" else (row.block, j)
-                contests[contest].append((round(cell.mean, grid.table.decimals), cell))
-    for rivals in contests.values():
-        lowest = min(value for value, _ in rivals)
-        for value, cell in rivals:
-            cell.best = len(rivals) > 1 and value == lowest

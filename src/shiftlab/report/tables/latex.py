@@ -14,22 +14,9 @@ from pylatexenc.latexencode import (
 )
 
 from shiftlab.papers.table import Formula
+from shiftlab.report.markup import template
 from shiftlab.report.tables.sheet import Entry, Line, Sheet
 
-_OPENING = r"""% Compile this alone, or \input it in a document that loads booktabs and graphicx.
-\expandafter\ifx\csname @nodocument\endcsname\relax
-  \def\shiftlabend{}
-\else
-  \documentclass[a4paper]{article}
-  \usepackage[T1]{fontenc}
-  \usepackage[margin=15mm,ORIENTATION]{geometry}
-  \usepackage{amsmath,amssymb,booktabs,graphicx,lmodern}
-  \pagestyle{empty}
-  \expandafter\def\csname @makecaption\endcsname#1#2{{\small\noindent#2\par}}
-  \def\shiftlabend{\end{document}}
-  \begin{document}
-\fi
-"""
 # The library's commands for these characters need no package, and no font beyond TeX's own.
 _PLAIN = re.compile(r"[!-~¡-ªÀ-ÏÑ-Ýß-ïñ-ýÿ-žΑ-Ωα-ω°-¹–—‘’“”†-•…⁰-₉→−∞≈≠≤≥]")
 _NEEDS_MORE = re.compile(r"\\(k\{|DJ|dj|NG|ng|nument)")
@@ -69,7 +56,8 @@ def render(sheet: Sheet) -> str:
         _float(sheet, page, f"{short}{{{title} (continued)}}" if i else first, page is pages[-1])
         for i, page in enumerate(pages)
     ]
-    opening = _OPENING.replace("ORIENTATION", "landscape" if _is_wide(sheet) else "portrait")
+    orientation = "landscape" if _is_wide(sheet) else "portrait"
+    opening = template("opening.tex").replace("ORIENTATION", orientation)
     return opening + "\\clearpage\n".join(floats) + "\\shiftlabend\n"
 
 
@@ -130,9 +118,11 @@ def _heading(text: str) -> str:
 def _entry(entry: Entry, width: int) -> str:
     """`width` is that of the column's longest spread. Padding to it lines up the decimal points."""
     text = rf"\textbf{{{escape(entry.text)}}}" if entry.bold else escape(entry.text)
-    spread, padding = rf"\,$\pm$\,{entry.spread}", "0" * (width - len(entry.spread))
-    if not entry.spread:
-        spread, padding = "", spread + padding.replace("00", "0.", 1)
-    if padding:
-        spread += rf"\hphantom{{{padding}}}"
-    return escape(entry.marks) + text + rf"{{\scriptsize{spread}}}" * bool(width)
+    if not width:
+        return escape(entry.marks) + text
+    shown = rf"\,$\pm$\,{entry.spread}" if entry.spread else ""
+    hidden = "0" * (width - len(entry.spread))
+    if not entry.spread:  # as wide as a whole spread, with its sign and its point
+        hidden = r"\,$\pm$\," + hidden.replace("00", "0.", 1)
+    padding = rf"\hphantom{{{hidden}}}" if hidden else ""
+    return rf"{escape(entry.marks)}{text}{{\scriptsize{shown}{padding}}}"

@@ -71,10 +71,8 @@ def _remarks(results: Results, grid: Filled) -> Iterator[str]:
     if table.note:
         yield table.note
     if table.group != "own":
-        lost = {
-            "row": len(table.rows) - len(rows),
-            "column": len(table.columns) - len(grid.columns),
-        }
+        absent = [c for c in table.columns if not c.part and c not in grid.columns]
+        lost = {"row": len(table.rows) - len(rows), "column": len(absent)}
         if gone := [counted(count, noun) for noun, count in lost.items() if count]:
             yield f"This scale leaves out {listing(gone)}."
     yield from omissions(results.study, table)

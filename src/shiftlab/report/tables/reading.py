@@ -1,17 +1,18 @@
 """Sentences that read a table: what its paper found, what we find, and whether the two agree."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 import pandas as pd
 
 from shiftlab.papers.declare import Need
 from shiftlab.papers.table import in_words
-from shiftlab.report import published
 from shiftlab.report.labels import column_label, row_labels
 from shiftlab.report.markup import bullets, escape
+from shiftlab.report.published import reference
 from shiftlab.report.results import Results
 from shiftlab.report.tables.cells import Cell, Filled
 from shiftlab.report.verdicts import NEGLIGIBLE
@@ -23,10 +24,9 @@ LARGE_SHARE = 1 / 3  # of a gain, for one corruption
 _NAMED = 3  # the most comparisons that a sentence names
 
 
-@dataclass(frozen=True)
-class Rival:
+class Rival(NamedTuple):
     name: str
-    need: Need
+    cell: Cell
     error: float
 
 
@@ -35,41 +35,43 @@ Rankings = Mapping[str, Sequence[Rival]]  # what a comparison is on → its riva
 
 def read(results: Results, grid: Filled) -> str:
     """A Markdown list. It is empty for a table that compares nothing."""
-    study, lines = results.study, []
-    ours, theirs = rankings(study, grid), rankings(published.reference(), grid, printed=True)
-    matched = rankings(study, grid, printed=True)
-    timed = all(column.measure == "seconds" for column in grid.columns)
+    ours, theirs = rankings(results.study, grid), rankings(reference(), grid, printed=True)
+    timed, said = all(column.measure == "seconds" for column in grid.columns), {}
     if theirs:
-        lines.append(f"**Published:** {escape(_leaders(theirs, timed))}")
+        said["Published:"] = _leaders(theirs, timed)
     if ours:
-        said = [_leaders(ours, timed), *_harm(ours), *([] if timed else _carriers(results, ours))]
-        lines.append(f"**We find:** {escape(' '.join(said))}")
-    if matched and study.scale.verdicts:
-        lines.append(f"**Do they agree?** {escape(_agreement(ours, matched))}")
-    return bullets(lines) or _alone(grid)
+        found = [_leaders(ours, timed), *_harm(ours), *([] if timed else _carriers(results, ours))]
+        said["We find:"] = " ".join(found)
+    if theirs and results.study.scale.verdicts:
+        said["Do they agree?"] = _agreement(ours)
+    return bullets(f"**{topic}** {escape(text)}" for topic, text in (said or _alone(grid)).items())
 
 
-def _alone(grid: Filled) -> str:
-    """For a table with one mean, and so no ranking."""
+def _alone(grid: Filled) -> dict[str, str]:
+    """A table with one mean has no rivals to rank, so its corruptions are ranked instead."""
     means = [cell for cell in grid.cells if cell.mean is not None and not cell.column.part]
-    if len(means) == 1 and (theirs := published.lookup(grid.table.name, means[0].need)):
-        return f"- **Published:** {theirs.mean:.1f} %.\n- **We find:** {means[0].mean:.1f} %."
-    return ""
+    if len(means) != 1 or not (theirs := means[0].published):
+        return {}
+    said = {"Published:": f"{theirs.mean:.1f} %.", "We find:": f"{means[0].mean:.1f} %."}
+    parts = _side_by_side(cell for cell in grid.cells if cell.column.part)
+    if len(parts) >= 5 and (correlation := _correlation(parts)) is not None:
+        said["Do they agree?"] = f"By corruption, the rank correlation is {signed(correlation)}."
+    return said
 
 
 def rankings(study: Study, grid: Filled, printed: bool = False) -> Rankings:
     """Of our errors or the `printed` ones, under the names that `study` has for things."""
     found: dict[str, list[Rival]] = {}
-    for cells in grid.rivals() if grid.table.best else ():
-        values = [published.lookup(grid.table.name, c.need) if printed else c for c in cells]
-        if sum(value is not None for value in values) > 1:
-            where, names = _names(study, grid, cells)
-            rivals = zip(names, cells, values, strict=True)
-            known = (
-                Rival(name, c.need, v.mean) for name, c, v in rivals if v and v.mean is not None
-            )
+    for cells in grid.comparisons() if grid.table.best else ():
+        where, names = _names(study, grid, cells)
+        rivals = [
+            Rival(name, cell, value.mean)
+            for name, cell in zip(names, cells, strict=True)
+            if (value := cell.published if printed else cell) and value.mean is not None
+        ]
+        if len(rivals) > 1:
             place = f"{where}, {names[-1]}'s block" if where in found else where
-            found[place] = sorted(known, key=lambda rival: rival.error)
+            found[place] = sorted(rivals, key=lambda rival: rival.error)
     return found
 
 
@@ -120,28 +122,25 @@ def _term(heading: str, label: str) -> str:
     return f"“{label}”" if heading in ("Parameters", "Change") else f"{heading} = {label}"
 
 
-def _lowest(rivals: Sequence[Rival]) -> list[Rival]:
-    return [each for each in rivals if round(each.error, 1) == round(rivals[0].error, 1)]
-
-
 def _leaders(found: Rankings, timed: bool) -> str:
-    wins, (noun, unit) = defaultdict(list), ("time", "s") if timed else ("error", "%")
+    """A sentence for each row that is lowest somewhere, with its margin over the next."""
+    noun, unit = ("time", "s") if timed else ("error", "%")
+    wins = defaultdict(list)
     for where, rivals in found.items():
-        best = _lowest(rivals)
-        who = listing(each.name for each in best) if len(best) <= _NAMED else "Several rows"
-        wins[f"{who} {'share' if best[1:] else 'has'}"].append(
-            (where, best[0], rivals[len(best) :])
-        )
+        best = [each.name for each in rivals if round(each.error, 1) == round(rivals[0].error, 1)]
+        who = listing(best) if len(best) <= _NAMED else "Several rows"
+        lead = f"{who} {'share' if len(best) > 1 else 'has'} the lowest {noun}"
+        wins[lead].append((where, rivals[0], rivals[len(best) :]))
     sentences = []
-    for who, won in sorted(wins.items(), key=lambda pair: -len(pair[1])):
-        (where, first, rest), text = won[0], f"{who} the lowest {noun}"
-        if won[1:]:
+    for text, won in sorted(wins.items(), key=lambda pair: -len(pair[1])):
+        if len(won) > 1:
             text += f" in {len(won)} of {len(found)} comparisons"
-            if len(found) > len(won) <= _NAMED:
+            if len(won) < len(found) and len(won) <= _NAMED:
                 text += f" ({'; '.join(where for where, _, _ in won)})"
             if margins := [rest[0].error - first.error for _, first, rest in won if rest]:
-                text += f", by {span(margins, '.1f')} points"
+                text += f", by {span(margins, '.1f')} {'seconds' if timed else 'points'}"
         else:
+            ((where, first, rest),) = won
             text += f"{f' for {where}' if len(found) > 1 else ''}: {first.error:.1f} {unit}"
             text += f", against {rest[0].error:.1f} for {rest[0].name}" if rest else ""
         sentences.append(f"{text}.")
@@ -152,53 +151,64 @@ def _harm(found: Rankings) -> Iterator[str]:
     """Where adapting does worse than not adapting."""
     worse = defaultdict(list)
     for where, rivals in found.items():
-        source = next((each.error for each in rivals if each.need.method == "source"), 100)
+        source = min((r.error for r in rivals if r.cell.need.method == "source"), default=math.inf)
         for each in rivals:
-            if each.need.method != "source" and each.error > source + NEGLIGIBLE:
+            if each.cell.need.method != "source" and each.error > source + NEGLIGIBLE:
                 worse[each.name].append(where)
     together = defaultdict(list)
     for name, places in worse.items():
         where = "; ".join(places) if len(places) <= _NAMED else f"{len(places)} comparisons"
         together[f" ({where})" if len(found) > 1 else ""].append(name)
-    if together:
-        groups = (
-            (listing(names) if len(names) <= 2 * _NAMED else f"{len(names)} rows") + where
-            for where, names in together.items()
-        )
+    if groups := [
+        (listing(names) if len(names) <= 2 * _NAMED else f"{len(names)} rows") + where
+        for where, names in together.items()
+    ]:
         yield f"Worse than no adaptation: {'; '.join(groups)}."
 
 
 def _carriers(results: Results, found: Rankings) -> Iterator[str]:
     for where, (best, second, *_) in found.items() if len(found) <= _NAMED else ():
-        if said := carrier(results, best.need, second.need):
+        if said := carrier(results, best.cell.need, second.cell.need):
             place = f" ({where})" if len(found) > 1 else ""
             yield f"Of the lead of {best.name} over {second.name}{place}, {said}."
 
 
-def _agreement(ours: Rankings, theirs: Rankings) -> str:
+def _side_by_side(cells: Iterable[Cell]) -> pd.DataFrame:
+    both = [(cell.published.mean, cell.mean) for cell in cells if cell.published]
+    return pd.DataFrame(both, columns=["theirs", "ours"])
+
+
+def _correlation(both: pd.DataFrame) -> float | None:
+    """Spearman's. There is none if either side is constant."""
+    return both.corr("spearman").iloc[0, 1] if (both.nunique() > 1).all() else None
+
+
+def _agreement(ours: Rankings) -> str:
     """On the rows that have a published number."""
-    same, correlations, moves = 0, [], []
-    for where, printed in theirs.items():
-        ran = [each for each in ours[where] if any(each.need is p.need for p in printed)]
-        same += bool({r.name for r in _lowest(ran)} & {r.name for r in _lowest(printed)})
-        ranks = pd.DataFrame([{r.name: r.error for r in side} for side in (printed, ran)]).T.rank()
-        if (ranks.nunique() > 1).all():
-            correlations.append(ranks[0].corr(ranks[1]))
-        moves += [(abs(a - b), name, a, b, where) for name, a, b in ranks.itertuples()]
+    same, correlations, moves = [], [], []
+    for where, rivals in ours.items():
+        both = _side_by_side(rival.cell for rival in rivals)
+        if len(both) > 1:
+            same.append((both.round(1) == both.round(1).min()).all(axis=1).any())
+            if (correlation := _correlation(both)) is not None:
+                correlations.append(correlation)
+            names = (rival.name for rival in rivals if rival.cell.published)
+            for name, (before, after) in zip(names, both.rank().to_numpy(), strict=True):
+                moves.append((abs(before - after), name, before, after, where))
     mean = fmean(correlations) if correlations else 0.0
     if mean <= OPPOSED:
-        answer = f"No, the ranking is {'largely ' if mean > -0.9 else ''}reversed."
-    elif same == len(theirs) and mean >= AGREED:
-        answer = "Yes."
+        text = f"No, the ranking is {'largely ' if mean > -0.9 else ''}reversed."
+    elif all(same) and mean >= AGREED:
+        text = "Yes."
     else:
-        answer = "In part." if same or mean >= AGREED else "No."
-    leader = "the same" if same else "another"
-    often = f" in {same} of {len(theirs)} comparisons" if 0 < same < len(theirs) else ""
-    text = f"{answer} Of the published rows, {leader} one is lowest here{often}"
+        text = "In part." if any(same) or mean >= AGREED else "No."
+    text += f" Of the published rows, {'the same' if any(same) else 'another'} one is lowest here"
+    if any(same) and not all(same):
+        text += f" in {sum(same)} of {len(same)} comparisons"
     if correlations:
-        text += f", and the {'mean ' if correlations[1:] else ''}rank correlation is {signed(mean)}"
+        text += f", and the {'mean ' if len(same) > 1 else ''}rank correlation is {signed(mean)}"
     far, name, before, after, where = max(moves, key=lambda move: move[0])
-    place = f" ({where})" if len(theirs) > 1 else ""
-    return f"{text}." + (
-        f" {name} moves most, from rank {before:g} to {after:g}{place}." if far >= 2 else ""
-    )
+    if far >= 2:
+        place = f" ({where})" if len(same) > 1 else ""
+        text += f". {name} moves most, from rank {before:g} to {after:g}{place}"
+    return f"{text}."

@@ -1,6 +1,6 @@
 """A table as plain text in rows and columns, ready for any format, and as Markdown."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from shiftlab.report.labels import column_label, heading, row_labels
@@ -27,7 +27,7 @@ class Entry:
 @dataclass(frozen=True)
 class Line:
     labels: list[str]
-    entries: list[Entry]
+    entries: Sequence[Entry]
     block: str = ""
 
 

@@ -1,0 +1,130 @@
+"""A line for each method: along a stream, over rounds, and against its confidence."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from shiftlab.papers.declare import Figure, Need
+from shiftlab.papers.table import ABBREVIATIONS
+from shiftlab.report import style
+from shiftlab.report.calibration import has_confidence, reliability
+from shiftlab.report.captions import Account
+from shiftlab.report.figures.canvas import (
+    Drawing,
+    NotDrawn,
+    Panels,
+    grid,
+    look,
+    panels_of,
+    whiskers,
+    wrap,
+)
+from shiftlab.report.results import LAYOUT, Results, batch_bounds
+
+FEWEST = 0.005  # the share of the images that a bin of confidence needs to be drawn
+_DASHES = ("-", "--", "-.", (0, (4, 1, 1, 1, 1, 1)))
+
+
+def stream(results: Results, figure: Figure) -> Drawing:
+    canvas, panels = _lines(results, figure, partial(curve, results, points=45), style.PAGE)
+    for axes, ((_, need), *_) in panels:
+        axes.set(xlabel="Images seen", ylabel="Error (%)")
+        run, in_turn = results.summaries(need)[0], need.order.startswith(("continual", "gradual"))
+        if in_turn and run["corruption"] and need.rounds == 1 and not need.then:
+            names = [ABBREVIATIONS[name] for name in run["corruption"].split("+")]
+            edges = np.linspace(0, run["images"], len(names) + 1)
+            axes.set_xticks(edges, [""] * len(edges))
+            axes.set_xticks((edges[1:] + edges[:-1]) / 2, names, minor=True)
+            axes.tick_params("x", which="minor", length=0)
+            axes.set(xlabel="The stream, corruption by corruption", xlim=edges[[0, -1]])
+    ran = Account(results, figure.needs()).briefly()
+    return Drawing(canvas, f"{ran} A point is the mean error of a batch or a few.")
+
+
+def rounds(results: Results, figure: Figure) -> Drawing:
+    def points(need: Need) -> tuple[Any, ...]:
+        turns = range(1, need.rounds + 1)
+        mean, deviation, _ = np.transpose([results.estimate(need, f"round_{n}") for n in turns])
+        return turns, mean, deviation
+
+    canvas, panels = _lines(results, figure, points)
+    for axes, _ in panels:
+        axes.set(xlabel="Round", ylabel="Error (%)")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    caption = f"{Account(results, figure.needs()).briefly()} Nothing is reset between rounds."
+    return Drawing(canvas, caption + whiskers(results, figure.needs()))
+
+
+def calibration(results: Results, figure: Figure) -> Drawing:
+    def points(need: Need) -> tuple[Any, ...]:
+        runs = results.arrays(need, columns := ["confidences", "predictions", "labels"])
+        if runs["confidences"].isna().any():
+            raise NotDrawn("Its results are from a release that stored no confidences.")
+        sure, said, truth = (np.concatenate(list(runs[name])) for name in columns)
+        bins = reliability(sure.astype(float), said == truth).query(f"share >= {FEWEST}")
+        return (bins["confidence"], bins["accuracy"]) if has_confidence(results.study, need) else ()
+
+    canvas, panels = _lines(results, figure, points)
+    for axes, _ in panels:
+        axes.axline((0, 0), slope=1, color="#BBBBBB", linewidth=0.8, zorder=1)
+        axes.set(xlabel="Confidence (%)", ylabel="Accuracy (%)", xlim=(0, 102), ylim=(0, 102))
+    caption = f"{Account(results, figure.needs()).briefly()} Below the diagonal is overconfident."
+    if not all(has_confidence(results.study, need) for need in figure.needs()):
+        caption += " Prior correction distorts confidence, so such methods are left out."
+    return Drawing(canvas, caption)
+
+
+def _lines(
+    results: Results, figure: Figure, points: Callable[[Need], tuple], width: float = style.COLUMN
+) -> Panels:
+    """`points` gives a row's x, y and any whiskers. A method's further rows are dashed."""
+    canvas, panels = panels_of(results, figure, width)
+    for axes, rows in panels:
+        for place, (label, need) in enumerate(rows):
+            earlier = sum(other.method == need.method for _, other in rows[:place])
+            dashes = ":" if need.method == "source" else _DASHES[earlier % len(_DASHES)]
+            if found := points(need):
+                line = look(results, need) | {"markevery": 1 if len(found[0]) < 16 else 5}
+                axes.errorbar(*found, label=wrap(label, 24), linestyle=dashes, **line)
+    canvas.legend(*panels[0][0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    return canvas, panels
+
+
+def continual(results: Results, figure: Figure) -> Drawing:
+    study = results.study
+    source, *adapted = filter(results.summaries, figure.needs())
+    stream = study.runs(source)[0].stream
+    total = results.summaries(source)[0]["images"]
+    edges = np.linspace(0, total, max(len(stream.corruptions), 1) + 1)
+    canvas, panels = grid(len(adapted), 5, 1.35, sharex=True, sharey=True)
+    unadapted = curve(results, source)
+    for axes, need in zip(panels, adapted, strict=True):
+        for start, end in zip(edges[1::2], edges[2::2], strict=False):
+            axes.axvspan(start, end, color="#F0F0F0", linewidth=0, zorder=0)
+        axes.plot(*unadapted, color=style.GREY, linestyle=":", linewidth=0.9)
+        axes.plot(*curve(results, need), color=style.colour(need.method))
+        axes.set_title(f"{study.method(need.method).title}: {results.estimate(need).mean:.1f} %")
+        axes.xaxis.grid(False)
+    panels[0].set(xlim=(0, total), ylim=(-2, 102))
+    panels[0].xaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 2.5, 3, 4, 5, 10]))
+    panels[0].xaxis.set_major_formatter(EngFormatter(sep=""))
+    canvas.supxlabel("Images seen")
+    canvas.supylabel("Error (%)")
+    caption = f"{Account(results, [source, *adapted]).briefly()} Nothing is reset."
+    if stream.corruptions:
+        caption += " Each band is a corruption."
+    return Drawing(canvas, f"{caption} The dotted line is Source; titles give the mean error.")
+
+
+def curve(results: Results, need: Need, points: int = 120) -> tuple[np.ndarray, np.ndarray]:
+    """Images seen and error, averaged over seeds and over batches, in at most `points`."""
+    runs = results.arrays(need, ["curve", *LAYOUT])
+    errors = np.mean(list(runs["curve"]), axis=0)
+    bounds = batch_bounds(runs.iloc[0].to_dict(), len(errors))
+    middles, sizes = (bounds[1:] + bounds[:-1]) / 2, np.diff(bounds)
+    groups = np.array_split(np.arange(len(errors)), min(points, len(errors)))
+    x, y = ([np.average(v[g], weights=sizes[g]) for g in groups] for v in (middles, errors))
+    return np.array(x), np.array(y)
