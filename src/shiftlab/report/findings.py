@@ -94,7 +94,7 @@ def carried(results: Results, findings: Iterable[Finding]) -> Iterator[str]:
 
 
 def reversals(results: Results, findings: Sequence[Finding], other: RenderedTable) -> Iterator[str]:
-    """Where a table beyond the papers has a paper's method behind one that it claims to beat."""
+    """Where `other`, one of our own tables, has a method behind a rival that its paper beats."""
     checks = (f.claim.checks[0] for f in findings if "_beats_" in f.claim.name)
     pairs = [(check.better[0].method, check.worse[0].method) for check in checks]
     order = [id(cell) for cell in other.grid.cells]

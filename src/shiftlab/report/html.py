@@ -47,7 +47,7 @@ def write_html(report_folder: Path) -> None:
         if folder.exists():
             shutil.rmtree(folder)
     write_text(folder / "style.css", template("style.css"))
-    for source in site.sources:  # which grows, as each page names further ones
+    for source in site.sources:  # the list grows, as `render` meets links to further pages
         write_text(folder / site.address(source), site.render(source))
 
 

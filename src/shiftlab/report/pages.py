@@ -36,7 +36,7 @@ def samples(study: Study) -> None:
                 corruption = spec.corruptions[column * len(spec.corruptions) // SAMPLES]
                 severity = min(spec.severities, key=lambda level: abs(level - 5))
                 images = study.data.open(name, "test", corruption, severity)
-            elif not column:
+            elif column == 0:  # a clean set is opened once for its row
                 images = study.data.open(name)
             style.show(axes, images.read(np.array([column * len(images) // SAMPLES]))[0])
         row[0].set_ylabel(name, rotation=0, ha="right", va="center")

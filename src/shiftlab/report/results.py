@@ -15,8 +15,6 @@ import pandas as pd
 from shiftlab.engine.spec import Run
 from shiftlab.engine.streams import levels
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import read_json
-from shiftlab.models.weights.card import Card, captioned, read_card
 from shiftlab.papers.declare import Need
 from shiftlab.papers.table import PEAK
 from shiftlab.report.calibration import expected_calibration_error
@@ -44,7 +42,6 @@ class Results:
         self.layout = replace(study.layout, kept=kept)
         self._by_run: dict[Run, Summary | None] = {}
         self._measured: dict[str, dict[str, float]] = {}
-        self._cards: dict[str, Card] = read_json(self.layout.kept_cards) if kept else {}
 
     @classmethod
     def load(cls, study: Study, method: str | None = None, kept: bool = False) -> "Results":
@@ -94,10 +91,8 @@ class Results:
                 value = _value(run, column) if plain else self._measures(need, run).get(column)
                 values[run["seed"]].append(math.nan if value is None else value)
             means = [fmean(each) for each in values.values()]
-        mean, deviation = fmean(means) if means else math.nan, math.nan
-        if len(means) > 1:
-            deviation = math.sqrt(sum((each - mean) ** 2 for each in means) / (len(means) - 1))
-        return Estimate(mean, deviation, len(means))
+        deviation = float(np.std(means, ddof=1)) if len(means) > 1 else math.nan
+        return Estimate(fmean(means) if means else math.nan, deviation, len(means))
 
     def by_class(self, need: Need) -> pd.DataFrame:
         """Each class's error over all the need's streams, as classes × seeds."""
@@ -130,14 +125,6 @@ class Results:
         if need.then:
             return [int(n) for each in self.arrays(need, ["pass_sizes"]).pass_sizes for n in each]
         return [set_size(run) for run in self.summaries(need)]
-
-    def card(self, role: str) -> Card:
-        """What is known of the model that plays `role`."""
-        model = self.study.bind(role)
-        if model not in self._cards:
-            path = self.layout.weights(model)
-            self._cards[model] = read_card(path) if path.is_file() else {}
-        return captioned(self._cards[model], self.study.models.spec(model))
 
     @cached_property
     def _by_id(self) -> dict[str, Summary]:

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from shiftlab.data.corruptions import CORRUPTIONS
 from shiftlab.engine.streams import joins
+from shiftlab.files import read_json
 from shiftlab.methods import METHODS
+from shiftlab.models.weights.card import read_card
 from shiftlab.papers import PAPERS
 from shiftlab.papers.declare import CLEAN, Claim, Item, Need
 from shiftlab.papers.table import in_words
@@ -18,7 +20,7 @@ from shiftlab.report.words import absences, listing, span, spell
 from shiftlab.study.study import Study
 
 PAGE = "tables/setup.md"
-_INPUT = "Input mean; deviation"  # which is shown only where it differs
+_INPUT = "Input mean; deviation"  # a topic that is shown only where it differs from the paper
 Facts = dict[str, dict[str, list[tuple[str, str]]]]  # topic → value → its methods and streams
 
 
@@ -35,8 +37,8 @@ def page(results: Results, items: Sequence[Item]) -> str:
     parts = ["# Set-up"]
     if replaced := [list(map(escape, pair)) for pair in stand_ins(study)]:
         parts += ["## Stand-ins", table(["In the papers", "At this scale"], "ll", replaced)]
-    models = {study.bind(need.model): need.model for need in study.needs(items)}
-    rows = [list(map(escape, _model(results, role))) for role in models.values()]
+    models = dict.fromkeys(study.bind(need.model) for need in study.needs(items))
+    rows = [list(map(escape, _model(results, name))) for name in models]
     parts += ["## Models", table(["Model", "Weights", "Source data", "Clean error"], "lllr", rows)]
     for item in (item for item in items if any(item.needs())):
         first = seen.setdefault(text := _experiment(results, item), name := number(item))
@@ -94,9 +96,12 @@ def _in_the_papers(study: Study, name: str) -> str:
     return study.method(name).title if name in (*study.params.own_methods, *METHODS) else name
 
 
-def _model(results: Results, role: str) -> list[str]:
-    study, error = results.study, results.card(role).get("clean_error")
-    spec = study.models.spec(study.bind(role))
+def _model(results: Results, name: str) -> list[str]:
+    study, layout, spec = results.study, results.layout, results.study.models.spec(name)
+    card = read_json(layout.kept_cards).get(name, {}) if layout.kept else {}
+    if not card and layout.weights(name).is_file():
+        card = read_card(layout.weights(name))
+    error = card.get("clean_error")
     source = study.data.spec(spec.source).label
     return [spec.label, spec.origin, source, "" if error is None else f"{error:.1f} %"]
 

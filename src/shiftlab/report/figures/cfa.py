@@ -52,6 +52,7 @@ def sensitivity(results: Results, figure: Figure) -> Drawing:
 
 
 def _value(study: Study, need: Need, setting: str) -> float:
+    """Where the need stands along a panel. Clipping is on at 0, and off at 1."""
     value = need.batch_size if setting == "batch_size" else study.settings(need)[setting]
     return float(value is None if setting == "clip" else value)
 

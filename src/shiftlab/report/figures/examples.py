@@ -1,6 +1,7 @@
 """The CFA paper's Figures 2 to 5: what the images look like."""
 
 import numpy as np
+import pandas as pd
 
 from shiftlab.data.images import ImageSet, Indices, Pixels
 from shiftlab.papers.declare import Figure
@@ -18,10 +19,8 @@ RULE = "The images are random, one from each class."
 def one_per_class(images: ImageSet, count: int) -> Indices:
     """Up to `count` images, sorted by class, with no class taken again before all have been."""
     shuffled = np.random.default_rng(0).permutation(len(images))
-    grouped = np.argsort(images.labels[shuffled], kind="stable")
-    labels = images.labels[shuffled][grouped]
-    turn = np.empty_like(grouped)
-    turn[grouped] = np.arange(len(labels)) - np.searchsorted(labels, labels)
+    labels = pd.Series(images.labels[shuffled])
+    turn = labels.groupby(labels).cumcount().to_numpy()  # how many of its class come before it
     chosen = shuffled[np.argsort(turn, kind="stable")[:count]]
     return chosen[np.argsort(images.labels[chosen], kind="stable")]
 

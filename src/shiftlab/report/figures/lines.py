@@ -87,9 +87,10 @@ def _lines(
             earlier = sum(other.method == need.method for _, other in rows[:place])
             dashes = ":" if need.method == "source" else _DASHES[earlier % len(_DASHES)]
             if found := points(need):
-                line = look(results, need) | {"markevery": 1 if len(found[0]) < 16 else 5}
-                axes.errorbar(*found, label=wrap(label, 24), linestyle=dashes, **line)
-    canvas.legend(*panels[0][0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+                line: Any = look(results, need) | {"label": wrap(label, 24), "linestyle": dashes}
+                axes.errorbar(*found, markevery=1 if len(found[0]) < 16 else 5, **line)
+    entries = panels[0][0].get_legend_handles_labels()
+    canvas.legend(*entries, loc="outside lower center", ncols=3, handlelength=3)
     return canvas, panels
 
 

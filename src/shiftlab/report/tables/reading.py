@@ -63,16 +63,18 @@ def rankings(study: Study, grid: Filled, printed: bool = False) -> Rankings:
     """Of our errors or the `printed` ones, under the names that `study` has for things."""
     found: dict[str, list[Rival]] = {}
     for cells in grid.comparisons() if grid.table.best else ():
-        where, names = _names(study, grid, cells)
-        rivals = [
-            Rival(name, cell, value.mean)
-            for name, cell in zip(names, cells, strict=True)
-            if (value := cell.published if printed else cell) and value.mean is not None
-        ]
-        if len(rivals) > 1:
+        errors = [_printed(cell) if printed else cell.mean for cell in cells]
+        if sum(error is not None for error in errors) > 1:
+            where, names = _names(study, grid, cells)
+            every = zip(names, cells, errors, strict=True)
+            rivals = (Rival(name, cell, error) for name, cell, error in every if error is not None)
             place = f"{where}, {names[-1]}'s block" if where in found else where
             found[place] = sorted(rivals, key=lambda rival: rival.error)
     return found
+
+
+def _printed(cell: Cell) -> float | None:
+    return cell.published.mean if cell.published else None
 
 
 def carrier(results: Results, better: Need, worse: Need) -> str | None:
@@ -174,7 +176,7 @@ def _carriers(results: Results, found: Rankings) -> Iterator[str]:
 
 
 def _side_by_side(cells: Iterable[Cell]) -> pd.DataFrame:
-    both = [(cell.published.mean, cell.mean) for cell in cells if cell.published]
+    both = [(_printed(cell), cell.mean) for cell in cells if cell.published]
     return pd.DataFrame(both, columns=["theirs", "ours"])
 
 

@@ -27,8 +27,8 @@ def render(grid: Filled, sheet: Sheet) -> str:
         values: list[Value] = []
         notes = []
         for name, cell in zip(sheet.columns, cells, strict=True):
-            bounded = cell.column.measure == "interval" and cell.interval
-            values += bounded or [cell.text or cell.mean, cell.std]
+            bounds = cell.interval if cell.column.measure == "interval" else None
+            values += bounds or [cell.text or cell.mean, cell.std]
             if marks := list(filter(None, ["best" if cell.best else "", *cell.faults, cell.empty])):
                 notes.append(f"{name}: {', '.join(marks)}")
         rows.append([*line.labels, *values, "; ".join(notes)])
