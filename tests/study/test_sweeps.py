@@ -128,7 +128,7 @@ def test_a_joined_stream_has_columns_gains_calibration_and_figures(root, order, 
         dict(zip(headings, ours, strict=False)),
         dict(zip(headings, source, strict=False)),
     )
-    assert [float(ours[c]) for c in ("snw", "frst")] == pytest.approx(
+    assert [float(ours[c]) for c in ("snw", "fg")] == pytest.approx(
         100 * wrong.mean((1, 2)), abs=1e-3
     )
     assert float(ours["Gain"]) == pytest.approx(float(source["Mean"]) - run.error, abs=1e-3)
