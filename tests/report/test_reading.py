@@ -65,3 +65,13 @@ def test_the_severity_at_which_a_trend_breaks_is_named():
     said = reading(error, "cfa_04")
     assert "Tent has the lowest error in 3 of 6 comparisons (Severity = 1; Severity = 2; " in said
     assert "Worse than no adaptation: Tent (Severity = 4; Severity = 5)." in said
+
+
+def test_a_table_of_one_row_is_ranked_by_corruption():
+    def error(run):
+        need = cfa.need("cfa_03", "source", corruptions=run.stream.corruptions)
+        return 100 - published.lookup("cfa_13", need).mean
+
+    others = [model for model in cfa.BACKBONES if model != "vit_b16"]
+    said = reading(error, "cfa_13", skip=others, corruptions=[*FOUR, "snow"])
+    assert said.endswith("By corruption, the rank correlation is −1.00.")
