@@ -5,7 +5,7 @@ import pytest
 from shiftlab.errors import ShiftlabError
 from shiftlab.papers import later
 from shiftlab.report.labels import row_labels
-from shiftlab.study import plan
+from shiftlab.study import plan, timing
 from shiftlab.study.sweeps import trials
 from tests import studies
 
@@ -68,6 +68,12 @@ def test_a_tie_or_a_winner_at_the_edge_is_told(tmp_path, errors, choice, doubts)
     assert study.sweeps.choice(need) == choice
     for sentence, words in zip(study.sweeps.doubts(need), doubts, strict=True):
         assert words in sentence
+
+
+def test_the_plan_counts_no_training_for_a_model_that_is_shipped_trained(tmp_path):
+    for model, trained in (("vit_ti16_cifar100", []), ("vit_s16_cifar100", ["vit_s16_cifar100"])):
+        study, _ = load(tmp_path, ["tent"], model=model, targets="clean")
+        assert list(timing.trainings(study)) == trained
 
 
 def test_a_continual_comparison_over_two_targets_is_one_stream(tmp_path):

@@ -76,7 +76,8 @@ def trainings(study: Study) -> dict[str, int]:
     """For each model that has yet to be trained, the images that it learns from, in every view."""
     found = {}
     for spec in map(study.models.spec, study.models_of(study.items)):
-        if (recipe := spec.recipe) and not study.layout.weights(spec.name).exists():
+        untrained = spec.needs_training and not study.layout.weights(spec.name).exists()
+        if untrained and (recipe := spec.recipe):
             per_epoch = (study.data.count(spec.source, "train") or 0) // recipe.batch_size
             steps = recipe.steps or per_epoch * (recipe.epochs or 0)
             views = (3 if recipe.augmix else 1) + {None: 0, "one": 1, "all": 4}[recipe.rotation]
