@@ -188,4 +188,4 @@ def test_the_calibration_error_worked_by_hand():
 def test_one_methods_inner_layers_recompute_no_other_methods_runs(root):
     studies.edit(root, "methods.foa", {"population": 2})
     studies.edit(root, "comparisons.mini.methods", ["source", "cfa", "foa"])
-    assert studies.recomputed(root) == {"moments", "foa/snow", "foa/frost", "foa/field"}
+    assert studies.recomputed(root) == {"moments", "foa/snow", "foa/fog", "foa/field"}
