@@ -3,8 +3,10 @@
 import pytest
 
 from shiftlab.papers import cfa
+from shiftlab.papers.table import Formula
 from shiftlab.report import published
 from shiftlab.report.tables import render_tables
+from shiftlab.report.words import quoted
 from tests.report import made_up
 
 SKIP = ["cifar10_c", "cifar100_c", "mnist", "mnist_m", "imagenet_sketch"]
@@ -75,3 +77,7 @@ def test_a_table_of_one_row_is_ranked_by_corruption():
     others = [model for model in cfa.BACKBONES if model != "vit_b16"]
     said = reading(error, "cfa_13", skip=others, corruptions=[*FOUR, "snow"])
     assert said.endswith("By corruption, the rank correlation is −1.00.")
+
+
+def test_a_formula_reads_as_plain_text_within_a_sentence():
+    assert quoted(Formula([("Ours", False), (r"(\mu^s)", True)])) == "Ours (μ^s)"

@@ -4,6 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from pylatexenc.latex2text import LatexNodes2Text
+
+from shiftlab.papers.table import Formula
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
@@ -61,5 +65,9 @@ def absences(
 
 
 def quoted(label: str) -> str:
-    """A name with a comma in it would read as two."""
+    """A label within a sentence. One with a comma in it would read as two."""
+    if isinstance(label, Formula):
+        label = " ".join(
+            LatexNodes2Text().latex_to_text(t) if maths else t for t, maths in label.parts
+        )
     return f"“{label}”" if "," in label else label
