@@ -1,6 +1,6 @@
 # The one file to edit. docs/params.md describes every key; `shiftlab plan` shows what will run.
 
-# quick: minutes on a CPU, on stand-ins. real: hours on a CPU, on CIFAR-10. paper: in full, on GPUs.
+# quick: minutes on a CPU, on stand-ins. real: hours on a CPU, on CIFAR. paper: in full, on GPUs.
 scale: quick
 
 # Settings, at every scale. Any that is not named has its paper's value (docs/methods.md).
@@ -148,6 +148,8 @@ scales:
       resnet26: resnet26_short
       later_cnn: resnet26_short  # add later_02 to `tables` for label shift and small batches
       later_data: cifar10_generated
+    left_out:
+      imagenet_sketch: ImageNet-Sketch has no honest stand-in among small photographs.
     see_also:
       How these runs were made, and their limits: ../../docs/reproduction.md
       NHL from SVHN to other digits: ../../studies/samples/reports/digits/README.md
