@@ -196,8 +196,13 @@ class Story:
             "source_stats": "the statistics",
         }
         stages |= {f"adapt_{name}": study.method(name).title for name in frame["method"].unique()}
-        links = listing(link(text, f"notebooks/{stage}.ipynb") for stage, text in stages.items())
-        yield f"`dvc repro` made {counted(len(frame), 'run')}, and left a notebook on {links}."
+        pages = {f"notebooks/{stage}.ipynb": text for stage, text in stages.items()}
+        links = [
+            link(text, to) for to, text in pages.items() if (study.layout.report / to).exists()
+        ]
+        yield f"The report rests on {counted(len(frame), 'run')}." + (
+            f" The stages left a notebook on {listing(links)}." if links else ""
+        )
         if adopted := int(frame["adopted"].notna().sum()):
             yield (
                 f"Of these runs, {adopted:,} were computed by earlier code. `shiftlab adopt` "
