@@ -16,7 +16,7 @@ from shiftlab.methods.tent import Tent
 
 class Fragile(Tent):
     def start(self):
-        here = pathlib.Path(__file__).parent
+        here = pathlib.Path(__file__).parents[1]
         (here / f"worker-{os.getpid()}-{os.environ.get('RAY_RAYLET_PID')}").touch()
         for fuse in here.glob("fuse*") if self.seed == 9 else ():
             fuse.unlink(missing_ok=True)
@@ -41,11 +41,11 @@ def serial(tmp_path_factory):
 def rerun(serial, root, compute, fuses=0):
     shutil.copytree(serial, root, ignore=shutil.ignore_patterns(".store", "results", "worker-*"))
     for number in range(fuses):
-        (root / f"methods/fuse{number}").touch()
+        (root / f"fuse{number}").touch()
     studies.edit(root, "compute", compute)
     adapt.run(studies.load(root), "fragile")
-    assert not list(root.glob("methods/fuse*"))
-    return [file.name.split("-")[1:] for file in root.glob("methods/worker-*")]
+    assert not list(root.glob("fuse*"))
+    return [file.name.split("-")[1:] for file in root.glob("worker-*")]
 
 
 def test_two_workers_give_the_serial_results_though_one_is_killed(serial, tmp_path, capfd):

@@ -233,19 +233,18 @@ def test_what_a_users_file_imports_is_found_wherever_it_lies(tmp_path, monkeypat
 def test_gc_asks_first_and_frees_only_what_no_scale_needs(root, monkeypatch):
     monkeypatch.chdir(root)
     first = studies.entries(root)
-    studies.edit(root, "methods.pl.lr", 0.01)
-    recomputed(root)
     mini = studies.read_yaml(root / "params.yaml")["scales"]["mini"]
-    studies.edit(
-        root, "scales.other", mini | {"grid": mini["grid"] | {"methods": {"pl": {"lr": 0.001}}}}
-    )
+    studies.edit(root, "scales.other", mini | {"grid": mini["grid"] | {"seeds": [2]}})
+    studies.edit(root, "scale", "other")
+    recomputed(root)
+    studies.edit(root, "scale", "mini")
     assert "Every entry in the store is needed" in CliRunner().invoke(app, ["gc"]).output
 
     studies.edit(root, "scales", {"mini": mini})
     both = studies.entries(root)
     assert CliRunner().invoke(app, ["gc"], input="n\n").exit_code == 1
     assert studies.entries(root) == both
-    assert "3 run" in CliRunner().invoke(app, ["gc"], input="y\n").output
+    assert "12 run" in CliRunner().invoke(app, ["gc"], input="y\n").output
     assert len(studies.entries(root)) == len(first)
     assert recomputed(root) == set()
 
