@@ -39,7 +39,8 @@ def test_a_failed_download_names_its_key_and_folder_and_the_others_go_on(
         assert "datasets.imagenet_c.path" in str(error.value)
         assert study.layout.data_manifest("usps").is_file()
         server.requests.clear()
-        download.run(study)
+        with pytest.raises(ShiftlabError, match="which net does not know"):  # once all is there
+            download.run(study)
         assert [name for name, _ in server.requests] == ["noise.tar"]
 
 
