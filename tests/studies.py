@@ -120,6 +120,7 @@ def outputs(root, scale="mini"):
     folder = root / "data" / scale
     kinds = ("manifests", "methods", "models", "stats", "results")
     files = [file for kind in kinds for file in folder.glob(f"{kind}/[!.]*")]
+    files = [file for file in files if file.stem != "libraries"]  # it says where the package lies
     return {str(file.relative_to(folder)): file.read_bytes() for file in files if file.is_file()}
 
 

@@ -116,7 +116,5 @@ def test_the_job_gives_one_machines_results_though_a_node_is_killed(tmp_path):
     alone = small_study(tmp_path / "alone", {"workers": 1, "device": "cpu"})
     studies.everything(studies.load(alone.root))
     shared, single = studies.outputs(cluster.root), studies.outputs(alone.root)
-    for outputs in (shared, single):  # it tells the study's copy of the package from this one
-        del outputs["manifests/libraries.json"]
     assert "results/fragile.parquet" in single
     assert shared == single

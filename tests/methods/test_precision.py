@@ -9,7 +9,7 @@ import torch
 
 import shiftlab
 from shiftlab.data.corruptions import corrupt
-from shiftlab.methods.core.precision import arithmetic
+from shiftlab.methods.core.precision import arithmetic, has_bf16
 from shiftlab.models.nets.architectures import build
 
 IMAGES = 1280
@@ -59,6 +59,7 @@ def batches(pixels):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(not has_bf16(torch.device("cpu")), reason="emulated bf16 takes too long")
 def test_mean_error_agrees_within_three_tenths_of_a_point(shared):
     files = ("cifar10_resnet20_weights", "cifar10_train_10k", "cifar10_test")
     weights, train, test = (np.load(shared / "data" / f"{name}.npz") for name in files)

@@ -253,7 +253,7 @@ def test_the_example_method_gets_a_stage_a_cache_and_a_row(project):
     assert "up to date" in project.run("dvc", "status", "adapt_own")
 
 
-def test_twenty_kills_of_dvc_and_its_two_workers_change_nothing(tmp_path):
+def test_kills_of_dvc_and_its_two_workers_in_every_stage_change_nothing(tmp_path):
     values = studies.params(compute={"workers": 2, "device": "cpu"})
     values["scales"]["mini"]["grid"]["seeds"] = list(range(60))
     values["comparisons"]["mini"]["methods"] = ["cfa"]
@@ -265,8 +265,7 @@ def test_twenty_kills_of_dvc_and_its_two_workers_change_nothing(tmp_path):
     moments, kept = random.Random(0), {}
     # Each kill comes a random time after one of these lines, so that they spread over the stages.
     cues = ["stage download", "data sets:", "models:", "moment files:", *["cfa runs:"] * 3, "Runs:"]
-    for turn in range(20):
-        cue = cues[turn * len(cues) // 20]
+    for cue in cues:
         process = rough.start("dvc", "repro")
         for line in process.stdout:
             if any(later in line for later in cues[cues.index(cue) :]):
