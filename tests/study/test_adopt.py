@@ -123,12 +123,14 @@ def test_a_released_study_keeps_its_runs_through_an_upgrade(release, finished, t
     root = shutil.copytree(finished, tmp_path / "study", ignore=ignored)
     values, shipped = (yaml.safe_load((at / "params.yaml").read_bytes()) for at in (root, tmp_path))
     values["methods"] = {k: v for k, v in values["methods"].items() if k in shipped["methods"]}
+    values["scales"]["mini"]["grid"] |= {"rate_factor": 25, "thin": {}}
     studies.write_yaml(root / "params.yaml", values)
     theirs = os.environ | {"PYTHONPATH": f"{tmp_path / 'src'}{os.pathsep}{root / 'methods'}"}
     subprocess.run([sys.executable, "-c", RELEASES[release]], cwd=root, env=theirs, check=True)
     before = table.read(root / "data/mini/results/mine.parquet")
 
     assert init(root, upgrade=True) == ["params.yaml"]
+    studies.edit(root, "comparisons.mini.rate_factor", 25)  # as the changelog says
     assert "shiftlab adopt" in describe(plan(studies.load(root)))
     assert sorted(finding.carried for finding in adopt(root).values()) == [1, 2, 2, 2, 2, 2]
     entries = studies.entries(root)

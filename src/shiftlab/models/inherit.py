@@ -6,7 +6,10 @@ from typing import Any
 from shiftlab.models.originals import HALF, Fields
 from shiftlab.models.weights import references
 
-_DECIDE_TRAINING = ("architecture", "options", "weights", "source", "size", "mean", "std", "recipe")
+_DECIDE_TRAINING = (
+    *("architecture", "options", "weights", "entry"),
+    *("source", "size", "mean", "std", "recipe"),
+)
 
 
 def inherit(parent: Fields, own: Mapping[str, Any]) -> Fields:
