@@ -2,7 +2,7 @@
 beside the paper's numbers, or beside those that a scale's report keeps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tabulate import tabulate
@@ -133,11 +133,16 @@ def run(study: Verification) -> str:
 
 
 def _kept(study: Study) -> list[Published]:
-    results = Results.load(study, kept=True)
-    needs = {(item.name, repr(need)): need for item in study.items for need in item.needs()}
+    """Each mean of the scale's report, and each corruption behind it that is a stream by itself."""
+    results, found = Results.load(study, kept=True), {}
+    for item in study.items:
+        for mean in item.needs():
+            streams = (run.stream.corruptions for run in study.runs(mean))
+            parts = [replace(mean, corruptions=names) for names in streams if len(names) == 1]
+            found |= {(item.name, repr(need)): need for need in [*parts, mean]}
     return [
         Published(table, need, results.estimate(need).mean)
-        for (table, _), need in needs.items()
+        for (table, _), need in found.items()
         if results.summaries(need)
     ]
 

@@ -18,9 +18,10 @@ from shiftlab.report.verdicts import NEGLIGIBLE, VERDICTS, Finding, Gain
 from shiftlab.report.words import listing, quoted, signed
 
 HOW = (
-    "Gain is in points of error, in the claim's favour. Its 95 % interval covers images and seeds, "
-    f"but not the model's training. One within ±{NEGLIGIBLE} means no effect. “Won” counts "
-    "corruptions or targets. A claim has the verdict of its weakest check that ran."
+    "Gain is in points of error, in the claim's favour. Its 95 % interval covers images, and "
+    "seeds where there are several, but not the model's training. One within "
+    f"±{NEGLIGIBLE} means no effect. “Won” counts corruptions or targets. A claim has the verdict "
+    "of its weakest check that ran."
 )
 _NUMBERS = ["Gain", "95 % interval", "Won"]
 _TALLY = {"holds": "holding", "fails": "failing", "no effect": "with no effect"}
