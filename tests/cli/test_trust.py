@@ -124,4 +124,4 @@ def test_verify_computes_a_kept_cell_again_and_prints_both_numbers(tmp_path, mon
     said = shiftlab("verify", *cell)
     assert "pl runs: 1 to compute" in said
     assert "ours committed difference" in said
-    assert said.endswith(f"{kept:.1f} {kept:.1f} +0.0")
+    assert f"snow batch 64 {kept:.1f} {kept:.1f} +0.0" in said

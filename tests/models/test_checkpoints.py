@@ -254,6 +254,8 @@ def test_a_hugging_face_classifier_works_as_an_object_and_by_name(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+# Their logits mix those of several linear layers, so no one layer's rows are the classes.
+SEVERAL_HEADS = ("crossvit", "efficientvim", "repvit", "volo")
 SMALL = "atto femto pico nano xxs micro tiny mini _xs _n _t 050 _b0 _s0 _m0 small _s lite 18 base"
 
 
@@ -285,4 +287,5 @@ def test_each_of_timms_families_is_saved_loaded_and_adapted(tmp_path, family):
         assert "has no normalisation layer" in str(refusal)
         adapted = shiftlab.adapt(classifier.module, "tent", modulate="all")
     torch.testing.assert_close(adapted(x), expected, atol=1e-3, rtol=1e-3)
-    assert adapted.diagnostics()["stepped"] == 1 and adapted.network.readout.rows == tuple(range(7))
+    assert adapted.diagnostics()["stepped"] == 1
+    assert adapted.network.readout.rows == (None if family in SEVERAL_HEADS else tuple(range(7)))
