@@ -134,7 +134,8 @@ def run(study: Verification) -> str:
 
 def _kept(study: Study) -> list[Published]:
     """Each mean of the scale's report, and each corruption behind it that is a stream by itself."""
-    results, found = Results.load(study, kept=True), {}
+    results = Results.load(study, kept=True)
+    found: dict[tuple[str, str], Need] = {}
     for item in study.items:
         for mean in item.needs():
             streams = (run.stream.corruptions for run in study.runs(mean))
