@@ -96,7 +96,6 @@ def test_sums_and_sizes_are_the_recorded_ones(catalog, shared):
         ({"mine": {"kind": "corrupted", "base": "mine", "constants": 32}}, "corrupted already"),
         ({"mine": {"kind": "corrupted", "base": "mnst", "constants": 32}}, "mean 'mnist'"),
         ({"mnist5k_c": {"constants": 64}}, "datasets.mnist5k_c.constants"),
-        ({"mnist5k_c": {"severities": [6]}}, "severities 6 to 8 need"),
         ({"mnist5k_c": {"corruptions": ["fogg"]}}, "Did you mean 'fog'"),
         ({"my set": {"kind": "arrays"}}, "is not a name"),
     ],

@@ -26,6 +26,7 @@ Corruption = Annotated[Name, AfterValidator(_known)]
 Split = Literal["train", "test"]
 Text = Annotated[str, StringConstraints(min_length=1)]
 Side = Annotated[int, Field(ge=8, le=1024)]
+Severity = Annotated[int, Field(ge=1, le=8)]
 Seed = Annotated[int, Field(ge=0)]
 Constants = Annotated[
     Literal[32, 224, "hybrid"],
@@ -49,7 +50,7 @@ class Spec(Strict):
     official: bool = False
     counts: dict[Split, Annotated[int, Field(gt=0)]] = Field(default_factory=dict)
     corruptions: tuple[Corruption, ...] = ()
-    severities: tuple[Annotated[int, Field(ge=1, le=8)], ...] = ()
+    severities: tuple[Severity, ...] = ()
     # The only classes that a model may predict: a list, a file with one a line, or `present`.
     among: Text | Names | None = unrecorded(None)
 
@@ -161,15 +162,4 @@ class Corrupted(Derived):
     jpeg: Annotated[int, Field(ge=1, le=100)] | None = None
     seed: Seed = 0
     corruptions: tuple[Corruption, ...] = tuple(CORRUPTIONS)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _fill(cls, values: Any) -> Any:
-        top = 5 if str(values.get("constants")) == "32" else 8
-        return {"severities": tuple(range(1, top + 1))} | values
-
-    @model_validator(mode="after")
-    def _severities_exist(self) -> Self:
-        if self.constants == 32 and max(self.severities, default=0) > 5:
-            raise ValueError("severities 6 to 8 need 'constants: 224' or 'constants: hybrid'.")
-        return self
+    severities: tuple[Severity, ...] = tuple(range(1, 9))

@@ -24,14 +24,14 @@ _LOW_RANK: Fields = {
 }
 
 
-def _tuned(backbone: str, source: str) -> Fields:
+def _tuned(backbone: str, source: str, size: int = 96) -> Fields:
     label, tag, width, millions, normalisation = _BACKBONES[backbone]
     return {
-        "label": f"{label} at 96 px",
+        "label": f"{label} at {size} px",
         "architecture": tag.partition(".")[0],
         "weights": tag,
         "source": source,
-        "size": 96,
+        "size": size,
         "width": width,
         "parameters": round(millions * 1e6),
         "recipe": _LOW_RANK,
@@ -40,9 +40,9 @@ def _tuned(backbone: str, source: str) -> Fields:
     }
 
 
-def _shipped(backbone: str, source: str) -> Fields:
+def _shipped(backbone: str, source: str, size: int = 96) -> Fields:
     """Results are tied to exact weights, and a training on another CPU would give others."""
-    return _tuned(backbone, source) | {
+    return _tuned(backbone, source, size) | {
         "trained": f"$SHIFTLAB_PACKAGE/models/trained/{backbone}_{source}.safetensors",
         "origin": f"timm {_BACKBONES[backbone][1]}, with a low-rank update that shiftlab ships",
     }
@@ -53,7 +53,7 @@ REAL: dict[str, Fields] = {
     "vit_ti16_cifar10": _tuned("vit_ti16", "cifar10"),
     "vit_s16_cifar100": _tuned("vit_s16", "cifar100"),
     "deit_s16_cifar100": _tuned("deit_s16", "cifar100"),
-    "resnet18_cifar100": _tuned("resnet18", "cifar100"),
+    "resnet18_cifar100": _shipped("resnet18", "cifar100", 64),
     "resnet50_cifar100": _tuned("resnet50", "cifar100"),
     "resnet26_short": PUBLISHED["resnet26"]
     | {

@@ -28,7 +28,8 @@ def _times(length: int, rows: list[tuple[float, ...]]) -> list[tuple[float, ...]
 
 # fmt: off
 _SMALL: Table = {
-    "gaussian_noise": [0.04, 0.06, 0.08, 0.09, 0.10],
+    # Severities 6 to 8 are ours: they stand to the fifth as the CFA paper's do at 224 px.
+    "gaussian_noise": [0.04, 0.06, 0.08, 0.09, 0.10, 0.13, 0.16, 0.18],
     "shot_noise": [500, 250, 100, 75, 50],
     "impulse_noise": [0.01, 0.02, 0.03, 0.05, 0.07],
     "defocus_blur": [(0.3, 0.4), (0.4, 0.5), (0.5, 0.6), (1, 0.2), (1.5, 0.1)],
