@@ -82,7 +82,7 @@ def test_hybrid_has_large_intensities_and_small_lengths():
         ({"name": "gausian_noise"}, "Did you mean 'gaussian_noise'"),
         ({"severity": 0}, "from 1 to 8"),
         ({"severity": 9}, "from 1 to 8"),
-        ({"severity": 6, "constants": 32}, "from 1 to 5"),
+        ({"severity": 9, "constants": 32}, "from 1 to 8"),
         ({"severity": 6, "name": "fog"}, "from 1 to 5"),
         ({"constants": 64}, "32, 224, hybrid"),
         ({"seeds": [1]}, "1 seeds for 2 images"),

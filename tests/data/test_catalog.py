@@ -182,7 +182,7 @@ def test_a_subset_is_fixed_and_never_smaller_than_asked(toy):
         (("toy", "train"), "no 'train' split"),
         (("toy", "test", "fog", 1), "is a clean set"),
         (("toy_c",), "no corruption None"),
-        (("toy_c", "test", "gaussian_noise", 6), "no severity 6"),
+        (("toy_c", "test", "gaussian_noise", 9), "no severity 9"),
         (("mnist5k_strong", "test", "fog", 6), "Choose from: 1, 2, 3, 4, 5[.]"),
     ],
 )

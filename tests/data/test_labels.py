@@ -16,6 +16,11 @@ def make(folder, *names):
     return folder
 
 
+def test_a_no_break_space_makes_no_second_class():
+    numbers, classes = number(["sea lion", "seal", "sea\u00a0lion"])
+    assert (numbers.tolist(), classes) == ([0, 1, 0], ("sea lion", "seal"))
+
+
 def test_class_folders_among_junk(tmp_path):
     images = [f"{CAFE}/a, b.JPG", "dog/2024/c.WebP", "dog/b.tiff"]
     junk = [".DS_Store", "dog/Thumbs.db", "dog/._b.tiff", ".git/x.png", "__MACOSX/dog/b.tiff"]
@@ -90,6 +95,7 @@ GOOD = 'path,label\n"café, 1.png",cat\nx/b.JPG,dog\ny/c.png,eel\n'
         GOOD + GOOD,
         "Picture,breed,\n" + GOOD.partition("\n")[2],
         "café, 1.png cat\nx/b.JPG dog\r\ny/c.png  eel\n",
+        GOOD.replace(", 1", ",\u00a01"),
         "path label\ncafé, 1.png cat\nx/b.JPG dog\ny/c.png eel",
         'cat,"café, 1"\ndog,b\neel,c\n',
         "My photos,\n,\n" + GOOD + ",\n\n",

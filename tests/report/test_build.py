@@ -217,6 +217,18 @@ def test_a_scale_without_verdicts_points_to_one_that_has_them(tmp_path):
     assert "holds" not in text
 
 
+@pytest.mark.parametrize("corruptions", [["fog"], ["fog", "snow"]])
+def test_a_verdict_links_to_the_table_with_its_rival_and_says_when_it_is_narrow(
+    tmp_path, corruptions
+):
+    grid = {"seeds": [1], "corruptions": corruptions, "thin": {"cfa_02": {"skip": ["tfa"]}}}
+    text = front_page(on_disk(tmp_path, ["cfa_02", "cfa_06"], grid, scale={"verdicts": True}))
+    assert "[CFA beats Tent](tables/cfa_02.md)" in text
+    assert "[CFA beats TFA(-)](tables/cfa_06.md)" in text
+    # Six rivals and both terms meet the corruptions, and the claim about styles has three targets.
+    assert ("single corruption or target in 7 of the 8 verdicts" in text) == (len(corruptions) == 1)
+
+
 def test_where_our_own_tables_disagree_the_front_page_says_so(tmp_path):
     def change(run):
         return {"error": 20} if (run.method, run.stream.order) == ("tent", "continual") else {}

@@ -39,7 +39,7 @@ def runs(root):
         ("scales.mini.tables", ["cfa_2"], r"tables: unknown table 'cfa_2'\. Did you mean"),
         ("scales.mini.roles", {"vit_b16": "nett"}, r"roles\.vit_b16: .*Did you mean 'net'"),
         ("comparisons.mini.model", "nett", r"comparisons\.mini: .*Did you mean 'net'"),
-        ("comparisons.mini.severities", [6], r"mnist5k_c has no severity 6"),
+        ("comparisons.mini.severities", [6], r"mnist5k_c has no severity 6 of"),
         ("comparisons.mini.corruptions", "fog; rm -r x", r"is not a name"),
         ("own_methods", {"cfa": {}}, r"own_methods\.cfa: a built-in method has that name"),
         ("own_methods", {"mine": {}}, r"no method file at .*methods/mine\.py"),

@@ -307,14 +307,15 @@ FIGURES = (
 _ablated = partial(need, "cfa_05")
 
 
-def _beats(rival: str, statement: str) -> Claim:
-    """On each of the three benchmarks of corruptions."""
-    sides = (
-        [need("cfa_02", method, SHIFTS[target], target) for method in ("cfa", rival)]
-        for target in ("imagenet_c", "cifar10_c", "cifar100_c")
+def _beats(rival: str, statement: str, *also: str) -> Claim:
+    """On each of the three benchmarks of corruptions, and `also` in other tables with the rival."""
+    places = [("cfa_02", target) for target in ("imagenet_c", "cifar10_c", "cifar100_c")]
+    places += [(table, "imagenet_c") for table in also]
+    checks = tuple(
+        beats(need(table, "cfa", SHIFTS[on], on), need(table, rival, SHIFTS[on], on))
+        for table, on in places
     )
-    checks = tuple(beats(better, worse) for better, worse in sides)
-    return Claim(f"cfa_beats_{rival}", statement, ("cfa_12", "cfa_02"), checks)
+    return Claim(f"cfa_beats_{rival}", statement, ("cfa_12", "cfa_02", *also), checks)
 
 
 def _other_styles(method: str) -> tuple[Need, ...]:
@@ -326,9 +327,9 @@ CLAIMS = (
     _beats("source", "CFA lowers the error under corruption"),
     _beats("tent", "CFA beats Tent"),
     _beats("t3a", "CFA beats T3A"),
-    _beats("shot_im", "CFA beats SHOT-IM"),
-    _beats("pl", "CFA beats PL"),
-    _beats("tfa", "CFA beats TFA(-)"),
+    _beats("shot_im", "CFA beats SHOT-IM", "cfa_03"),
+    _beats("pl", "CFA beats PL", "cfa_01"),
+    _beats("tfa", "CFA beats TFA(-)", "cfa_06"),
     Claim(
         "cfa_styles",
         "CFA also helps when the style changes",

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from shiftlab.papers import PAPERS
-from shiftlab.papers.declare import Check, Claim
+from shiftlab.papers.declare import Check, Need
 from shiftlab.report import published
 from shiftlab.report.captions import Account
 from shiftlab.report.headline import Contest
@@ -58,15 +58,15 @@ def overview(results: Results, findings: Iterable[Finding]) -> str:
     for finding in findings:
         if finding.weakest:
             check, gain = finding.weakest
-            subject = "{} on {}".format(*Account(results, check.better).subject())
-            on = escape(check.label or subject) if len(finding.ran) > 1 else ""
+            account = Account(results, check.better)
+            on = [account.subject()[0], account.streams().partition(", ")[0], check.label]
             held = sum(each.verdict == "holds" for _, each in finding.ran)
             checks = f"{held} of {len(finding.ran)}".replace(" ", "\u00a0")
             if absent := len(finding.gains) - len(finding.ran):
                 checks += f"; {absent} not run"
-            claim = _linked(results, finding.claim)
-            rows.append([claim, _verdict(finding.verdict), *_numbers(gain), checks, on])
-    headings = ["Claim", "Verdict", *_NUMBERS, "Checks that hold", "Weakest on"]
+            claim, where = _linked(results, finding), escape(", ".join(filter(None, on)))
+            rows.append([claim, _verdict(finding.verdict), *_numbers(gain), checks, where])
+    headings = ["Claim", "Verdict", *_NUMBERS, "Checks that hold", "Decided on"]
     return table(headings, "llrrrrl", rows) if rows else ""
 
 
@@ -80,6 +80,16 @@ def sentence(results: Results, finding: Finding) -> str:
         f"“{claim.statement}”: {_verdict(finding.verdict)}. {which} gain is {mean} points (95 % "
         f"interval {interval}), with {won} streams won, for {_what(results, check)}."
     )
+
+
+def narrow(findings: Sequence[Finding]) -> Iterator[str]:
+    """How many verdicts no second corruption or target backs."""
+    ran = [finding for finding in findings if finding.ran]
+    if few := sum(all(gain.streams == 1 for _, gain in finding.ran) for finding in ran):
+        yield (
+            f"Each check has a single corruption or target in {few} of the {len(ran)} verdicts. "
+            "Those may not carry over to other shifts."
+        )
 
 
 def carried(results: Results, findings: Iterable[Finding]) -> Iterator[str]:
@@ -117,7 +127,7 @@ def details(results: Results, findings: Iterable[Finding], paper: str) -> str:
     """A page with every check of one paper's claims."""
     rows = []
     for finding in findings:
-        statement, absent = _linked(results, finding.claim), len(finding.gains) - len(finding.ran)
+        statement, absent = _linked(results, finding), len(finding.gains) - len(finding.ran)
         for check, gain in finding.ran:
             rows.append([statement, _what(results, check), *_numbers(gain), _verdict(gain.verdict)])
             statement = ""
@@ -129,11 +139,16 @@ def details(results: Results, findings: Iterable[Finding], paper: str) -> str:
     return paragraphs(title, HOW, table(["Claim", "Check", *_NUMBERS, "Verdict"], "llrrrl", rows))
 
 
-def _linked(results: Results, claim: Claim) -> str:
-    """The statement, as a link to the first of its tables that has runs."""
-    selected = {item.name: item for item in results.study.items}
+def _linked(results: Results, finding: Finding) -> str:
+    """The statement, as a link to the first of its tables that shows the deciding check's rival."""
+
+    def runs(needs: Iterable[Need]) -> set[str]:
+        return {run["id"] for need in needs for run in results.summaries(need)}
+
+    claim, selected = finding.claim, {item.name: item for item in results.study.items}
+    rivals = runs(finding.weakest[0].worse) if finding.weakest else set()
     for name in claim.tables:
-        if name in selected and any(map(results.summaries, selected[name].needs())):
+        if name in selected and rivals & runs(selected[name].needs()):
             return link(claim.statement, f"tables/{name}.md")
     return escape(claim.statement)
 

@@ -136,7 +136,7 @@ class Story:
         lines = [first]
         if any(finding.ran and finding.claim.group == "nhl" for finding in claims):
             lines.append(nhl.CHOSEN)
-        lines += findings.carried(results, claims)
+        lines += [*findings.narrow(claims), *findings.carried(results, claims)]
         for other in self.tables:
             if other.group in PAPERS and not PAPERS[other.group].claims:
                 tested = self.findings if other.group in groups else claims

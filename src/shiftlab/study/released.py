@@ -126,6 +126,9 @@ class Released:
         return value_digest([self._recorded(name), self._code("data", at)])
 
     def _manifest(self, today: dict[str, Any]) -> dict[str, Any]:
+        if today["spec"].get("constants") == 32:  # its noise ended at severity 5
+            levels = [level for level in today["spec"]["severities"] if level <= 5]
+            today = today | {"spec": today["spec"] | {"severities": levels}}
         if "base" in today:
             return today | {"base": self._manifest(today["base"])}
         files = dict(today["files"])

@@ -15,8 +15,9 @@ _JSON = re.compile(r'\s*(\[\s*)*\{\s*"|\s*\[\s*\[\s*"')
 
 
 def clean(text: str) -> str:
-    """One spelling for a name: macOS stores é as two characters, and spreadsheets add spaces."""
-    return unicodedata.normalize("NFC", text).strip()
+    """One spelling for a name. macOS stores é as two characters, spreadsheets add spaces, and text
+    from a web page has no-break ones."""
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip()
 
 
 def read_text(path: Path) -> str:

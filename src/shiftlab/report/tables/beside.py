@@ -75,6 +75,8 @@ def _key(results: Results, grid: Filled) -> Iterator[str]:
     yield f"Published by {PAPERS[table.group].source},{who} on {data}."
     if fields := [field for cell in cells for field in cell.differs]:
         yield f"Our runs differ in {named(fields)}; the CSV file says which for each cell."
+    if "corruptions" in fields:
+        yield "Our means cover other corruptions than the published ones, so do not compare them."
     if not all(cell.differs for cell in cells):
         yield "A difference is this run less the published, and is given where the setups match."
     yield key(results, grid, cells)
