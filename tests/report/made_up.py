@@ -1,12 +1,15 @@
 """Studies whose results are made up by a known rule, so that nothing has to run."""
 
 import copy
+import shutil
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from shiftlab.models.checkpoint import Classifier
+from shiftlab.models.nets.architectures import build
 from shiftlab.report.results import Results
 from shiftlab.store import table
 from shiftlab.study.params import Params, read_yaml
@@ -79,3 +82,14 @@ def _record(study, run, change):
         "first_layer": [],
     }
     return row | arrays | change
+
+
+def save_weights(study):
+    name = study.bind("resnet26")
+    spec = study.models.spec(name)
+    network = build(spec.architecture, 10, **spec.options)
+    Classifier(network, spec.model_dump(mode="json") | {"classes": 10}).save(
+        study.layout.weights(name)
+    )
+    for other in set(study.models_of(study.items)) - {name}:
+        shutil.copy(study.layout.weights(name), study.layout.weights(other))

@@ -20,8 +20,6 @@ from matplotlib import pyplot as plt
 from shiftlab.data.images import ImageSet
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods import METHODS
-from shiftlab.models.checkpoint import Classifier
-from shiftlab.models.nets.architectures import build
 from shiftlab.papers import CLAIMS, ITEMS
 from shiftlab.papers.declare import Figure
 from shiftlab.report.build import write_report
@@ -37,7 +35,7 @@ from shiftlab.report.story import Story
 from shiftlab.report.tables import render_tables
 from shiftlab.report.verdicts import judge
 from shiftlab.study.study import Study
-from tests.report.made_up import IMAGES, ROOT, on_disk
+from tests.report.made_up import IMAGES, ROOT, on_disk, save_weights
 
 FIGURES = [item for item in ITEMS if isinstance(item, Figure)]
 COMMITTED = [story.parents[1] for story in ROOT.glob("reports/*/tables/story.json")]
@@ -280,17 +278,6 @@ def test_equal_results_give_equal_bytes(tmp_path):
         assert b"CreationDate" not in first
 
 
-def save_weights(study):
-    name = study.bind("resnet26")
-    spec = study.models.spec(name)
-    network = build(spec.architecture, 10, **spec.options)
-    Classifier(network, spec.model_dump(mode="json") | {"classes": 10}).save(
-        study.layout.weights(name)
-    )
-    for other in set(study.models_of(study.items)) - {name}:
-        shutil.copy(study.layout.weights(name), study.layout.weights(other))
-
-
 @pytest.fixture(scope="module")
 def everything(tmp_path_factory):
     names = [figure.name for figure in FIGURES]
@@ -349,6 +336,13 @@ def test_the_headline_keeps_ttt_beside_the_model_that_it_twins(tmp_path):
         "nhl",
         "nhl (hebbian_lr 0)",
     ]
+
+
+@pytest.mark.parametrize(("narrow", "main"), [("nhl_s4", "nhl_m1"), ("nhl_m1", "nhl_s4")])
+def test_the_headline_is_the_table_with_the_most_corruptions(tmp_path, narrow, main):
+    grid = {"severities": [4, 5], "thin": {narrow: {"corruptions": ["fog"]}}}
+    results = on_disk(tmp_path, ["nhl_m1", "nhl_s4"], grid)
+    assert [each.name for each in contests(results.study, render_tables(results))] == [main]
 
 
 def test_examples_take_every_class_before_any_twice():

@@ -11,6 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from shiftlab.report import setup
+from shiftlab.report.labels import column_label
 from shiftlab.report.results import Results
 from shiftlab.report.tables import latex, render_tables
 from tests.report import made_up
@@ -230,3 +231,18 @@ def test_every_table_can_be_input_in_a_paper_and_fits_its_page(written):
     log = pdflatex(folder / "paper.ltx")
     assert "Float too large" not in log
     assert "Overfull \\vbox" not in log
+
+
+def test_one_target_is_thinned_alone_and_named_with_its_model_if_it_shares_its_data():
+    roles = {"imagenet_c": "cifar100_generated", "cifar100_c": "cifar100_generated"}
+    roles |= {"vit_b16": "vit_ti16_48px_cifar100", "vit_b16_cifar100": "vit_ti16_cifar100"}
+    thin = {"cfa_02_imagenet_c": {"corruptions": ["fog"], "skip": ["t3a"]}}
+    made = made_up.study(["cfa_02"], {"thin": thin, "seeds": [1]}, {"roles": roles})
+    table = made.catalogue["cfa_02"]
+    source, t3a, both = table.rows[0], table.rows[1], table.columns[1:3]
+    counts = [[len(made.runs(table.need(row, c))) for c in both] for row in (source, t3a)]
+    assert counts == [[2, 1], [2, 0]]
+    assert [column_label(made, table, column) for column in both] == [
+        f"CIFAR-100 with generated corruptions, ViT-Ti/16 at {size} px" for size in (96, 48)
+    ]
+    assert column_label(made, table, table.columns[0]) == "CIFAR-10-C"

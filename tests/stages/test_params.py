@@ -111,6 +111,7 @@ def test_the_real_scale_needs_nothing_from_its_user_and_one_line_gives_the_offic
     assert study.datasets_of(study.items) == [
         "cifar10",
         "cifar100",
+        *("mnist", "mnist_m", "svhn", "usps"),
         "cifar100_generated",
         "cifar10_generated",
     ]

@@ -11,6 +11,7 @@ from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.files import PACKAGE
 from shiftlab.papers.declare import Figure, Item, Need
 from shiftlab.report import published
+from shiftlab.report.kept import as_computed
 from shiftlab.report.published import Published
 from shiftlab.report.published.match import Matcher
 from shiftlab.report.results import Results
@@ -61,14 +62,14 @@ class Verification(Study):
     def __init__(self, selection: Selection, scale: str | None = None, root: Path = Path()) -> None:
         own = root / "params.yaml"
         given = read_params(own if own.exists() else PACKAGE / "template/params.yaml")
-        if scale in (None, "paper"):
+        if scale is None or scale == "paper":
             self.whose, self.reference = "published", published.reference()
             self.cells = selection.cells(published.cells(), self.reference)
             params = _as_published(given, self.cells)
         else:
-            self.whose, self.reference = "committed", Study(given, root, scale)
+            self.whose, self.reference = "committed", as_computed(Study(given, root, scale))
             self.cells = selection.cells(_kept(self.reference), self.reference)
-            params = given.model_copy(update={"scales": {SCALE: self.reference.scale}})
+            params = given.model_copy(update={"scales": {SCALE: given.scales[scale]}})
         super().__init__(params, root, SCALE)
         series: dict[tuple[str, ...], Need] = {
             (str(number),): cell.need for number, cell in enumerate(self.cells)
@@ -127,6 +128,8 @@ def run(study: Verification) -> str:
         if study.whose == "published":
             differs = Matcher(study).differences(cell.need, results.summaries(cell.need), cell)
             gap = f"other {named(differs)}" if differs else gap
+        elif _about(study, cell.need) != _about(study.reference, cell.need):
+            gap += f", on {study.target(cell.need)} with {study.bind(cell.need.model)}"
         now = _value(ours.mean, ours.deviation if ours.seeds > 1 else None)
         rows.append([*_labels(study, cell.need), now, _value(cell.mean, cell.std), gap])
     return tabulate(rows, [*_HEADINGS, "ours", study.whose, "difference"], disable_numparse=True)

@@ -3,6 +3,7 @@
 from shiftlab.models.originals import HALF, IMAGENET, PUBLISHED, Fields
 
 _MEMO = "https://raw.githubusercontent.com/zhangmarvin/memo/228b290/cifar-10-exps/results"
+_TRAINED = "$SHIFTLAB_PACKAGE/models/trained"
 
 # name: label, timm tag, feature width, millions of parameters, normalisation
 _BACKBONES: dict[str, tuple[str, str, int, float, Fields]] = {
@@ -40,20 +41,27 @@ def _tuned(backbone: str, source: str, size: int = 96) -> Fields:
     }
 
 
-def _shipped(backbone: str, source: str, size: int = 96) -> Fields:
+def _shipped(name: str, size: int) -> Fields:
     """Results are tied to exact weights, and a training on another CPU would give others."""
-    return _tuned(backbone, source, size) | {
-        "trained": f"$SHIFTLAB_PACKAGE/models/trained/{backbone}_{source}.safetensors",
+    backbone = next(each for each in _BACKBONES if name.startswith(each))
+    return _tuned(backbone, "cifar100", size) | {
+        "trained": f"{_TRAINED}/{name}.safetensors",
         "origin": f"timm {_BACKBONES[backbone][1]}, with a low-rank update that shiftlab ships",
     }
 
 
+_SIZES = {
+    "vit_ti16_cifar100": 96,
+    "vit_ti16_48px_cifar100": 48,
+    "resnet18_cifar100": 64,
+    "resnet18_32px_cifar100": 32,
+}
+
 REAL: dict[str, Fields] = {
-    "vit_ti16_cifar100": _shipped("vit_ti16", "cifar100"),
+    **{name: _shipped(name, size) for name, size in _SIZES.items()},
     "vit_ti16_cifar10": _tuned("vit_ti16", "cifar10"),
     "vit_s16_cifar100": _tuned("vit_s16", "cifar100"),
     "deit_s16_cifar100": _tuned("deit_s16", "cifar100"),
-    "resnet18_cifar100": _shipped("resnet18", "cifar100", 64),
     "resnet50_cifar100": _tuned("resnet50", "cifar100"),
     "resnet26_short": PUBLISHED["resnet26"]
     | {
@@ -62,6 +70,23 @@ REAL: dict[str, Fields] = {
         "origin": "shipped with shiftlab, trained by a shortened recipe",  # studies/resnet26
         "recipe": None,
         "stats_images": 5000,
+    },
+    "resnet26_svhn_sample": PUBLISHED["resnet26_svhn"]
+    | {
+        "label": "ResNet-26 (8 short epochs)",
+        "origin": "shipped with shiftlab, trained on 4,434 digits of SVHN",
+        "trained": f"{_TRAINED}/resnet26_svhn_sample.safetensors",
+        "recipe": {
+            "epochs": 8,
+            "batch_size": 32,
+            "optimizer": "nesterov",
+            "lr": 0.05,
+            "warmup": 60,
+            "weight_decay": 5e-4,
+            "clip": None,
+            "crop": 2,
+            "precision": "auto",
+        },
     },
     "resnet26_gn": PUBLISHED["resnet26"]
     | {

@@ -147,7 +147,7 @@ class Paper:
     source: str  # of its published numbers
     items: tuple[Item, ...]
     claims: tuple[Claim, ...] = ()
-    # Tables, each with a target. The first pair that has runs stands in the report's headline.
+    # Tables, each with a target. The first with the most corruptions is the report's headline.
     headline: tuple[tuple[str, str], ...] = ()
     seeds: int | None = None  # how many it averages, if it says
     notebook: bool = True  # whether notebooks/report_<name>.py tells it in order

@@ -1,17 +1,15 @@
 """Write a study's whole report: tables, figures, verdicts, metrics and the front page."""
 
-import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
-from shiftlab.files import atomic, keep_folder, write_json, writing
-from shiftlab.models.weights.card import read_card
+from shiftlab.files import keep_folder, write_json, writing
 from shiftlab.papers import CLAIMS
 from shiftlab.papers.table import in_words
 from shiftlab.report import findings, setup
 from shiftlab.report.figures import write_figures
 from shiftlab.report.headline import Contest, contests
+from shiftlab.report.kept import keep
 from shiftlab.report.markup import seen_from, write_text
 from shiftlab.report.results import Results
 from shiftlab.report.story import Story
@@ -52,23 +50,8 @@ def write_report(results: Results) -> Story:
                 path.unlink()
     keep_folder(folder / "figures")
     if study.scale.keep_results and not results.layout.kept:
-        _keep(results)
+        keep(study, set(results.frame["method"]))
     return story
-
-
-def _keep(results: Results) -> None:
-    """Copy into the report all that it is drawn from."""
-    study, made, kept = results.study, results.layout, replace(results.layout, kept=True)
-    methods = set(results.frame["method"])
-    for ours, copy in ((made.results, kept.results), (made.costs, kept.costs)):
-        for path in copy("any").parent.glob("*.parquet"):
-            if path.stem not in methods:
-                path.unlink()
-        for method in methods:
-            with atomic(copy(method)) as scratch:
-                shutil.copyfile(ours(method), scratch)
-    models = study.models_of(study.items)
-    write_json(kept.kept_cards, {name: read_card(made.weights(name)) for name in models})
 
 
 def _headline_runs(contests: Sequence[Contest]) -> Iterator[list[Any]]:

@@ -43,6 +43,7 @@ def contests(study: Study, tables: Sequence[RenderedTable]) -> list[Contest]:
     found = [contest for contest in every if contest.table.group == "own"]
     for paper in PAPERS.values():
         main = [c for x in paper.headline for c in every if (c.table.name, c.needs[0].target) == x]
+        main.sort(key=lambda c: -len({run["corruption"] for run in c.entries[0].cell.runs}))
         found += [contest._replace(name=contest.table.name) for contest in main[:1]]
     return found or sorted(every, key=lambda c: -len({need.method for need in c.needs}))[:1]
 

@@ -36,9 +36,20 @@ def _fill(study: Study, table: Table, label: Label, row: Row, column: Column | N
     if column and label.topic == "rival":
         return label.form.replace("{}", row_labels(study, table, table.rows[column.rival])[-1], 1)
     need, form = table.need(row, column), label.form
+    if label.topic == "target" and _shares_its_data(study, table, need):
+        form = form.replace("{}", "{}, " + _about(study, need, "model"), 1)
     if "{lr}" in form:
         form = form.replace("{lr}", _about(study, need, "lr"))
     return form.replace("{}", _about(study, need, label.topic), 1)
+
+
+def _shares_its_data(study: Study, table: Table, need: Need) -> bool:
+    """Whether one data set plays another of the table's targets too, for another model."""
+    return any(
+        study.target(other) == study.target(need) and not study.skips(other)
+        for other in table.needs()
+        if other.target != need.target and study.bind(other.model) != study.bind(need.model)
+    )
 
 
 def _about(study: Study, need: Need, topic: str) -> str:

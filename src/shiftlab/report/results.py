@@ -18,6 +18,7 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.papers.declare import Need
 from shiftlab.papers.table import PEAK
 from shiftlab.report.calibration import expected_calibration_error
+from shiftlab.report.kept import as_computed
 from shiftlab.store import table
 from shiftlab.study.study import Study
 
@@ -46,6 +47,7 @@ class Results:
     @classmethod
     def load(cls, study: Study, method: str | None = None, kept: bool = False) -> "Results":
         """The runs of the selected items, or one method's share. None may be missing."""
+        study = as_computed(study) if kept else study
         runs, layout = study.runs_of(study.items, method), replace(study.layout, kept=kept)
         if kept and not layout.kept_cards.is_file():
             raise ShiftlabError(

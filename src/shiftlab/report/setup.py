@@ -83,7 +83,7 @@ def _skipped(study: Study, needs: Iterable[Need]) -> list[str]:
     names = (
         next(x for x in (need.target, need.model, need.method) if x in skip)
         for need in needs
-        if study.skips(need) and (skip := study.grid(need.experiment).skip)
+        if study.skips(need) and (skip := study.grid(need.experiment, need.target).skip)
     )
     return list(dict.fromkeys(names))
 

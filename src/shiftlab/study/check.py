@@ -49,7 +49,8 @@ def _unknown_names(study: Study) -> Iterator[str]:
     needs = [need for item in papers for need in item.needs()]
     models = {role for item in papers for role in item.models()}
     data = {need.target for need in needs} | {role for item in papers for role in item.pictured()}
-    experiments = sorted({*GROUPS, *(need.experiment for need in needs)})
+    columns = (f"{need.experiment}_{need.target}" for need in needs if not need.comparison)
+    experiments = sorted({*GROUPS, *(need.experiment for need in needs), *columns})
     yield from _unknown(f"{here}.grid.thin", "experiment", scale.grid.thin, experiments)
     skippable = sorted({*methods, *models, *data, *study.models.names, *study.data.names})
     grids = {f"{here}.grid.thin.{name}": grid for name, grid in scale.grid.thin.items()}
@@ -136,7 +137,7 @@ def _bad_stream(study: Study, need: Need) -> Iterator[str]:
                     f"{place}: {data} has no severity {severity} of {corruption}. "
                     "Leave it out of `severities`, or use another data set."
                 )
-    if study.params.compute.ray and study.grid(need.experiment).precision == "auto":
+    if study.params.compute.ray and study.grid(need.experiment, need.target).precision == "auto":
         yield f"{place}: `precision: auto` may differ between Ray nodes. Name fp32, tf32 or bf16."
 
 

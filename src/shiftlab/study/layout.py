@@ -52,6 +52,10 @@ class Layout:
     def kept_cards(self) -> Path:
         return self.report / "results" / "models.json"
 
+    @property
+    def kept_roles(self) -> Path:
+        return self.report / "results" / "roles.json"
+
     def manifest(self, name: str) -> Path:
         return self.outputs / "manifests" / f"{name}.json"
 

@@ -20,7 +20,7 @@ class Setting(NamedTuple):
 
 def resolve(study: Study, need: Need) -> dict[str, Setting]:
     """Each setting has the value of the last layer that names it. Factors then multiply."""
-    name, params, grid = need.method, study.params, study.grid(need.experiment)
+    name, params, grid = need.method, study.params, study.grid(need.experiment, need.target)
     section = "own_methods" if name in params.own_methods else "methods"
     table = f"comparisons.{need.comparison}" if need.comparison else f"table {need.experiment}"
     stand_ins = {} if need.comparison else study.scale.grid.methods

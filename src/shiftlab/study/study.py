@@ -48,7 +48,7 @@ class Study:
         self.catalogue = {item.name: item for item in (*papers.ITEMS, *own)}
         self._classes: dict[str, type[Method]] = {}
         self._settings: dict[str, dict[str, Setting]] = {}
-        self._grids: dict[str, Thinning] = {}
+        self._grids: dict[tuple[str, str], Thinning] = {}
         self.sweeps = Sweeps(self.runs)
 
     @classmethod
@@ -84,17 +84,18 @@ class Study:
             for role in (need.target, *need.then)
         ]
 
-    def grid(self, experiment: str) -> Thinning:
-        """The scale's grid, thinned for the experiment's paper and then for the experiment. Its
+    def grid(self, experiment: str, target: str = "") -> Thinning:
+        """The scale's grid, thinned for the experiment's paper, the experiment and its target. Its
         `rate_factor` suits the stand-ins, so a user's comparison does not inherit that."""
-        if experiment not in self._grids:
+        if (experiment, target) not in self._grids:
             grid, (group, _, rest) = self.scale.grid, experiment.partition("_")
             own = self.params.comparisons.get(rest) if group == "own" else None
             values = grid.model_dump(include=_THINNING - ({"rate_factor"} if own else set()))
-            for layer in filter(None, [grid.thin.get(group), grid.thin.get(experiment), own]):
+            last = own or grid.thin.get(f"{experiment}_{target}")
+            for layer in filter(None, [grid.thin.get(group), grid.thin.get(experiment), last]):
                 values |= layer.model_dump(include=_THINNING, exclude_unset=True)
-            self._grids[experiment] = Thinning(**values)
-        return self._grids[experiment]
+            self._grids[experiment, target] = Thinning(**values)
+        return self._grids[experiment, target]
 
     def method(self, name: str) -> "type[Method]":
         if name not in self._classes:
@@ -108,7 +109,7 @@ class Study:
     def resolved(self, need: Need) -> dict[str, Setting]:
         """Every setting of the need's runs, with where it came from."""
         need = self.sweeps.settled(need)
-        key = repr((need.experiment, need.model, need.method, need.settings))
+        key = repr((need.experiment, need.target, need.model, need.method, need.settings))
         if key not in self._settings:
             self._settings[key] = resolve(self, need)
         return self._settings[key]
@@ -119,7 +120,7 @@ class Study:
     def skips(self, need: Need) -> bool:
         """Whether the grid's `skip` names the need's method, model or target."""
         names = {need.method, need.model, need.target}
-        return not names.isdisjoint(self.grid(need.experiment).skip)
+        return not names.isdisjoint(self.grid(need.experiment, need.target).skip)
 
     def needs(self, items: Iterable[Item]) -> list[Need]:
         """Those of the items, and the trials of their sweeps."""
@@ -130,7 +131,7 @@ class Study:
         """The need's runs that are on this scale's grid: none, if it is thinned away."""
         if self.skips(need):
             return []
-        grid = self.grid(need.experiment)
+        grid = self.grid(need.experiment, need.target)
         # The order of a stream cannot change what an unadapted model predicts.
         seeds = (0,) if need.method == "source" else grid.seeds[: 1 if need.one_seed else None]
         model, settings = self.bind(need.model), json.dumps(self.settings(need), sort_keys=True)
