@@ -19,9 +19,13 @@ from shiftlab.report.words import spell
 
 PAGE = Path(__file__).with_name("reference.md")
 README = PAGE.parents[1] / "README.md"
-REAL = PAGE.parents[1] / "reports" / "real"
+REPORTS = PAGE.parents[1] / "reports"
+HOW = "Gain is in points of error, on the claim's [weakest check](docs/claims.md)."
+WIDER = (
+    "NHL also ran [on all 15 corruptions](reports/benchmark/tables/nhl_s4.md), at severity 4."
+)
 ROW = (
-    "On the [class-sorted continual stream](reports/real/tables/benchmark_01_published.md) of "
+    "On the [class-sorted continual stream](reports/benchmark/README.md) of "
     "[mariodoebler/test-time-adaptation](https://github.com/mariodoebler/test-time-adaptation), "
     "with its checkpoint and all 150,000 images:"
 )
@@ -97,17 +101,22 @@ def page():
     )
 
 
+def opening(scale):
+    front = (REPORTS / scale / "README.md").read_text(encoding="utf-8")
+    return seen_from(front.split("\n## ")[1].partition("\n")[2].strip(), f"reports/{scale}")
+
+
 def findings():
-    """The real report's first section, without the last column of its verdicts."""
-    section = (REAL / "README.md").read_text(encoding="utf-8").split("\n## ")[1].partition("\n")[2]
-    lines = seen_from(section.strip(), "reports/real").splitlines()
-    cells = ([cell.strip() for cell in line.split("|")[:7]] for line in lines)
+    """The real report's first section with four columns of its verdicts, and NHL in full."""
+    cells = ([x.strip() for x in line.split("|")[:5]] for line in opening("real").splitlines())
     text = "\n".join(" | ".join([*row, ""]).strip() if row[1:] else row[0] for row in cells)
-    return re.sub("-{4,}", "---", text)
+    text = text.rpartition("\n\n")[0]  # docs/claims.md says how to read them
+    errors = re.search(r"The error is .*?”\.", opening("benchmark"))[0]
+    return f"{re.sub('-{4,}', '---', text)}\n\n{HOW}\n\n{WIDER} {errors}"
 
 
 def published_row():
-    cells = pd.read_csv(REAL / "tables" / "benchmark_01_published.csv")
+    cells = pd.read_csv(REPORTS / "benchmark/tables/benchmark_01_published.csv")
     rows = {"Ours, on our corruptions": cells.value, "Published, on CIFAR-10-C": cells.published}
     return table(
         ["Error (%)", *cells.Method],

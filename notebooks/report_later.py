@@ -9,7 +9,7 @@
 # ## Findings
 
 # %% tags=["parameters"]
-scale = "real"
+scale = "benchmark"
 
 # %%
 from shiftlab.report import schematic, style

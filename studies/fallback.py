@@ -21,7 +21,9 @@ from shiftlab.files import downloads
 from shiftlab.methods import lookup
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.weights.pretrained import assemble
+from shiftlab.report.results import Results
 from shiftlab.study.fallback import CANDIDATES, OWN_SCALE, judge
+from shiftlab.study.study import Study
 
 IMAGES, CORRUPTIONS = 512, HELD_OUT[:3]  # spatter cannot be generated
 HIGH = "tent, high rate"
@@ -44,7 +46,8 @@ MODELS = {
 }
 STREAM = ["model", "corruption", "severity", "setup"]
 ARRAYS = ["predictions", "confidences", "labels"]
-RESULTS = Path(__file__).parents[1] / "reports/real/results"
+ROOT = Path(__file__).parents[1]
+ABLATIONS = {"cfa_01", "cfa_05", "cfa_06", "cfa_07", "cfa_17", "nhl_s3", "nhl_m5", "nhl_figs2"}
 PAGE = """# How well the fallback chooses
 
 `studies/fallback.py` wrote this page. All figures are points of top-1 error. A *gain* is over the
@@ -68,8 +71,9 @@ is one that was run on all the streams of its row:
 
 ## Benchmark corruptions, with the rule unchanged
 
-These are the runs of seed 1 in `reports/real/results` that have a Source run on the same images.
-They use the studies' settings, and our generated corruptions stand in for the official ones.
+These are the runs of seed 1 in `reports/real` and `reports/benchmark` that have a Source run on the
+same images, without the ablations. They use the studies' settings, and our generated corruptions
+stand in for the official ones.
 
 Each method against the unadapted model:
 
@@ -122,9 +126,17 @@ def held_out(cache, models=MODELS):
     return pd.DataFrame(runs)
 
 
+def kept_runs(scale):
+    results = Results.load(Study.load(ROOT, scale), kept=True)
+    study = results.study
+    needs = (need for need in study.needs(study.items) if need.experiment not in ABLATIONS)
+    ids = dict.fromkeys(run.id for need in needs for run in study.runs(need))
+    return results.with_arrays(results.frame.loc[list(ids)], ARRAYS)
+
+
 def stored():
-    """The real scale's runs. A stream of several corruptions gets Source's runs on each, joined."""
-    runs = pd.concat(map(pd.read_parquet, sorted(RESULTS.glob("*.parquet"))), ignore_index=True)
+    """The committed runs. A stream of several corruptions gets Source's runs on each, joined."""
+    runs = pd.concat(map(kept_runs, ["real", "benchmark"]), ignore_index=True)
     runs["stream"] = [f"{r.data} {r.corruption} {r.severity} {r.images}" for r in runs.itertuples()]
     is_source = runs["method"] == "source"
     sources = {(run.model, run.stream): run._asdict() for run in runs[is_source].itertuples()}

@@ -11,6 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from shiftlab.report import setup
+from shiftlab.report.captions import Account
 from shiftlab.report.labels import column_label
 from shiftlab.report.results import Results
 from shiftlab.report.tables import latex, render_tables
@@ -246,3 +247,6 @@ def test_one_target_is_thinned_alone_and_named_with_its_model_if_it_shares_its_d
         f"CIFAR-100 with generated corruptions, ViT-Ti/16 at {size} px" for size in (96, 48)
     ]
     assert column_label(made, table, table.columns[0]) == "CIFAR-10-C"
+    said = Account(results(made), (table.need(source, column) for column in both)).streams()
+    assert said.startswith("2 corruptions (ViT-Ti/16 at 96 px) and fog (ViT-Ti/16 at 48 px) at")
+    assert list(setup.omissions(made, table)) == []

@@ -1,5 +1,6 @@
 """What some runs were, in the few words of a caption. `setup` has the rest."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from shiftlab.data.corruptions import CORRUPTIONS
@@ -41,8 +42,7 @@ class Account:
         facts, names = [], self.corruptions
         if names:
             levels = set(self.values("severity")) - {0}
-            which = f"{len(names)} corruptions" if len(names) > 1 else in_words(names[0])
-            facts.append(f"{which} at severity {span(levels)}")
+            facts.append(f"{self.shifts()} at severity {span(levels)}")
         several = len(names) > 1 or len(self.values("data")) > 1
         sizes = (size for need in self.needs for size in self.results.set_sizes(need))
         facts.append(f"{span(sizes)} images{' each' if several else ''}")
@@ -55,6 +55,20 @@ class Account:
         if (rounds := {need.rounds for need in self.needs}) != {1}:
             facts.append(f"{span(rounds)} rounds")
         return ", ".join(facts)
+
+    def shifts(self) -> str:
+        """The corruptions, for each model where they differ. Empty if there are none."""
+        met, models = defaultdict[str, set[str]](set), defaultdict(list)
+        for need, runs in self.ran:
+            label = self.study.models.spec(self.study.bind(need.model)).label
+            met[label] |= {name for run in runs for name in run["corruption"].split("+") if name}
+        for label, names in met.items():
+            if names:
+                which = f"{len(names)} corruptions" if len(names) > 1 else in_words(*names)
+                models[which].append(label)
+        if len(models) < 2:
+            return "".join(models)
+        return listing(f"{which} ({_few(each, 'model')})" for which, each in models.items())
 
     def briefly(self) -> str:
         return "{} on {}: {}.".format(*self.subject(), self.streams())

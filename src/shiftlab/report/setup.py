@@ -75,7 +75,8 @@ def why_not(study: Study, absent: Item | Claim) -> str:
 
 def omissions(study: Study, item: Item) -> Iterator[str]:
     """The methods, models and data that the scale's `skip` takes out of a table or figure."""
-    skipped, why = _skipped(study, item.needs()), study.scale.left_out
+    ran = {name for need in study.needs([item]) for name in (need.method, need.model, need.target)}
+    skipped, why = (x for x in _skipped(study, item.needs()) if x not in ran), study.scale.left_out
     return absences("Not run here", ((_in_the_papers(study, x), why.get(x, "")) for x in skipped))
 
 

@@ -51,8 +51,9 @@ def headline(results: Results, every: Sequence[Contest]) -> Drawing:
             axes.set_ylim(bottom=len(names) - 0.2)
         table = contest.table
         name = number(table) if table.group in ("cfa", "nhl") else table.title
-        title = (wrap(line, letters + 15) for line in (name, *contest.account(results).subject()))
-        axes.set_title("\n".join(title), fontsize=7)
+        account = contest.account(results)
+        title = filter(None, [name, *account.subject(), account.shifts()])
+        axes.set_title("\n".join(wrap(line, letters + 15) for line in title), fontsize=7)
         axes.set_xlabel("Error (%)")
     drawn = (need for contest in shown for need in contest.needs)
     caption = f"Top-1 error; lower is better. The dotted line is Source.{whiskers(results, drawn)}"

@@ -48,7 +48,7 @@ def sheet(results: Results, whole: Filled) -> Sheet:
 
 def _entries(cell: Cell, decimals: int, spreads: bool) -> tuple[Entry, Entry, Entry]:
     if not (theirs := cell.published):
-        return Entry(), Entry("unknown"), Entry()
+        return Entry(), Entry("unknown" if cell.runs else ""), Entry()
     spread = "" if theirs.std is None else f"{theirs.std:.{decimals}f}"
     return (
         replace(entry(cell, decimals, spreads), bold=False),
