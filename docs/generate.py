@@ -21,9 +21,7 @@ PAGE = Path(__file__).with_name("reference.md")
 README = PAGE.parents[1] / "README.md"
 REPORTS = PAGE.parents[1] / "reports"
 HOW = "Gain is in points of error, on the claim's [weakest check](docs/claims.md)."
-WIDER = (
-    "NHL also ran [on all 15 corruptions](reports/benchmark/tables/nhl_s4.md), at severity 4."
-)
+WIDER = "NHL also ran [on all 15 corruptions](reports/benchmark/tables/nhl_s4.md), at severity 4."
 ROW = (
     "On the [class-sorted continual stream](reports/benchmark/README.md) of "
     "[mariodoebler/test-time-adaptation](https://github.com/mariodoebler/test-time-adaptation), "

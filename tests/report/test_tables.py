@@ -234,6 +234,11 @@ def test_every_table_can_be_input_in_a_paper_and_fits_its_page(written):
     assert "Overfull \\vbox" not in log
 
 
+def test_a_caption_lists_severities_that_have_gaps():
+    made = made_up.study(["cfa_04"], {"severities": [2, 5]})
+    assert "at severity 2 and 5," in Account(results(made), made.items[0].needs()).streams()
+
+
 def test_one_target_is_thinned_alone_and_named_with_its_model_if_it_shares_its_data():
     roles = {"imagenet_c": "cifar100_generated", "cifar100_c": "cifar100_generated"}
     roles |= {"vit_b16": "vit_ti16_48px_cifar100", "vit_b16_cifar100": "vit_ti16_cifar100"}

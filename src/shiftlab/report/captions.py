@@ -41,8 +41,9 @@ class Account:
         """Such as "15 corruptions at severity 5, 50,000 images each, 3 seeds"."""
         facts, names = [], self.corruptions
         if names:
-            levels = set(self.values("severity")) - {0}
-            facts.append(f"{self.shifts()} at severity {span(levels)}")
+            levels = sorted(set(self.values("severity")) - {0})
+            unbroken = levels[-1] - levels[0] < len(levels)
+            facts.append(f"{self.shifts()} at severity {(span if unbroken else listing)(levels)}")
         several = len(names) > 1 or len(self.values("data")) > 1
         sizes = (size for need in self.needs for size in self.results.set_sizes(need))
         facts.append(f"{span(sizes)} images{' each' if several else ''}")
