@@ -161,11 +161,11 @@ scales:
       cfa_styles: No ViT is shipped for SVHN, and ImageNet-Sketch has no honest stand-in.
     see_also:
       How these runs were made, and their limits: ../../docs/reproduction.md
-      A leaderboard, and NHL under all 15 corruptions: ../benchmark/README.md
+      A leaderboard, harder protocols, and NHL under all 15 corruptions: ../benchmark/README.md
       Our corruptions on photographs, beside ImageNet-C: ../../studies/photographs/reports/photos/tables/cfa_13_published.md
 
-  benchmark:  # CIFAR-10 under all 15 corruptions: a leaderboard, NHL, and a public benchmark's rows
-    tables: [nhl_s4, generated, benchmark_01, benchmark_02, benchmark_fig1]
+  benchmark:  # more on CIFAR-10: a leaderboard, harder protocols, NHL, and a public benchmark's rows
+    tables: [benchmark, generated, nhl_s4]
     keep_results: true
     grid:
       seeds: [1]
