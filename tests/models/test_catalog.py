@@ -9,8 +9,7 @@ import torch
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.models.catalog import ModelCatalog
-from shiftlab.models.originals import PUBLISHED
-from shiftlab.models.tiny import TINY
+from shiftlab.models.builtin import PUBLISHED
 from shiftlab.models.weights import references
 from shiftlab.models.weights.fetching import fetch_weights
 from shiftlab.models.weights.pretrained import assemble
@@ -36,7 +35,7 @@ def test_every_timm_tag_exists_and_has_the_normalisation_that_timm_records():
         assert (spec.mean, spec.std, spec.size) == (record["mean"], record["std"], record["size"])
 
 
-@pytest.mark.parametrize("name", TINY)
+@pytest.mark.parametrize("name", [name for name in CATALOG.names if name.startswith("tiny_")])
 def test_every_tiny_model_builds_with_its_stated_width(name):
     module = assemble(CATALOG, name, 10).module
     head = module.get_classifier()

@@ -105,7 +105,7 @@ def test_a_new_built_in_method_model_or_data_set_recomputes_none_of_our_methods(
     (package / "methods/new.py").write_text("class New: ...")
     replace(package / "methods/catalog.py", '"pl": "pl:PL",', '"pl": "pl:PL", "new": "new:New",')
     replace(package / "data/builtin.yaml", "  mnist5k: {", "  new: {}\n  mnist5k: {")
-    (package / "models/tiny.py").write_text("TINY = {}")
+    replace(package / "models/builtin.yaml", "  tiny_resnet50: {", "  new: {}\n  tiny_resnet50: {")
     assert recomputed(root) == share(["mine"])
 
 

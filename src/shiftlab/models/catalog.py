@@ -8,16 +8,13 @@ from shiftlab.data.provider import Places
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.files import value_digest, writable
 from shiftlab.models.inherit import complete, inherit
-from shiftlab.models.originals import FROM_SCRATCH, PUBLISHED, Fields
-from shiftlab.models.real import REAL
+from shiftlab.models.builtin import BUILT_IN, FROM_SCRATCH, PUBLISHED, Fields
 from shiftlab.models.spec import ModelSpec, Recipe
-from shiftlab.models.tiny import TINY
 from shiftlab.models.weights import references
 from shiftlab.schema import fold
 
 __all__ = ["ModelCatalog", "ModelSpec", "Recipe"]
 
-BUILT_IN = PUBLISHED | REAL | TINY
 _KEYS = ["like", *(key for key in ModelSpec.model_fields if key not in ("name", "official"))]
 # What a user may change while the model stays the paper's.
 _HARMLESS: dict[str, Any] = {

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from shiftlab.models.originals import HALF, Fields
+from shiftlab.models.builtin import HALF, Fields
 from shiftlab.models.weights import references
 
 _DECIDE_TRAINING = (

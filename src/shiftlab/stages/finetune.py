@@ -11,7 +11,8 @@ from shiftlab.engine.training.finetune import train
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import writable
 from shiftlab.models import checkpoint
-from shiftlab.models.catalog import BUILT_IN, ModelCatalog
+from shiftlab.models.builtin import BUILT_IN
+from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.weights import update
 from shiftlab.models.weights.card import Card, captioned, read_card, warning
 from shiftlab.models.weights.pretrained import assemble

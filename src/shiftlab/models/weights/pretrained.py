@@ -12,7 +12,7 @@ from shiftlab.models import checkpoint
 from shiftlab.models.catalog import ModelCatalog, ModelSpec
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import NETS, build
-from shiftlab.models.originals import IMAGENET, PUBLISHED, Fields
+from shiftlab.models.builtin import IMAGENET, PUBLISHED, Fields
 from shiftlab.models.weights import hub, references, update
 from shiftlab.models.weights.card import Card
 from shiftlab.models.weights.fetching import locate
