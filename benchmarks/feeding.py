@@ -56,7 +56,7 @@ def checking() -> Row:
     method is taken to fill the cache anew with each of its streams, and each counts as ImageNet-C.
     """
     study = Study.load(PACKAGE / "template", "paper")
-    runs = study.runs_of(study.items)
+    runs = study.all_runs()
     parts = {(r.method, r.stream.data, r.stream.corruptions, r.stream.severity) for r in runs}
     stages = len({(run.method, run.stream.data) for run in runs if "imagenet" in run.stream.data})
     with tempfile.TemporaryDirectory() as folder:

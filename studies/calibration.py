@@ -14,7 +14,7 @@ from shiftlab.study.study import Study
 def main() -> None:
     study = Study.load()
     results, differs = Results.load(study), {}
-    needs = {tuple(study.runs(need)): need for need in study.needs(study.items)}
+    needs = {tuple(study.runs(need)): need for need in study.needs()}
     for need in (need for runs, need in needs.items() if runs):
         found = misses(results, need)
         for pair in combinations(range(results.estimate(need).seeds), 2):

@@ -129,7 +129,7 @@ def held_out(cache, models=MODELS):
 def kept_runs(scale):
     results = Results.load(Study.load(ROOT, scale), kept=True)
     study = results.study
-    needs = (need for need in study.needs(study.items) if need.experiment not in ABLATIONS)
+    needs = (need for need in study.needs() if need.experiment not in ABLATIONS)
     ids = dict.fromkeys(run.id for need in needs for run in study.runs(need))
     return results.with_arrays(results.frame.loc[list(ids)], ARRAYS)
 

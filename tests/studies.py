@@ -83,7 +83,7 @@ def everything(study):
     from shiftlab.stages import adapt
 
     prepare(study)
-    for method in sorted(study.methods_of(study.items)):
+    for method in sorted(study.used_methods()):
         adapt.run(study, method)
 
 
@@ -104,7 +104,7 @@ def recomputed(root):
     """Run a study again, and say what was computed: `weights`, `moments` or `method/shift`."""
     before, study = entries(root), load(root)
     everything(study)
-    runs = {run.id: run for run in study.runs_of(study.items)}
+    runs = {run.id: run for run in study.all_runs()}
     found = set()
     for path, _ in entries(root).items() - before.items():
         header = tensorfile.peek(path)

@@ -152,7 +152,7 @@ def test_a_joined_stream_keeps_all_its_parts_and_the_plan_counts_them(tmp_path):
     assert sorted(path.stem for path in cache.folder.glob("*.rows")) == keys
 
     study = paper(tmp_path, ["later_fig5"])  # continual, on ImageNet-C
-    assert memory.cache_bytes(study, study.runs_of(study.items)) == 15 * 50_000 * 224 * 224 * 3
+    assert memory.cache_bytes(study, study.all_runs()) == 15 * 50_000 * 224 * 224 * 3
 
 
 @pytest.mark.parametrize(
@@ -161,7 +161,7 @@ def test_a_joined_stream_keeps_all_its_parts_and_the_plan_counts_them(tmp_path):
 def test_the_plan_counts_the_streams_that_the_workers_hold_open(tmp_path, workers, expected):
     """The largest are ImageNet-Sketch and the corruptions of ImageNet-C."""
     study = paper(tmp_path, ["cfa_02"], compute={"workers": workers, "device": "cpu"})
-    assert memory.cache_bytes(study, study.runs_of(study.items)) == expected
+    assert memory.cache_bytes(study, study.all_runs()) == expected
 
 
 def test_the_plan_counts_training_and_says_how_to_put_off_the_longest(tmp_path):

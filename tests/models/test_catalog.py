@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.builtin import PUBLISHED
+from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.weights import references
 from shiftlab.models.weights.fetching import fetch_weights
 from shiftlab.models.weights.pretrained import assemble

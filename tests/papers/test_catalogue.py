@@ -62,7 +62,7 @@ def test_every_table_and_figure_of_both_papers_is_declared_selected_and_in_the_m
 def test_each_cfa_table_has_its_runs_and_shares_the_rest(paper):
     seen, counts, new = set(), [], []
     for table in cfa.TABLES:
-        runs = set(paper.runs_of([table]))
+        runs = set(paper.only([table]).all_runs())
         counts.append(len(runs))
         new.append(len(runs - seen))
         seen |= runs
@@ -70,7 +70,7 @@ def test_each_cfa_table_has_its_runs_and_shares_the_rest(paper):
 
 
 def test_the_cfa_paper_takes_5679_runs_figures_included(paper):
-    runs = paper.runs_of(item for item in paper.items if item.group == "cfa")
+    runs = paper.only(item for item in paper.items if item.group == "cfa").all_runs()
     assert len(runs) == 5679
     assert Counter(run.stream.data for run in runs) == {
         **{"imagenet_c": 4735, "imagenet_noise": 30, "imagenet_sketch": 102, "imagenet": 12},
@@ -80,7 +80,9 @@ def test_the_cfa_paper_takes_5679_runs_figures_included(paper):
 
 def test_each_nhl_table_has_its_runs(paper):
     counts = {
-        table.name.removeprefix("nhl_"): sum(run.seed <= 1 for run in paper.runs_of([table]))
+        table.name.removeprefix("nhl_"): sum(
+            run.seed <= 1 for run in paper.only([table]).all_runs()
+        )
         for table in nhl.TABLES
     }
     assert counts == NHL_RUNS_A_SEED
@@ -89,14 +91,15 @@ def test_each_nhl_table_has_its_runs(paper):
 def test_the_nhl_paper_takes_5357_runs_without_our_ablations(paper):
     no_step = 6 * 15 * 3  # the row that we add to M1, M2 and the four severities of S4
     items = [item for item in paper.items if item.group == "nhl"]
-    assert len(paper.runs_of(item for item in items if item.name != "nhl_m5")) == 5357 + no_step
+    theirs = paper.only(item for item in items if item.name != "nhl_m5")
+    assert len(theirs.all_runs()) == 5357 + no_step
     # Three new rows of 15 corruptions and 3 seeds, less one run that Figure S2 also has.
-    assert len(paper.runs_of(items)) == 5357 + no_step + 3 * 15 * 3 - 1
+    assert len(paper.only(items).all_runs()) == 5357 + no_step + 3 * 15 * 3 - 1
 
 
 def test_a_column_that_asks_for_no_runs_has_them_from_another(paper):
     for table in (item for item in paper.catalogue.values() if isinstance(item, Table)):
-        asked = set(paper.runs_of([table]))
+        asked = set(paper.only([table]).all_runs())
         for row in table.rows[:2] + table.rows[-1:]:
             for column in table.columns:
                 assert set(paper.runs(table.need(row, column))) <= asked
@@ -121,7 +124,7 @@ def test_the_fair_row_differs_from_nhl_in_the_hebbian_step_alone(paper):
 def test_a_skipped_backbone_is_not_fetched_for_the_table_that_only_describes_it():
     scale = {"tables": ["cfa_09"], "roles": {}, "grid": {"skip": list(cfa.BACKBONES[1:])}}
     small = study("small", scales={"small": scale})
-    assert small.models_of(small.items) == ["resnet50"]
+    assert small.used_models() == ["resnet50"]
 
 
 def test_ttt_runs_on_its_own_model_with_twice_the_copies_on_imagenet(paper):
@@ -172,7 +175,8 @@ def test_a_comparison_takes_its_shape_from_its_targets(keys, rows, columns, runs
     comparison = {"model": "resnet26", "methods": ["source", "tent"], **keys}
     own = study("paper", comparisons={"mine": comparison})
     table = own.catalogue["own_mine"]
-    assert (len(table.rows), len(table.columns), len(own.runs_of([table]))) == (rows, columns, runs)
+    assert (len(table.rows), len(table.columns)) == (rows, columns)
+    assert len(own.only([table]).all_runs()) == runs
 
 
 def test_the_declarations_import_nothing_heavy():

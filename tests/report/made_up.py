@@ -52,7 +52,7 @@ def summary(study, run):
 
 def results(study, change=lambda run: {}):
     """In memory, with no predictions. Every error is 50, but for `change`."""
-    rows = [summary(study, run) | change(run) for run in study.runs_of(study.items)]
+    rows = [summary(study, run) | change(run) for run in study.all_runs()]
     return Results(
         study, pd.DataFrame(rows or None, columns=None if rows else ["id"]).set_index("id")
     )
@@ -61,7 +61,7 @@ def results(study, change=lambda run: {}):
 def on_disk(folder, tables, grid=(), change=lambda run: {}, **more):
     """With predictions. All are 7, and the first `error` images of each pass are of class 0."""
     made = study(tables, {"images": IMAGES} | dict(grid), root=folder, **more)
-    runs = made.runs_of(made.items)
+    runs = made.all_runs()
     for method in {run.method for run in runs}:
         rows = [_record(made, run, change(run)) for run in runs if run.method == method]
         table.write(made.layout.results(method), rows, table.RESULTS)
@@ -91,5 +91,5 @@ def save_weights(study):
     Classifier(network, spec.model_dump(mode="json") | {"classes": 10}).save(
         study.layout.weights(name)
     )
-    for other in set(study.models_of(study.items)) - {name}:
+    for other in set(study.used_models()) - {name}:
         shutil.copy(study.layout.weights(name), study.layout.weights(other))

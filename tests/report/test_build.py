@@ -204,7 +204,7 @@ def test_a_notebooks_links_work_from_jupyter_too(partial, monkeypatch):
 
 def front_page(results, tables=()):
     found = [judge(claim, results) for claim in CLAIMS if results.study.scale.verdicts]
-    return Story(results, contests(results.study, tables), found, tables, [], {}).front_page()
+    return Story(results, contests(results, tables), found, tables, [], {}).front_page()
 
 
 def test_a_scale_without_verdicts_points_to_one_that_has_them(tmp_path):
@@ -271,7 +271,7 @@ def test_a_selection_with_no_runs_still_gives_every_output(tmp_path):
 def test_equal_results_give_equal_bytes(tmp_path):
     results = on_disk(tmp_path, ["nhl_m4"], {"skip": ["usps", "mnist"]})
     for name in "ab":
-        write_figures(results, contests(results.study, render_tables(results)), tmp_path / name)
+        write_figures(results, contests(results, render_tables(results)), tmp_path / name)
     for kind in ("png", "pdf"):
         first, second = ((tmp_path / name / f"headline.{kind}").read_bytes() for name in "ab")
         assert first == second
@@ -326,7 +326,7 @@ def test_a_curve_averages_seeds_and_places_the_short_last_batch(everything):
 
 def test_the_headline_keeps_ttt_beside_the_model_that_it_twins(tmp_path):
     results = on_disk(tmp_path, ["nhl_m1"])
-    (contest,) = contests(results.study, render_tables(results))
+    (contest,) = contests(results, render_tables(results))
     assert [entry.key for entry in contest.entries] == [
         "source",
         "ttt",
@@ -342,7 +342,7 @@ def test_the_headline_keeps_ttt_beside_the_model_that_it_twins(tmp_path):
 def test_the_headline_is_the_table_with_the_most_corruptions(tmp_path, narrow, main):
     grid = {"severities": [4, 5], "thin": {narrow: {"corruptions": ["fog"]}}}
     results = on_disk(tmp_path, ["nhl_m1", "nhl_s4"], grid)
-    assert [each.name for each in contests(results.study, render_tables(results))] == [main]
+    assert [each.name for each in contests(results, render_tables(results))] == [main]
 
 
 def test_examples_take_every_class_before_any_twice():

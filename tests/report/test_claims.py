@@ -141,11 +141,11 @@ def test_a_claim_has_the_verdict_of_its_weakest_check_that_ran(gains, verdict, w
 @pytest.mark.parametrize("scale", ["quick", "paper"])
 def test_claims_and_figures_ask_only_for_the_tables_runs(scale):
     study = Study.load(ROOT, scale)
-    declared = set(study.runs_of(item for item in study.items if isinstance(item, Table)))
+    declared = set(study.only(item for item in study.items if isinstance(item, Table)).all_runs())
     for claim in CLAIMS:
         assert set(claim.tables) <= set(study.catalogue)
         for need in claim.needs():
             assert study.runs(need), claim.name
             assert set(study.runs(need)) <= declared, claim.name
-    figures = (item for item in study.items if isinstance(item, Figure))
-    assert [run.method for run in study.runs_of(figures) if run not in declared] == ["oracle"]
+    figures = study.only(item for item in study.items if isinstance(item, Figure))
+    assert [run.method for run in figures.all_runs() if run not in declared] == ["oracle"]

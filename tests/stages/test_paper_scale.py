@@ -73,5 +73,5 @@ def test_the_paper_scale_runs_to_its_figures_through_faulty_downloads(tmp_path):
     assert {f"{name}.pdf" for name in figures} <= {file.name for file in report.glob("figures/*")}
     assert project.run("dvc", "repro").count("Running stage") == 1  # download, which always runs
     study, plan = Study.load(project.root), json.loads(project.run("shiftlab", "plan", "--json"))
-    runs = study.runs_of(study.items)
+    runs = study.all_runs()
     assert plan["done"] == plan["runs"] == len({*runs, *(run.twin for run in runs)})

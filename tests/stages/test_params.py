@@ -12,7 +12,7 @@ SHIPPED = (studies.REPOSITORY / "params.yaml").read_text(encoding="utf-8")
 
 def runs(root):
     study = Study.load(root)
-    return study.runs_of(study.items)
+    return study.all_runs()
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,8 @@ def test_every_method_has_its_stage_and_some_table_that_runs_it():
     for name, address in METHODS.items():
         assert stages[f"adapt_{name}"]["vars"] == [{"method": name, "file": address.split(":")[0]}]
     study = Study.load(studies.REPOSITORY)
-    assert study.methods_of(study.catalogue.values()) == set(METHODS) - {"foa"}  # too costly
+    whole = study.only(study.catalogue.values())
+    assert whole.used_methods() == set(METHODS) - {"foa"}  # too costly
 
 
 def test_the_real_scale_needs_nothing_from_its_user_and_one_line_gives_the_official_set(tmp_path):
@@ -108,7 +109,7 @@ def test_the_real_scale_needs_nothing_from_its_user_and_one_line_gives_the_offic
     study = Study.load(tmp_path, "real")
     assert plan(study)["obstacles"] == []
     assert plan(study)["download_bytes"] < 1e9
-    assert study.datasets_of(study.items) == [
+    assert study.used_datasets() == [
         "cifar10",
         "cifar100",
         *("mnist", "mnist_m", "svhn", "usps"),
@@ -118,7 +119,7 @@ def test_the_real_scale_needs_nothing_from_its_user_and_one_line_gives_the_offic
     official = SHIPPED.replace("cifar10_c: cifar10_generated", "cifar10_c: cifar10_c")
     (tmp_path / "params.yaml").write_text(official, encoding="utf-8")
     study = Study.load(tmp_path, "real")
-    assert "cifar10_c" in study.datasets_of(study.items)
+    assert "cifar10_c" in study.used_datasets()
 
 
 @pytest.mark.slow

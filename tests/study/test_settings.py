@@ -35,7 +35,7 @@ def test_a_papers_table_takes_the_scales_adjustments(tmp_path):
 )
 def test_a_comparison_takes_only_its_own_factor_and_names_the_rate_that_ran(tmp_path, keys, rate):
     study, table = load(tmp_path, [{"method": "roid", "settings": {"lr": 0.001}}], **keys)
-    runs = study.runs_of([table])
+    runs = study.only([table]).all_runs()
     assert {(run.settings["lr"], run.settings["flip"]) for run in runs} == {(rate, True)}
     assert row_labels(study, table, table.rows[0]) == [f"ROID (lr = {rate})"]
     lines = [line.split() for line in plan.settings(study).splitlines()]
@@ -78,7 +78,7 @@ def test_the_plan_counts_no_training_for_a_model_that_is_shipped_trained(tmp_pat
 
 def test_a_continual_comparison_over_two_targets_is_one_stream(tmp_path):
     study, table = load(tmp_path, ["tent"], targets=["mnist5k_c", "clean"], order="continual")
-    (run,) = study.runs_of([table])
+    (run,) = study.only([table]).all_runs()
     assert run.reads == [
         ("mnist5k_c", "snow", 5),
         ("mnist5k_c", "pixelate", 5),

@@ -135,7 +135,7 @@ def test_a_joined_stream_has_columns_gains_calibration_and_figures(root, order, 
     ece = expected_calibration_error(run.confidences.astype(float), ~wrong.ravel())
     assert float(ours["ECE"]) == pytest.approx(ece, abs=1e-3)
     if passes == 1:  # the intervals' order of arrival gives back the run's own curve
-        need = next(need for need in study.needs(study.items) if need.sweep)
+        need = next(need for need in study.needs() if need.sweep)
         orders = arrivals(Results.load(study), need).values()
         met = np.concatenate([part[0, order] for part, order in zip(wrong, orders, strict=True)])
         assert 100 * met[:45].reshape(9, 5).mean(1) == pytest.approx(run.curve[:9])

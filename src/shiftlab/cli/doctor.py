@@ -55,7 +55,7 @@ def examine(study: Study) -> Iterator[str]:
 
     rows = []
     for name, items in [*((item.name, [item]) for item in study.items), ("total", study.items)]:
-        if runs := study.runs_of(items):
+        if runs := study.only(items).all_runs():
             most = max(footprint.needed(study, run) for run in footprint.heaviest(study, runs))
             rows.append([name, timing.hours(study, runs, speeds), most])
     for name, images in timing.trainings(study).items():

@@ -63,11 +63,9 @@ def init(folder: Path, upgrade: bool = False) -> list[str]:
             _add_lines(folder / name, patterns)
     if upgrade and "params.yaml" in kept:
         _add_absent_keys(folder / "params.yaml")
-    inside = subprocess.run(["git", "rev-parse"], cwd=folder, capture_output=True, check=False)
-    ignored = subprocess.run(
-        ["git", "check-ignore", "-q", "."], cwd=folder, capture_output=True, check=False
-    )
-    if not (folder / ".git").exists() and (inside.returncode or not ignored.returncode):
+    # Git answers 1 only for a folder that lies in a repository, and is not ignored there.
+    tracked = subprocess.run(["git", "check-ignore", "."], cwd=folder, capture_output=True)
+    if not (folder / ".git").exists() and tracked.returncode != 1:
         _run(["git", "init", "--quiet"], folder)
     if not (folder / ".dvc").exists():
         within = [] if (folder / ".git").exists() else ["--subdir"]  # of the user's repository

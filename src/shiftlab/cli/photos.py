@@ -104,14 +104,10 @@ def adapt(
     names = [
         name for each in method or () for name in ([each] if ".py" in each else each.split(","))
     ]
+    columns = _columns(path_column, label_column, only_listed, classes)
     request = Request(
         model=ModelOptions(model, architecture, classes, resize, mean, std, size, entry),
-        target=Folder(
-            images,
-            labels,
-            not unlabelled,
-            _columns(path_column, label_column, only_listed, classes),
-        ),
+        target=Folder(images, labels, not unlabelled, columns),
         methods=names,
         settings=settings,
         source=Folder(source) if source else None,
@@ -153,9 +149,7 @@ def stats(
     from shiftlab.photos.request import Folder, ModelOptions, check_new
 
     options = ModelOptions(model, architecture, classes, resize, mean, std, size, entry)
-    source = Folder(
-        folder, labels, columns=_columns(path_column, label_column, only_listed, classes)
-    )
+    source = Folder(folder, labels, True, _columns(path_column, label_column, only_listed, classes))
     check_new([out])
     listing = source.scan_labelled()
 

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 Scale = Annotated[str | None, typer.Option(help="In place of params.yaml's scale.")]
 
 
-def load(scale: str | None = None) -> "Study":
+def load(scale: str | None = None, root: Path = Path()) -> "Study":
     from shiftlab.schema import fold
     from shiftlab.study.study import Study
 
-    return Study.load(scale=fold(scale))
+    return Study.load(root, fold(scale))
 
 
 def init(
@@ -61,11 +61,9 @@ def doctor(scale: Scale = None) -> None:
     """Check the device against the authors' traces, and estimate each table's hours and memory."""
     from shiftlab.cli.doctor import examine
     from shiftlab.files import PACKAGE
-    from shiftlab.schema import fold
-    from shiftlab.study.study import Study
 
     root = Path() if Path("params.yaml").exists() else PACKAGE / "template"
-    for finding in examine(Study.load(root, fold(scale))):
+    for finding in examine(load(scale, root)):
         print(finding, flush=True)
 
 

@@ -9,9 +9,8 @@ from tabulate import tabulate
 
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.files import PACKAGE
-from shiftlab.papers.declare import Figure, Item, Need
+from shiftlab.papers.declare import Figure, Need
 from shiftlab.report import published
-from shiftlab.report.kept import as_computed
 from shiftlab.report.published import Published
 from shiftlab.report.published.match import Matcher
 from shiftlab.report.results import Results
@@ -67,45 +66,44 @@ class Verification(Study):
             self.cells = selection.cells(published.cells(), self.reference)
             params = _as_published(given, self.cells)
         else:
-            self.whose, self.reference = "committed", as_computed(Study(given, root, scale))
-            self.cells = selection.cells(_kept(self.reference), self.reference)
+            kept = Results.load(Study(given, root, scale), kept=True)
+            self.whose, self.reference = "committed", kept.study
+            self.cells = selection.cells(_means(kept), self.reference)
             params = given.model_copy(update={"scales": {SCALE: given.scales[scale]}})
         super().__init__(params, root, SCALE)
-        series: dict[tuple[str, ...], Need] = {
-            (str(number),): cell.need for number, cell in enumerate(self.cells)
-        }
+        series: dict = {(str(number),): cell.need for number, cell in enumerate(self.cells)}
         self.items = [Figure(name=self.cells[0].table, title="", series=series)]
         check(self)
-        streams = {run.stream for run in self.runs_of(self.items)}
-        for name in self.datasets_of(self.items):
+        streams = {run.stream for run in self.all_runs()}
+        for name in self.used_datasets():
             served = [s for s in streams if name in self.data.lineage(s.data)]
             self.data.narrow(
                 name, {c for s in served for c in s.corruptions}, {s.severity for s in served}
             )
 
-    def datasets_of(self, items: list[Item]) -> list[str]:
-        models, runs = self.models_of(items), self.runs_of(items)
+    def used_datasets(self) -> list[str]:
+        models, runs = self.used_models(), self.all_runs()
         trained = [name for name in models if self.models.spec(name).needs_training]
-        read = {*self.stats_of(items), *trained, *(s.model for s in runs if s.stream.clean)}
+        read = {*self.measured_models(), *trained, *(s.model for s in runs if s.stream.clean)}
         names = {self.models.spec(name).source for name in read}
-        return self.with_bases(names | {self.target(need) for need in self.needs(items)})
+        return self.with_bases(names | {self.target(need) for need in self.needs()})
 
     def classes_from(self, model: str) -> tuple[str, str | None, int | None]:
-        stream = next(run.stream for run in self.runs_of(self.items) if run.model == model)
+        stream = next(run.stream for run in self.all_runs() if run.model == model)
         return stream.data, next(iter(stream.corruptions), None), stream.severity
 
 
 def dry_run(study: Verification) -> str:
     rows = [[*_labels(study, cell.need), _value(cell.mean, cell.std)] for cell in study.cells]
-    models, cost = study.models_of(study.items), plan.cost(study, study.items)
+    models, cost = study.used_models(), plan.cost(study)
     trained = [name for name in models if study.models.spec(name).needs_training]
     weights = [f"the weights of {name}" for name in models if study.models.spec(name).weights]
     lines = [
         tabulate(rows, [*_HEADINGS, study.whose], disable_numparse=True),
         f"\nRuns: {cost['runs']:,}, over {counted(cost['images'], 'image')}.",
         f"Training: {listing(trained) if trained else 'none'}.",
-        f"Source statistics: {listing(study.stats_of(study.items) or ['none'])}.",
-        f"Files: {listing([*study.datasets_of(study.items), *weights])}.",
+        f"Source statistics: {listing(study.measured_models() or ['none'])}.",
+        f"Files: {listing([*study.used_datasets(), *weights])}.",
         f"Download: {cost['download_bytes'] / 1e9:.1f} GB.",
         f"Disk: {cost['disk_bytes'] / 1e9:.1f} GB.",
     ]
@@ -115,9 +113,9 @@ def dry_run(study: Verification) -> str:
 def run(study: Verification) -> str:
     download.run(study)
     tasks = Tasks(study)
-    compute.complete(study, list(map(tasks.training, study.models_of(study.items))), "models")
-    compute.complete(study, list(map(tasks.measuring, study.stats_of(study.items))), "moment files")
-    for method in sorted(study.methods_of(study.items)):
+    compute.complete(study, list(map(tasks.training, study.used_models())), "models")
+    compute.complete(study, list(map(tasks.measuring, study.measured_models())), "moment files")
+    for method in sorted(study.used_methods()):
         adapt.run(study, method)
 
     results, rows = Results.load(study), []
@@ -135,10 +133,9 @@ def run(study: Verification) -> str:
     return tabulate(rows, [*_HEADINGS, "ours", study.whose, "difference"], disable_numparse=True)
 
 
-def _kept(study: Study) -> list[Published]:
+def _means(results: Results) -> list[Published]:
     """Each mean of the scale's report, and each corruption behind it that is a stream by itself."""
-    results = Results.load(study, kept=True)
-    found: dict[tuple[str, str], Need] = {}
+    study, found = results.study, dict[tuple[str, str], Need]()
     for item in study.items:
         for mean in item.needs():
             streams = (run.stream.corruptions for run in study.runs(mean))
@@ -152,7 +149,7 @@ def _kept(study: Study) -> list[Published]:
 
 
 def _about(study: Study, need: Need) -> dict[str, str]:
-    corrupted = study.data.spec(study.target(need)).corrupted
+    corrupted = study.target_spec(need).corrupted
     severity = "mean" if need.severities[1:] else str(need.severities[0])
     return {
         "model": study.bind(need.model),

@@ -103,18 +103,18 @@ class LocalProvider(Provider[U]):
     def splits(self) -> list[str]:
         return [split for split in ("train", "test") if getattr(self.spec, split)]
 
-    def path(self, key: str) -> Path:
-        return self.places.resolve(getattr(self.spec, key))
-
     def entries(self) -> list[str]:
         keys = (key for split in self.splits for key in (split, f"{split}_labels"))
         return [key for key in keys if getattr(self.spec, key, None)]
 
     def source(self, entry: str) -> Path:
-        return self.path(entry)
+        return self.places.resolve(getattr(self.spec, entry))
 
-    def missing(self, key: str, wanted: str) -> list[str]:
-        path = self.path(key)
-        if path.is_dir() if wanted == "folder" else path.is_file():
-            return []
-        return [f"datasets.{self.name}.{key}: there is no {wanted} at {path}. Correct the path."]
+    def problems(self) -> list[str]:
+        folders = self.splits if self.spec.kind == "folder" else []
+        return [
+            f"datasets.{self.name}.{key}: there is no {'folder' if key in folders else 'file'} at "
+            f"{self.source(key)}. Correct the path."
+            for key in self.entries()
+            if not (Path.is_dir if key in folders else Path.is_file)(self.source(key))
+        ]

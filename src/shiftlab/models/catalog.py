@@ -7,8 +7,8 @@ from typing import Any
 from shiftlab.data.provider import Places
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.files import value_digest, writable
-from shiftlab.models.inherit import complete, inherit
 from shiftlab.models.builtin import BUILT_IN, FROM_SCRATCH, PUBLISHED, Fields
+from shiftlab.models.inherit import complete, inherit
 from shiftlab.models.spec import ModelSpec, Recipe
 from shiftlab.models.weights import references
 from shiftlab.schema import fold

@@ -68,6 +68,7 @@ class Item:
     name: str  # the stem of its files
     title: str
     parent: str = ""  # a table that selects it too
+    images: tuple[str, ...] = ()  # the data roles whose images it shows
 
     @property
     def group(self) -> str:
@@ -81,10 +82,6 @@ class Item:
         """The model roles that must exist to make it."""
         return (need.model for need in self.needs())
 
-    def pictured(self) -> Iterator[str]:
-        """The data roles whose images it shows."""
-        return iter(())
-
 
 @dataclass(frozen=True, kw_only=True)
 class Figure(Item):
@@ -92,13 +89,9 @@ class Figure(Item):
 
     drawing: str = ""
     series: Mapping[tuple[str, ...], Need] = field(default_factory=dict)
-    images: tuple[str, ...] = ()
 
     def needs(self) -> Iterator[Need]:
         return iter(self.series.values())
-
-    def pictured(self) -> Iterator[str]:
-        return iter(self.images)
 
 
 @dataclass(frozen=True)

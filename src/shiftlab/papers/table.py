@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from shiftlab.data.corruptions import CORRUPTIONS
@@ -47,27 +48,11 @@ class Formula(str):
 
 MODEL, TARGET, METHOD = About("model"), About("target"), About("method")
 Label = str | About
-Measure = Literal[
-    "error",
-    "seconds",
-    "memory_mb",
-    "stepped",
-    "filters",
-    "pace",
-    "ece",
-    "clean_error",
-    "forgetting",
-    "class_mean",
-    "worst_class",
-    "served",
-    "forwards",
-    "backwards",
-    "flops",
-    "gain",
-    "interval",
-    "held_out",
-    "role",
-]
+Harm = Literal["error", "ece", "clean_error", "forgetting", "class_mean", "worst_class"]
+Count = Literal["forwards", "backwards", "flops", "served"]
+Cost = Literal["seconds", "pace", "memory_mb", "stepped", "filters"]
+Relative = Literal["gain", "interval", "held_out", "role"]  # these come from the cells around
+Measure = Harm | Count | Cost | Relative
 
 
 @dataclass(frozen=True)
@@ -107,8 +92,12 @@ class Table(Item):
         return self.make(**row.choices, **(column.choices if column else {}))
 
     def needs(self) -> Iterator[Need]:
+        return iter(self._needs)
+
+    @cached_property
+    def _needs(self) -> list[Need]:
         wholes = [column for column in self.columns if not column.part]
-        return (self.need(row, column) for row in self.rows for column in wholes)
+        return [self.need(row, column) for row in self.rows for column in wholes]
 
     def models(self) -> Iterator[str]:
         if self.make and not self.columns:

@@ -1,6 +1,5 @@
 """The methods of one call, each with its settings and any state that it goes on from."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,11 +30,7 @@ class Choice:
     earlier: Path | None = None
 
     def make(
-        self,
-        model: torch.nn.Module,
-        stats: SourceStats | None,
-        seed: int,
-        among: Sequence[int] | None,
+        self, model: torch.nn.Module, stats: SourceStats | None, seed: int, among: tuple | None
     ) -> Method:
         settings = self.settings | ({"among": among} if among else {})
         adapted = self.method(model, stats=stats, seed=seed, **settings)

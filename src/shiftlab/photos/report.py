@@ -18,7 +18,7 @@ from shiftlab.methods.core.stats import SourceStats
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.weights.references import shown
 from shiftlab.photos.request import PLOT, REPORT, WEIGHTS, Request, short_name
-from shiftlab.photos.result import Result, remedy
+from shiftlab.photos.result import Result, remedy, uses_batch_stats
 from shiftlab.report import style
 from shiftlab.report.markup import escape, table
 from shiftlab.report.words import counted
@@ -126,7 +126,7 @@ def _facts(request: Request, result: Result, weights: Classifier) -> list[tuple[
     source = photos.classifier.module.state_dict()
     moved = any(not value.equal(source[k]) for k, value in weights.module.state_dict().items())
     saved = "the weights at the end of the stream"
-    if result.uses_batch_stats:
+    if uses_batch_stats(adapted):
         saved += ", with BatchNorm statistics of your images"
     if not result.verdict.trusted:
         saved += ", despite the evidence against them"

@@ -61,17 +61,13 @@ class Result:
             )
         return [*found, *self.photos.warnings]
 
-    @property
-    def uses_batch_stats(self) -> bool:
-        return _uses_batch_stats(self.adapted)
-
     @torch.no_grad()
     def weights(self) -> Classifier:
         """The weights at the end of the stream, as an ordinary model."""
         source, adapted = self.photos.classifier, self.adapted
         module, state = copy.deepcopy(source.module), adapted.model.state_dict()
         module.load_state_dict({k: state.get(k, v) for k, v in module.state_dict().items()})
-        if self.uses_batch_stats:  # the source's stored statistics do not suit these weights
+        if uses_batch_stats(adapted):  # the source's statistics do not suit these weights
             for layer in batch_norms(module):
                 layer.reset_running_stats()
                 layer.train().momentum = None
@@ -116,10 +112,10 @@ def run(
 def remedy(adapted: Method) -> str:
     """What may steady a method, among the settings that it has."""
     cures = ["a lower --lr"] if "lr" in type(adapted.settings).model_fields else []
-    if _uses_batch_stats(adapted):  # which few classes or few images in a batch skew
+    if uses_batch_stats(adapted):  # which few classes or few images in a batch skew
         cures += ["a larger --batch-size", "--batch-stats false" if cures else "--method t3a"]
     return f"Try {', or '.join(cures) or 'another --method'}."
 
 
-def _uses_batch_stats(adapted: Method) -> bool:
+def uses_batch_stats(adapted: Method) -> bool:
     return adapted.settings.batch_stats and bool(batch_norms(adapted.model))

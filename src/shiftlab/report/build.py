@@ -20,7 +20,7 @@ from shiftlab.report.verdicts import judge
 def write_report(results: Results) -> Story:
     """Nothing stays in `tables` and `figures` from an earlier selection."""
     study, folder = results.study, results.study.layout.report
-    main = contests(study, tables := render_tables(results))
+    main = contests(results, tables := render_tables(results))
     figures, undrawn = write_figures(results, main, folder / "figures")
     found = [judge(claim, results) for claim in CLAIMS] if study.scale.verdicts else []
     story = Story(results, main, found, tables, figures, undrawn)

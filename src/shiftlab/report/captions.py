@@ -1,7 +1,8 @@
 """What some runs were, in the few words of a caption. `setup` has the rest."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
+
+from funcy import group_by, group_values
 
 from shiftlab.data.corruptions import CORRUPTIONS
 from shiftlab.papers.declare import Need
@@ -30,12 +31,9 @@ class Account:
     def subject(self) -> tuple[str, str]:
         """The models, and the data sets."""
         study = self.study
-        models = {study.bind(n.model): study.models.spec(study.bind(n.model)) for n in self.needs}
-        data = {name: study.data.spec(name) for n in self.needs for name in study.targets(n)}
-        return (
-            _few([spec.label for spec in models.values()], "model"),
-            _few([spec.label for spec in data.values()], "data set"),
-        )
+        models = {study.bind(n.model): study.model_spec(n).label for n in self.needs}
+        data = {name: study.data.spec(name).label for n in self.needs for name in study.targets(n)}
+        return _few([*models.values()], "model"), _few([*data.values()], "data set")
 
     def streams(self) -> str:
         """Such as "15 corruptions at severity 5, 50,000 images each, 3 seeds"."""
@@ -59,14 +57,12 @@ class Account:
 
     def shifts(self) -> str:
         """The corruptions, for each model where they differ. Empty if there are none."""
-        met, models = defaultdict[str, set[str]](set), defaultdict(list)
-        for need, runs in self.ran:
-            label = self.study.models.spec(self.study.bind(need.model)).label
-            met[label] |= {name for run in runs for name in run["corruption"].split("+") if name}
-        for label, names in met.items():
-            if names:
-                which = f"{len(names)} corruptions" if len(names) > 1 else in_words(*names)
-                models[which].append(label)
+        by_model = group_by(lambda need: self.study.model_spec(need).label, self.needs)
+        models = group_values(
+            (f"{len(names)} corruptions" if names[1:] else in_words(*names), label)
+            for label, needs in by_model.items()
+            if (names := Account(self.results, needs).corruptions)
+        )
         if len(models) < 2:
             return "".join(models)
         return listing(f"{which} ({_few(each, 'model')})" for which, each in models.items())
@@ -79,12 +75,9 @@ class Account:
         study, levels = self.study, set(self.values("severity")) - {0}
         for need in self.needs:
             if sweep := need.sweep:
-                ran = study.settings(need)
-                chosen = {
-                    k: ran.get(k, v) for k, v in sweep.settings[study.sweeps.choice(need)].items()
-                }
-                values = listing(f"{name} = {spell(value)}" for name, value in chosen.items())
-                where = listing(study.data.spec(study.target(t)).label for t in trials(need)[0])
+                ran, chosen = study.settings(need), sweep.settings[study.sweeps.choice(need)]
+                values = listing(f"{k} = {spell(ran.get(k, v))}" for k, v in chosen.items())
+                where = listing(study.target_spec(t).label for t in trials(need)[0])
                 level = f" at severity {need.severities[0]}" if len(levels) > 1 else ""
                 text = (
                     f"{study.method(need.method).title}{level} has {values}, which of "

@@ -42,8 +42,8 @@ def summary(results: Results, contest: Contest, findings: Sequence[Finding]) -> 
     said = [contest.account(results).briefly(), f"The error is {listing(values)}."]
     if contest.entries[0].cell.published:
         there, need = published.reference(), contest.needs[0]
-        network = there.models.spec(there.bind(need.model)).label
-        data = there.data.spec(there.target(need)).label
+        network = there.model_spec(need).label
+        data = there.target_spec(need).label
         said.append(f"The published errors are for {network} on {data}.")
     if findings:
         tally = (f"{n} {_TALLY.get(v, v)}" for v, n in counts(findings).items() if n)

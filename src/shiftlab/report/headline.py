@@ -37,13 +37,14 @@ class Contest(NamedTuple):
         return Account(results, (need for need in self.needs if need.model == self.needs[0].model))
 
 
-def contests(study: Study, tables: Sequence[RenderedTable]) -> list[Contest]:
+def contests(results: Results, tables: Sequence[RenderedTable]) -> list[Contest]:
     """The user's comparisons and the papers' main ones, or else the widest that there is."""
+    study = results.study
     every = [each for t in tables if not t.grid.table.parent for each in _split(study, t.grid)]
     found = [contest for contest in every if contest.table.group == "own"]
     for paper in PAPERS.values():
         main = [c for x in paper.headline for c in every if (c.table.name, c.needs[0].target) == x]
-        main.sort(key=lambda c: -len({run["corruption"] for run in c.entries[0].cell.runs}))
+        main.sort(key=lambda c: -len(c.account(results).corruptions))
         found += [contest._replace(name=contest.table.name) for contest in main[:1]]
     return found or sorted(every, key=lambda c: -len({need.method for need in c.needs}))[:1]
 

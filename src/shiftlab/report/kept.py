@@ -19,9 +19,9 @@ def keep(study: Study, methods: Collection[str]) -> None:
         for method in methods:
             with atomic(copy(method)) as scratch:
                 shutil.copyfile(ours(method), scratch)
-    models = study.models_of(study.items)
+    models = study.used_models()
     write_json(kept.kept_cards, {name: read_card(made.weights(name)) for name in models})
-    own = set(study.datasets_of(study.items)) - BUILT_IN.keys()
+    own = set(study.used_datasets()) - BUILT_IN.keys()
     cast = {
         "roles": study.scale.roles,
         "datasets": {name: entry for name, entry in study.params.datasets.items() if name in own},

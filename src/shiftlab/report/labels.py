@@ -53,14 +53,14 @@ def _shares_its_data(study: Study, table: Table, need: Need) -> bool:
 
 
 def _about(study: Study, need: Need, topic: str) -> str:
-    model = study.models.spec(study.bind(need.model))
+    model = study.model_spec(need)
     if topic.startswith("target_") and topic[7:].isdigit():
         return study.data.spec(study.targets(need)[int(topic[7:]) - 1]).label
     match topic:
         case "model":
             return model.label
         case "target":
-            return study.data.spec(study.target(need)).label
+            return study.target_spec(need).label
         case "method":
             return study.method(need.method).title
         case "sigma":

@@ -25,7 +25,7 @@ CURVES = 4
 
 def samples(study: Study) -> None:
     """A row of test images from each data set, at severity 5 if it comes corrupted."""
-    names = study.datasets_of(study.items)
+    names = study.used_datasets()
     _, grid = plt.subplots(
         len(names), SAMPLES, figsize=(style.PAGE, 0.56 * len(names)), squeeze=False
     )

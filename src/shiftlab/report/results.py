@@ -48,7 +48,7 @@ class Results:
     def load(cls, study: Study, method: str | None = None, kept: bool = False) -> "Results":
         """The runs of the selected items, or one method's share. None may be missing."""
         study = as_computed(study) if kept else study
-        runs, layout = study.runs_of(study.items, method), replace(study.layout, kept=kept)
+        runs, layout = study.all_runs(method), replace(study.layout, kept=kept)
         if kept and not layout.kept_cards.is_file():
             raise ShiftlabError(
                 f"{layout.report} keeps no results. Set scales.{study.name}.keep_results to true, "
@@ -62,8 +62,8 @@ class Results:
         ]
         empty = pd.DataFrame(columns=table.SUMMARY + table.COSTS.names[1:])
         frame = (pd.concat(parts) if parts else empty).set_index("id")
-        study.sweeps.decide(study.needs(study.items), frame["error"].to_dict())
-        runs = study.runs_of(study.items, method)
+        study.sweeps.decide(study.needs(), frame["error"].to_dict())
+        runs = study.all_runs(method)
         if stale := sorted({run.method for run in runs if run.id not in frame.index}):
             raise ShiftlabError(
                 f"The results of {', '.join(stale)} do not match params.yaml. Run `dvc repro`."
@@ -119,7 +119,7 @@ class Results:
 
     def held_out(self) -> np.ndarray:
         """Which rows of `frame` only chose a sweep's setting."""
-        trials = self.study.sweeps.trial_runs(self.study.needs(self.study.items))
+        trials = self.study.sweeps.trial_runs(self.study.needs())
         return self.frame.index.isin([run.id for run in trials])
 
     def set_sizes(self, need: Need) -> list[int]:

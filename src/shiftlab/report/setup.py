@@ -37,7 +37,7 @@ def page(results: Results, items: Sequence[Item]) -> str:
     parts = ["# Set-up"]
     if replaced := [list(map(escape, pair)) for pair in stand_ins(study)]:
         parts += ["## Stand-ins", table(["In the papers", "At this scale"], "ll", replaced)]
-    models = dict.fromkeys(study.bind(need.model) for need in study.needs(items))
+    models = dict.fromkeys(study.bind(need.model) for need in study.only(items).needs())
     rows = [list(map(escape, _model(results, name))) for name in models]
     parts += ["## Models", table(["Model", "Weights", "Source data", "Clean error"], "lllr", rows)]
     for item in (item for item in items if any(item.needs())):
@@ -51,8 +51,8 @@ def stand_ins(study: Study) -> list[tuple[str, str]]:
     """The labels of each of the papers' data sets and models that this scale replaces."""
     pairs = []
     for item in (item for item in study.items if item.group != "own"):
-        targets = (need.target for need in study.needs([item]) if need.target != CLEAN)
-        data, models = [*targets, *item.pictured()], study.roles_of(item)
+        targets = (need.target for need in study.only([item]).needs() if need.target != CLEAN)
+        data, models = [*targets, *item.images], study.roles_of(item)
         for rank, catalog, roles in ((0, study.data, data), (1, study.models, models)):
             for role in dict.fromkeys(roles):
                 spec = catalog.spec(study.bind(role))
@@ -75,7 +75,7 @@ def why_not(study: Study, absent: Item | Claim) -> str:
 
 def omissions(study: Study, item: Item) -> Iterator[str]:
     """The methods, models and data that the scale's `skip` takes out of a table or figure."""
-    ran = {name for need in study.needs([item]) for name in (need.method, need.model, need.target)}
+    ran = {x for need in study.only([item]).needs() for x in (need.method, need.model, need.target)}
     skipped, why = (x for x in _skipped(study, item.needs()) if x not in ran), study.scale.left_out
     return absences("Not run here", ((_in_the_papers(study, x), why.get(x, "")) for x in skipped))
 
@@ -145,7 +145,7 @@ def _defaults(study: Study, need: Need) -> dict[str, object]:
 
 
 def _facts(study: Study, need: Need) -> dict[str, str]:
-    runs, model = study.runs(need), study.models.spec(study.bind(need.model))
+    runs, model = study.runs(need), study.model_spec(need)
     names = list(dict.fromkeys(name for run in runs for name in run.stream.corruptions))
     facts = {
         "Model": model.label,

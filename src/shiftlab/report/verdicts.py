@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 import numpy as np
+from funcy import group_values
 from numpy.typing import NDArray
 
 from shiftlab.data.images import Indices
@@ -155,9 +156,8 @@ def arrivals(results: Results, need: Need, seed: int = 0) -> Arrivals:
 
 def _by_stream(run: Mapping[Any, Any], values: np.ndarray) -> dict[Stream, np.ndarray]:
     """Each image's mean value under each corruption, over its rounds and severities."""
-    parts = defaultdict(list)
-    for data, name, part in by_pass(run, values):
-        parts[data, part.shape[1], name, run["severity"]].append(part)
+    passes, level = by_pass(run, values), run["severity"]
+    parts = group_values(((data, part.shape[1], name, level), part) for data, name, part in passes)
     return {stream: np.concatenate(each).mean(0) for stream, each in parts.items()}
 
 

@@ -1,9 +1,9 @@
 """Numbers, lists and settings as they read in a sentence."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from funcy import group_values
 from pylatexenc.latex2text import LatexNodes2Text
 
 from shiftlab.papers.table import Formula
@@ -48,9 +48,7 @@ def named(fields: Iterable[str]) -> str:
 
 def cited(numbers: Iterable[str]) -> str:
     """Such as "CFA Tables 1 and 3; CFA Figure 2"."""
-    kinds = defaultdict(list)
-    for kind, _, number in (each.rpartition(" ") for each in numbers):
-        kinds[kind].append(number)
+    kinds = group_values(each.rpartition(" ")[::2] for each in numbers)
     return "; ".join(f"{k}{'s' if len(n) > 1 else ''} {listing(n)}" for k, n in kinds.items())
 
 
@@ -58,9 +56,7 @@ def absences(
     opening: str, reasons: Iterable[Sequence[str]], join: Callable[[list[str]], str] = listing
 ) -> Iterator[str]:
     """From pairs of what is absent and why: a line for each reason, after `opening`."""
-    names = defaultdict(list)
-    for name, why in reasons:
-        names[why].append(name)
+    names = group_values((why, name) for name, why in reasons)
     return (f"{opening}: {join(each)}. {why}".strip() for why, each in names.items())
 
 

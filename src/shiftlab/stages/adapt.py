@@ -1,7 +1,8 @@
 """One method's share of the study: compute the runs that the store lacks, and table them all."""
 
 import sys
-from collections import defaultdict
+
+from funcy import group_values
 
 from shiftlab.data.classes import refuse_shifted
 from shiftlab.data.kinds import BUILT_IN
@@ -44,10 +45,8 @@ def run(study: Study, name: str) -> dict[str, float]:
 
 def _compute(study: Study, runs: list[Adapting], what: str) -> None:
     compute.require(study, {k.digest: k for t in runs for k in (t.weights, t.stats) if k}.values())
-    by_cause = defaultdict(list)
-    for failure in (failures := compute.perform(study, compute.missing(study, runs, what), what)):
-        by_cause[failure.cause].append(f"  - {failure.run}")
-    if failures:
+    if failures := compute.perform(study, compute.missing(study, runs, what), what):
+        by_cause = group_values((failure.cause, f"  - {failure.run}") for failure in failures)
         lines = [f"{len(failures)} of {len(runs)} runs failed. The others are finished and kept."]
         causes = (line for cause, names in by_cause.items() for line in (cause, *names))
         raise ShiftlabError("\n".join([*lines, *causes]))

@@ -4,6 +4,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from shiftlab.study.state import Index
 from shiftlab.study.study import Study
 
 STRETCHES = 2  # of a training's 50, which are run again
+_MAY_DIFFER = {"seconds", "memory_mb", "hardware", "versions", "adopted"}
 
 Pair = tuple[Adapting, Entry]  # a run, and what earlier code made of it
 
@@ -53,9 +55,9 @@ def adopt(study: Study, sample: int) -> Iterator[Finding]:
     tasks, index, store = Tasks(study), Index(study.store), study.store
     released = Released(tasks, index)
     yield from _weights(tasks, index, released)
-    ready = [m for m in study.models_of(study.items) if store.holds(tasks.training(m).key)]
+    ready = [m for m in study.used_models() if store.holds(tasks.training(m).key)]
     compute.complete(study, list(map(tasks.scoring, ready)), "clean errors")
-    measured = [model for model in study.stats_of(study.items) if model in ready]
+    measured = [model for model in study.measured_models() if model in ready]
     compute.complete(study, list(map(tasks.measuring, measured)), "moment files")
 
     # An edit may change one setting or one kind of stream alone, so each gets its own sample.
@@ -63,13 +65,9 @@ def adopt(study: Study, sample: int) -> Iterator[Finding]:
     for task in {task.key.digest: task for task in tasks.runs(every_setting=True)}.values():
         if earlier := index.predecessor(task.key) or released.run(task):
             made_by = earlier.key and (earlier.key.parts["code"], earlier.key.parts["libraries"])
-            arrival, settings, _ = task.run.spec
-            groups[task.run.model, task.run.method, repr([arrival, settings]), made_by].append(
-                (task, earlier)
-            )
-    waiting = [
-        g for _, g in sorted(groups.items(), key=lambda each: each[0][:3]) if _open(study, g)
-    ]
+            but_for_the_seed = task.run.model, task.run.method, repr(task.run.spec[:2])
+            groups[but_for_the_seed, made_by].append((task, earlier))
+    waiting = [groups[k] for k in sorted(groups, key=itemgetter(0)) if _open(study, groups[k])]
     samples = [_sample(study, group, sample) for group in waiting]
     new = [task for each in samples for task, _ in _open(study, each)]
     failed = {failure.run: failure.cause for failure in compute.perform(study, new, "samples")}
@@ -81,15 +79,13 @@ def adopt(study: Study, sample: int) -> Iterator[Finding]:
             for task, earlier in rest:
                 arrays, info = earlier.read()
                 store.put(task.key, arrays, info | _note(earlier, checked))
-        carried = 0 if difference else len(rest)
-        yield Finding(
-            run.model, f"{run.method} runs", counted(len(pairs), "run"), carried, difference
-        )
+        rerun, carried = counted(len(pairs), "run"), 0 if difference else len(rest)
+        yield Finding(run.model, f"{run.method} runs", rerun, carried, difference)
 
 
 def _weights(tasks: Tasks, index: Index, released: Released) -> Iterator[Finding]:
     study = tasks.study
-    trainings = map(tasks.training, study.models_of(study.items))
+    trainings = map(tasks.training, study.used_models())
     stale = [task for task in trainings if not study.store.holds(task.key)]
     compute.complete(study, [task for task in stale if not task.train], "models")
     found = {
@@ -136,13 +132,7 @@ def _difference(study: Study, task: Adapting, earlier: Entry) -> str:
         if not np.array_equal(old[name], new[name], equal_nan=True):
             count = (old[name] != new[name]).sum() if old[name].size == new[name].size else "all"
             return f"{task.run}: {count} of {new[name].size} {name.replace('_', ' ')} differ"
-    for name in then.keys() & now.keys() - {
-        "seconds",
-        "memory_mb",
-        "hardware",
-        "versions",
-        "adopted",
-    }:
+    for name in then.keys() & now.keys() - _MAY_DIFFER:
         if then[name] != now[name]:
             return f"{task.run}: its {name} went from {then[name]} to {now[name]}"
     return ""

@@ -35,7 +35,7 @@ def begin(study: Study, methods: Iterable[str] = ()) -> Tasks:
     write_json(layout.manifest("libraries"), libraries)
     pixels = {part.key.name: tasks.seen(part)["digest"] for part in tasks.parts()}
     write_json(layout.manifest("pixels"), pixels)
-    layers = {model: study.layers_of(model) for model in study.stats_of(study.items)}
+    layers = {model: study.layers_of(model) for model in study.measured_models()}
     write_json(layout.manifest("statistics"), layers)
     for method in methods:
         write_json(layout.method_manifest(method), _method_manifest(tasks, method))
@@ -56,10 +56,7 @@ def from_scratch() -> bool:
 
 
 def workers(study: Study) -> Workers:
-    given = study.params.compute
-    return Workers.choose(
-        given.device, given.workers, given.threads, given.ray, given.deterministic
-    )
+    return Workers.choose(**study.params.compute.model_dump(exclude={"cache_gb"}))
 
 
 def missing(study: Study, tasks: Iterable[Task], what: str) -> list[Task]:

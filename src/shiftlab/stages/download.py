@@ -57,12 +57,12 @@ def _fetch(study: Study) -> dict[str, Any]:
     layout = study.layout
     data: dict[str, Any] = {}
     faults: list[str] = []
-    for name in progress(study.datasets_of(study.items), "data sets"):
+    for name in progress(study.used_datasets(), "data sets"):
         if all(base in data for base in study.data.lineage(name)[1:]):
             with _noting(faults):
                 data[name] = manifests.of_data(study, name) or study.data.prepare(name, data)
                 write_json(layout.data_manifest(name), data[name])
-    for name in progress(models := study.models_of(study.items), "checkpoints"):
+    for name in progress(models := study.used_models(), "checkpoints"):
         with _noting(faults):
             files = fetch_weights(study.models, name) | manifests.trained(study, name)
             write_json(layout.weights_manifest(name), files)

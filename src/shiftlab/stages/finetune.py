@@ -25,7 +25,7 @@ from shiftlab.study.study import Study
 
 def run(study: Study) -> dict[str, Card]:
     """Returns the card of each model."""
-    tasks, models, cards = compute.begin(study), study.models_of(study.items), {}
+    tasks, models, cards = compute.begin(study), study.used_models(), {}
     compute.complete(study, list(map(tasks.training, models)), "models")
     compute.complete(study, list(map(tasks.scoring, models)), "clean errors")
     for name in models:

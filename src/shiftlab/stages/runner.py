@@ -54,7 +54,7 @@ def run_stage(kind: str, method: str | None = None, scale: str | None = None) ->
     report = study.layout.report.relative_to(study.layout.root)
     page = report / f"notebooks/{name}.ipynb"
     arguments = {"scale": study.name} | ({"method": method} if method else {})
-    if method and method not in study.methods_of(study.items):
+    if method and method not in study.used_methods():
         _idle(study, method, page)
     else:
         if kind == "figures":
@@ -102,7 +102,7 @@ def _sources(stage: dict[str, Any], method: str | None) -> list[Path]:
 
 def _check_stages(study: Study, stages: dict[str, Any]) -> None:
     """DVC would pass over a method without a stage, and miss a parameter only after hours."""
-    for method in sorted(study.methods_of(study.items) & METHODS.keys()):
+    for method in sorted(study.used_methods() & METHODS.keys()):
         if f"adapt_{method}" not in stages:
             raise ShiftlabError(
                 f"dvc.yaml has no stage adapt_{method}, which a selected table needs. {UPGRADE} "

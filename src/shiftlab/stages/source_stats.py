@@ -7,7 +7,7 @@ from shiftlab.study.study import Study
 
 def run(study: Study) -> list[str]:
     """Returns the models that needed a moment file."""
-    tasks, models = compute.begin(study), study.stats_of(study.items)
+    tasks, models = compute.begin(study), study.measured_models()
     compute.require(study, (tasks.training(name).key for name in models))
     compute.complete(study, measurings := list(map(tasks.measuring, models)), "moment files")
     for name, task in zip(models, measurings, strict=True):

@@ -14,7 +14,6 @@ import os
 import signal
 import sys
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
@@ -23,6 +22,7 @@ from typing import Any, TypeVar
 
 import joblib
 import torch
+from funcy import group_by
 from tqdm import tqdm
 
 from shiftlab.errors import ShiftlabError
@@ -86,9 +86,7 @@ class Workers:
 
             yield from run_on_cluster(tasks, self)
             return
-        groups = defaultdict(list)
-        for task in tasks:
-            groups[self.suited_to(task)].append(task)
+        groups = group_by(self.suited_to, tasks)
         for workers, group in groups.items():
             # Only the end of a process frees all its GPU memory for the next group.
             if min(workers.count, len(group)) > 1 or (self.device == "cuda" and len(groups) > 1):

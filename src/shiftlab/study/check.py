@@ -48,7 +48,7 @@ def _unknown_names(study: Study) -> Iterator[str]:
     papers = [item for item in study.catalogue.values() if item.group != "own"]
     needs = [need for item in papers for need in item.needs()]
     models = {role for item in papers for role in item.models()}
-    data = {need.target for need in needs} | {role for item in papers for role in item.pictured()}
+    data = {need.target for need in needs} | {role for item in papers for role in item.images}
     columns = (f"{need.experiment}_{need.target}" for need in needs if not need.comparison)
     experiments = sorted({*GROUPS, *(need.experiment for need in needs), *columns})
     yield from _unknown(f"{here}.grid.thin", "experiment", scale.grid.thin, experiments)
@@ -112,7 +112,7 @@ def _bad_streams(study: Study) -> Iterator[str]:
         yield f"scales.{study.name}.tables: it selects nothing. Add a table or a comparison."
     distinct = {
         (need.experiment, need.model, need.target, need.then, need.severities, need.order): need
-        for need in study.needs(study.items)
+        for need in study.needs()
     }
     for need in distinct.values():
         yield from _bad_stream(study, need)

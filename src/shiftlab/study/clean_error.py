@@ -12,8 +12,8 @@ from shiftlab.engine import passes
 from shiftlab.engine.feeding import in_batches
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.source import Source
-from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.builtin import HALF, IMAGENET
+from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.weights.card import Card
 
 SAMPLE, SCREEN = 256, 32  # images that are scored, and mistakes on which another input is tried

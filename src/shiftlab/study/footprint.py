@@ -59,7 +59,7 @@ def heaviest(study: Study, runs: Iterable[Run]) -> list[Run]:
 
 def demands(study: Study) -> dict[str, float]:
     """GiB for the heaviest runs on large models, the largest first."""
-    runs = study.runs_of(study.items)
+    runs = study.all_runs()
     large = (run for run in runs if (study.models.spec(run.model).parameters or 0) >= LARGE)
     found = {
         f"{' + '.join(run.settings['modulate'])} of {run.model}, in batches of "

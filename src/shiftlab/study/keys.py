@@ -42,12 +42,12 @@ class Tasks:
     def parts(self) -> list[Part]:
         """All the images that the other tasks read."""
         study = self.study
-        models, runs = study.models_of(study.items), study.runs_of(study.items, every_setting=True)
-        data = study.datasets_of(study.items)
+        models, runs = study.used_models(), study.all_runs(every_setting=True)
+        data = study.used_datasets()
         found = [
             *map(self._taught_by, models),
             *(self._tested_on(m) for m in models if study.models.spec(m).source in data),
-            *map(self._measured_on, study.stats_of(study.items)),
+            *map(self._measured_on, study.measured_models()),
             *(part for run in runs for part in self._read_by(run)),
         ]
         return list(dict.fromkeys(found))
@@ -60,12 +60,8 @@ class Tasks:
         return self._seen.get(part, {"digest": UNKNOWN, "classes": 0, "names": []})
 
     def training(self, model: str) -> Training:
-        spec, part, start = (
-            self.study.models.spec(model),
-            self._taught_by(model),
-            self._start(model),
-        )
-        seen, code = self.seen(part), self._code(TRAINS)
+        spec, part = self.study.models.spec(model), self._taught_by(model)
+        seen, start, code = self.seen(part), self._start(model), self._code(TRAINS)
         made_of = {
             "recipe": value_digest(spec.model_dump(mode="json", include=_TRAINED_BY)),
             "start": card.start(start) if start else UNKNOWN,
@@ -93,7 +89,7 @@ class Tasks:
     def runs(self, method: str | None = None, every_setting: bool = False) -> list[Adapting]:
         """One method's runs, or the whole study's with Source's on the same streams. With
         `every_setting`, all that a sweep may choose."""
-        runs = self.study.runs_of(self.study.items, method, every_setting)
+        runs = self.study.all_runs(method, every_setting)
         return self.adapting(runs if method else [*runs, *(run.twin for run in runs)])
 
     def adapting(self, runs: Iterable[Run]) -> list[Adapting]:
@@ -120,7 +116,7 @@ class Tasks:
     def trials(self, method: str | None = None) -> list[Adapting]:
         """The held-out runs of the study's sweeps. None may have the pixels of a reported run."""
         study = self.study
-        needs = [need for need in study.needs(study.items) if method in (None, need.method)]
+        needs = [need for need in study.needs() if method in (None, need.method)]
         trials = self.adapting(study.sweeps.trial_runs(needs))
         swept = self.adapting(run for need in needs if need.sweep for run in study.runs(need))
         reported = {self.seen(p)["digest"]: task.run for task in swept for p in task.parts}
@@ -136,7 +132,7 @@ class Tasks:
     def settle_sweeps(self, method: str | None = None) -> None:
         """Tell the study the errors of the trials that are in the store."""
         errors = {t.run.id: self.error(t) for t in self.trials(method) if self.store.holds(t.key)}
-        self.study.sweeps.decide(self.study.needs(self.study.items), errors)
+        self.study.sweeps.decide(self.study.needs(), errors)
 
     def error(self, task: Adapting) -> float:
         return rows.error(task.run, task.key, self.store, self.labels(task))

@@ -7,28 +7,20 @@ from pathlib import Path
 from shiftlab.files import downloads
 
 
-@dataclass(frozen=True)
+@dataclass
 class Layout:
     root: Path
     scale: str
     kept: bool = False  # read results from their copy in the report
 
-    @property
-    def store(self) -> Path:
-        """Finished work, by content. DVC and git ignore it."""
-        return self.root / Path(os.environ.get("SHIFTLAB_STORE") or ".store").expanduser()
-
-    @property
-    def downloads(self) -> Path:
-        return downloads(self.root)
-
-    @property
-    def outputs(self) -> Path:
-        return self.root / "data" / self.scale
-
-    @property
-    def report(self) -> Path:
-        return self.root / "reports" / self.scale
+    def __post_init__(self) -> None:
+        # Finished work, by content. DVC and git ignore it.
+        self.store = self.root / Path(os.environ.get("SHIFTLAB_STORE") or ".store").expanduser()
+        self.downloads = downloads(self.root)
+        self.outputs = self.root / "data" / self.scale
+        self.report = self.root / "reports" / self.scale
+        self.kept_cards = self.report / "results" / "models.json"
+        self.kept_roles = self.report / "results" / "roles.json"
 
     def data_manifest(self, data: str) -> Path:
         return self.manifest(f"data_{data}")
@@ -47,14 +39,6 @@ class Layout:
 
     def costs(self, method: str) -> Path:
         return (self.report if self.kept else self.outputs) / "costs" / f"{method}.parquet"
-
-    @property
-    def kept_cards(self) -> Path:
-        return self.report / "results" / "models.json"
-
-    @property
-    def kept_roles(self) -> Path:
-        return self.report / "results" / "roles.json"
 
     def manifest(self, name: str) -> Path:
         return self.outputs / "manifests" / f"{name}.json"

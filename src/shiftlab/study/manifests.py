@@ -39,8 +39,8 @@ def trained(study: Study, model: str) -> Manifest:
 
 def require(study: Study) -> None:
     """Refuse to go on with files that the manifests do not describe."""
-    data = [f"data of '{n}'" for n in study.datasets_of(study.items) if not of_data(study, n)]
-    weights = [f"model '{n}'" for n in study.models_of(study.items) if not of_weights(study, n)]
+    data = [f"data of '{n}'" for n in study.used_datasets() if not of_data(study, n)]
+    weights = [f"model '{n}'" for n in study.used_models() if not of_weights(study, n)]
     if changed := data + weights:
         said = "The {} has no manifest, or has changed since its manifest was written. " + REDO
         raise ShiftlabError("\n".join(map(said.format, changed)))

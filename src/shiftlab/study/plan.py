@@ -9,11 +9,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from funcy import group_by
 from tabulate import tabulate
 
 from shiftlab.engine.spec import Run
 from shiftlab.errors import ShiftlabError
-from shiftlab.papers.declare import Item
 from shiftlab.store import devices
 from shiftlab.study import footprint, timing
 from shiftlab.study.state import ADOPTABLE, NEW, Index, State, states
@@ -30,14 +30,12 @@ def plan(study: Study) -> dict[str, Any]:
     work = states(study)
     done = {task.key.name for task in work if task.done and task.key.kind == "run"}
     index = Index(study.store)
-    groups: dict[str, list[Item]] = defaultdict(list)
-    for item in study.items:
-        groups[item.group].append(item)
+    groups = group_by(lambda item: item.group, study.items)
     return {
         "scale": study.name,
-        **cost(study, study.items, done),
-        "groups": {group: cost(study, items, done) for group, items in groups.items()},
-        "tables": {item.name: cost(study, [item], done) for item in study.items},
+        **cost(study, done),
+        "groups": {group: cost(study.only(items), done) for group, items in groups.items()},
+        "tables": {item.name: cost(study.only([item]), done) for item in study.items},
         "uncounted": _uncounted(study),
         "obstacles": obstacles(study),
         "training_images": timing.trainings(study),
@@ -71,7 +69,7 @@ def describe(summary: dict[str, Any]) -> str:
 def settings(study: Study) -> str:
     """Each method's final settings, and where each came from. Runs that agree are listed once."""
     found: dict[tuple[str, str], dict[str, set[Run]]] = defaultdict(lambda: defaultdict(set))
-    for need in chain.from_iterable(map(candidates, study.needs(study.items))):
+    for need in chain.from_iterable(map(candidates, study.needs())):
         if runs := study.runs(need):
             lines = [(k, json.dumps(v), origin) for k, (v, origin) in study.resolved(need).items()]
             text = tabulate(sorted(lines), tablefmt="plain", disable_numparse=True)
@@ -85,11 +83,11 @@ def settings(study: Study) -> str:
 
 def obstacles(study: Study) -> list[str]:
     """Missing data, missing weights and lack of disk space, all at once."""
-    data, models = study.datasets_of(study.items), study.models_of(study.items)
+    data, models = study.used_datasets(), study.used_models()
     found = [problem for name in data for problem in study.data.problems(name)]
     found += [problem for name in models for problem in study.models.problems(name)]
 
-    layout, runs = study.layout, study.runs_of(study.items)
+    layout, runs = study.layout, study.all_runs()
     found += _lack_of_a_gpu(study, runs)
     absent = [name for name in data if not study.data.present(name)]
     unmade = [name for name in models if not layout.weights(name).exists()]
@@ -130,8 +128,8 @@ def _lack_of_a_gpu(study: Study, runs: list[Run]) -> Iterator[str]:
         )
 
 
-def cost(study: Study, items: list[Item], done: Collection[str] = ()) -> dict[str, int]:
-    runs, data, models = study.runs_of(items), study.datasets_of(items), study.models_of(items)
+def cost(study: Study, done: Collection[str] = ()) -> dict[str, int]:
+    runs, data, models = study.all_runs(), study.used_datasets(), study.used_models()
     runs = list(dict.fromkeys([*runs, *(run.twin for run in runs)]))
     images = study.images_of(runs)
     return {
@@ -149,7 +147,7 @@ def cost(study: Study, items: list[Item], done: Collection[str] = ()) -> dict[st
 
 def _uncounted(study: Study) -> list[str]:
     """The sets that `Study.images_of` takes as empty."""
-    whole = {run.stream.data for run in study.runs_of(study.items) if not run.stream.images}
+    whole = {run.stream.data for run in study.all_runs() if not run.stream.images}
     return sorted(data for data in whole if study.data.count(data) is None)
 
 

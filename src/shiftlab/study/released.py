@@ -5,7 +5,6 @@ of that release's files in `released.json`, give the keys under which it would h
 Those of 0.2 have today's keys, except that they know source statistics by their contents.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from fnmatch import fnmatchcase
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from funcy import group_values
 
 from shiftlab import tensorfile
 from shiftlab.data.folders.photo_sets import FolderProvider
@@ -88,7 +88,7 @@ class Released:
         )
         return self._find("run", keys)
 
-    def _alike_moments(self, model: str) -> list[tuple[str | None, tensorfile.Arrays]]:
+    def _alike_moments(self, model: str) -> list[tuple[str, Any]]:
         """The SHA-256 and the arrays of each moment file that is today's but for rounding."""
         key, found = self.tasks.measuring(model).key, []
         now, info = self.study.store.get(key) if self.study.store.holds(key) else ({}, {})
@@ -98,7 +98,7 @@ class Released:
                 shared = [name for name in then if name in now or not name.startswith(LAYER)]
                 if all(name in now and _close(then[name], now[name]) for name in shared):
                     found.append((file_digest(entry.path), then))
-        return found  # type: ignore[return-value]
+        return found
 
     def _find(self, kind: Kind, keys: Iterator[Any]) -> Entry | None:
         return next(filter(None, map(self.entries[kind].get, map(value_digest, keys))), None)
@@ -106,20 +106,18 @@ class Released:
     @cached_property
     def _weights_files(self) -> dict[str, list[str]]:
         """The SHA-256 of its weights files, by today's digest of their contents."""
-        found = defaultdict(list)
-        for entry in self.entries["weights"].values():
-            arrays, info = entry.read()
-            found[card.digested(info, arrays)["digest"]].append(file_digest(entry.path))
-        return found
+        files = ((entry.path, *entry.read()) for entry in self.entries["weights"].values())
+        return group_values(
+            (card.digested(info, arrays)["digest"], file_digest(path))
+            for path, arrays, info in files
+        )
 
     def _code_digest(self, work: str, at: int, method: str | None = None) -> str:
         files = self.files[work]
         if method:
             own = self.study.own_file(method)
-            files = [
-                [own.name, file_digest(own)] if own else self.files["methods"].get(method),
-                *files,
-            ]
+            its = [own.name, file_digest(own)] if own else self.files["methods"].get(method)
+            files = [its, *files]
         return value_digest([files, self.versions[at]])
 
     def _data_digest(self, name: str, at: int) -> str:
@@ -131,11 +129,12 @@ class Released:
             today = today | {"spec": today["spec"] | {"severities": levels}}
         if "base" in today:
             return today | {"base": self._manifest(today["base"])}
-        files = dict(today["files"])
+        files, provider = dict(today["files"]), self.study.data.provider(today["name"])
         today = today | {"spec": {k: v for k, v in today["spec"].items() if k != "always_resize"}}
-        if isinstance(provider := self.study.data.provider(today["name"]), FolderProvider):
+        if isinstance(provider, FolderProvider):
             for split in provider.splits:  # it knew a large folder by names and sizes alone
-                files[split] = bounded_digest(provider.path(split), provider.listing(split).paths)
+                paths = provider.listing(split).paths
+                files[split] = bounded_digest(provider.source(split), paths)
         elif isinstance(provider, ImageFolders):  # and ImageNet's folders always
             files = {entry: size_digest(*provider.images(entry)) for entry in files}
         return today | {"files": files}

@@ -2,19 +2,22 @@
 
 import json
 from collections.abc import Iterable
-from functools import cache, cached_property
+from copy import copy
+from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from shiftlab import methods, papers
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.data.corruptions import HELD_OUT
 from shiftlab.data.kinds import held_out_name
+from shiftlab.data.specs import Spec
 from shiftlab.engine.spec import Read, Run, Stream
 from shiftlab.engine.streams import joins, levels
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.models.catalog import ModelCatalog
+from shiftlab.models.spec import ModelSpec
 from shiftlab.papers.declare import CLEAN, Item, Need
 from shiftlab.store.entries import Store
 from shiftlab.study import comparisons
@@ -46,6 +49,9 @@ class Study:
         self.models = ModelCatalog(params.models, *places)
         own = comparisons.items(params.comparisons, self._offered)
         self.catalogue = {item.name: item for item in (*papers.ITEMS, *own)}
+        # The tables and figures that `tables` selects, by name or by group.
+        chosen, every = set(self.scale.tables), self.catalogue.values()
+        self.items = [item for item in every if {item.name, item.group, item.parent} & chosen]
         self._classes: dict[str, type[Method]] = {}
         self._settings: dict[str, dict[str, Setting]] = {}
         self._grids: dict[tuple[str, str], Thinning] = {}
@@ -59,30 +65,30 @@ class Study:
         check(study)
         return study
 
-    @cached_property
-    def items(self) -> list[Item]:
-        """The tables and figures that `tables` selects, by name or by group."""
-        chosen = set(self.scale.tables)
-        return [
-            item
-            for item in self.catalogue.values()
-            if {item.name, item.group, item.parent} & chosen
-        ]
+    def only(self, items: Iterable[Item]) -> Self:
+        """The same study, with these items selected in place of its own."""
+        part = copy(self)
+        part.items = list(items)
+        return part
 
     def bind(self, role: str) -> str:
         if (whole := role.removesuffix(held_out_name(""))) in self.scale.roles:
             return role.replace(whole, self.scale.roles[whole], 1)
         return self.scale.roles.get(role, role)
 
+    def model_spec(self, need: Need) -> ModelSpec:
+        return self.models.spec(self.bind(need.model))
+
+    def target_spec(self, need: Need) -> Spec:
+        return self.data.spec(self.target(need))
+
     def target(self, need: Need) -> str:
         return self.targets(need)[0]
 
     def targets(self, need: Need) -> list[str]:
         """The data sets that the need's stream goes through."""
-        return [
-            self.models.spec(self.bind(need.model)).source if role == CLEAN else self.bind(role)
-            for role in (need.target, *need.then)
-        ]
+        roles = (need.target, *need.then)
+        return [self.model_spec(need).source if x == CLEAN else self.bind(x) for x in roles]
 
     def grid(self, experiment: str, target: str = "") -> Thinning:
         """The scale's grid, thinned for the experiment's paper, the experiment and its target. Its
@@ -122,9 +128,9 @@ class Study:
         names = {need.method, need.model, need.target}
         return not names.isdisjoint(self.grid(need.experiment, need.target).skip)
 
-    def needs(self, items: Iterable[Item]) -> list[Need]:
-        """Those of the items, and the trials of their sweeps."""
-        own = [need for item in items for need in item.needs() if not self.skips(need)]
+    def needs(self) -> list[Need]:
+        """Those of the selected items, and the trials of their sweeps."""
+        own = [need for item in self.items for need in item.needs() if not self.skips(need)]
         return [*own, *(trial for need in own for each in trials(need) for trial in each)]
 
     def runs(self, need: Need) -> list[Run]:
@@ -140,11 +146,9 @@ class Study:
             for stream, seed in product(self._streams(need, grid), seeds)
         ]
 
-    def runs_of(
-        self, items: Iterable[Item], method: str | None = None, every_setting: bool = False
-    ) -> list[Run]:
+    def all_runs(self, method: str | None = None, every_setting: bool = False) -> list[Run]:
         """The union of the items' runs, or one method's share of it."""
-        needs = [need for need in self.needs(items) if method in (None, need.method)]
+        needs = [need for need in self.needs() if method in (None, need.method)]
         if every_setting:
             needs = [each for need in needs for each in candidates(need)]
         return list(dict.fromkeys(run for need in needs for run in self.runs(need)))
@@ -158,36 +162,34 @@ class Study:
             for data, _, _ in stream.passes
         )
 
-    def methods_of(self, items: Iterable[Item]) -> set[str]:
-        return {need.method for need in self.needs(items)}
+    def used_methods(self) -> set[str]:
+        return {need.method for need in self.needs()}
 
-    def models_of(self, items: Iterable[Item]) -> list[str]:
-        return sorted({self.bind(role) for item in items for role in self.roles_of(item)})
+    def used_models(self) -> list[str]:
+        return sorted({self.bind(role) for item in self.items for role in self.roles_of(item)})
 
     def roles_of(self, item: Item) -> set[str]:
         """The model roles that must exist to make the item."""
         if any(item.needs()):
-            return {need.model for need in self.needs([item])}
+            return {need.model for need in self.only([item]).needs()}
         return set(item.models()) - set(self.grid(item.group).skip)
 
-    def stats_of(self, items: Iterable[Item]) -> list[str]:
+    def measured_models(self) -> list[str]:
         """The models whose source statistics some run reads."""
-        needs = self.needs(items)
-        return sorted(
-            {self.bind(need.model) for need in needs if self.method(need.method).needs_stats}
-        )
+        readers = (need for need in self.needs() if self.method(need.method).needs_stats)
+        return sorted({self.bind(need.model) for need in readers})
 
     def layers_of(self, model: str) -> tuple[str, ...]:
         """The inner layers whose source statistics the model's runs read."""
-        names = {need.method for need in self.needs(self.items) if self.bind(need.model) == model}
+        names = {need.method for need in self.needs() if self.bind(need.model) == model}
         readers = [method for method in map(self.method, names) if method.needs_stats]
         return tuple(sorted({layer for method in readers for layer in method.inner_layers}))
 
-    def datasets_of(self, items: list[Item]) -> list[str]:
+    def used_datasets(self) -> list[str]:
         """Every data set that the items touch, each after those that it derives from."""
-        names = {self.models.spec(model).source for model in self.models_of(items)}
-        names |= {data for need in self.needs(items) for data in self.targets(need)}
-        names |= {self.bind(role) for item in items for role in item.pictured()}
+        names = {self.models.spec(model).source for model in self.used_models()}
+        names |= {data for need in self.needs() for data in self.targets(need)}
+        names |= {self.bind(role) for item in self.items for role in item.images}
         return self.with_bases(names)
 
     def with_bases(self, datasets: Iterable[str]) -> list[str]:
@@ -233,7 +235,7 @@ class Study:
                 tuple(read for data in others for read in passes(data, severity)),
                 need.rounds,
                 need.deadline,
-                self.models.spec(self.bind(need.model)).source if need.forgetting else None,
+                self.model_spec(need).source if need.forgetting else None,
             )
             for severity, group in product(severities, groups)
         ]

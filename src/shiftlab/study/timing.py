@@ -41,7 +41,7 @@ class Speed:
 
 
 def speeds(study: Study, device: torch.device, precision: str) -> dict[str, Speed]:
-    specs = [study.models.spec(name) for name in study.models_of(study.items)]
+    specs = [study.models.spec(name) for name in study.used_models()]
     work = {spec.name: footprint.estimate(spec).operations for spec in specs}
     found: dict[str, Speed] = {}
     by_network: dict[str, Speed] = {}
@@ -75,7 +75,7 @@ def hours(study: Study, runs: Iterable[Run], speed: dict[str, Speed]) -> float:
 def trainings(study: Study) -> dict[str, int]:
     """For each model that has yet to be trained, the images that it learns from, in every view."""
     found = {}
-    for spec in map(study.models.spec, study.models_of(study.items)):
+    for spec in map(study.models.spec, study.used_models()):
         untrained = spec.needs_training and not study.layout.weights(spec.name).exists()
         if untrained and (recipe := spec.recipe):
             per_epoch = (study.data.count(spec.source, "train") or 0) // recipe.batch_size

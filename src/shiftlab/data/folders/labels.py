@@ -15,15 +15,7 @@ _LABEL = ("label", "class", "wnid", "classname", "category", "labels", "target")
 _PATH_LIKE = re.compile(r"\d|\.\w+$")  # unlike a heading
 _TITLES, _SAMPLE = 10, 200  # rows
 _WNID = re.compile(r"n\d{8}")
-_SWITCH = {
-    "1": True,
-    "1.0": True,
-    "true": True,
-    "0": False,
-    "0.0": False,
-    "false": False,
-    "": False,
-}
+_ON, _OFF = ("1", "1.0", "true"), ("0", "0.0", "false", "")  # in a one-hot table
 
 
 @dataclass(frozen=True)
@@ -84,14 +76,11 @@ def _rows(path: Path, index: "_Index", wanted: Columns) -> Iterator[tuple[str, s
             naming = [column for column, cell in enumerate(cells) if cell and index.find(cell)]
             if naming and len(cells) > 1:
                 headings = table[start - 1][1] if start else []
-                body = _even(path, table[start:], max(cells, headings, key=len))
+                body = _even(path, table[start:], widest := max(cells, headings, key=len))
                 image = _image_column(path, wanted, headings, body, naming, index)
                 if start and _PATH_LIKE.search(headings[min(image, len(headings) - 1)]):
                     # This is no heading, but a row whose image is missing.
-                    body, headings = (
-                        _even(path, table[start - 1 :], max(cells, headings, key=len)),
-                        [],
-                    )
+                    body, headings = _even(path, table[start - 1 :], widest), []
                 labels = _labels(path, wanted, headings, body, image)
                 return ((at, row[image], its) for (at, row), its in zip(body, labels, strict=True))
     raise ShiftlabError(
@@ -128,7 +117,7 @@ def _labels(path: Path, wanted: Columns, headings: list[str], body: Rows, image:
     columns = list(zip(*(row for _, row in body), strict=True))
     possible = [n for n, cells in enumerate(columns) if n != image and any(cells)]
     if wanted.label is None and len(possible) > 1:
-        if all(cell.lower() in _SWITCH for n in possible for cell in columns[n]):
+        if all(cell.lower() in _ON + _OFF for n in possible for cell in columns[n]):
             others = [n for n in range(len(columns)) if n != image]
             names = [headings[n] if n < len(headings) else str(k) for k, n in enumerate(others)]
             return [_marked(path, at, [row[n] for n in others], names) for at, row in body]
@@ -139,7 +128,7 @@ def _labels(path: Path, wanted: Columns, headings: list[str], body: Rows, image:
 
 
 def _marked(path: Path, place: str, cells: list[str], names: list[str]) -> str:
-    marked = [name for name, cell in zip(names, cells, strict=True) if _SWITCH[cell.lower()]]
+    marked = [name for name, cell in zip(names, cells, strict=True) if cell.lower() in _ON]
     if len(marked) != 1:
         raise ShiftlabError(
             f"{path} seems one-hot, with a column for each class, but {place} marks {len(marked)} "

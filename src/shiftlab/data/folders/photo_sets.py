@@ -70,13 +70,6 @@ class ImageFolder:
         return notes
 
 
-def photo_set(
-    folder: Path, listing: Listing, classes: Sequence[str], resize: int | None, crop: int
-) -> ImageSet:
-    """A published set, decoded as its papers do."""
-    return ImageFolder(folder, listing, resize, crop).numbered(classes)
-
-
 def scan_labelled(
     folder: Path,
     labels_csv: Path | None = None,
@@ -94,14 +87,6 @@ def scan_labelled(
 
 
 class FolderProvider(LocalProvider[Folder]):
-    def problems(self) -> list[str]:
-        problems = []
-        for split in self.splits:
-            problems += self.missing(split, "folder")
-            if self._csv(split):
-                problems += self.missing(f"{split}_labels", "file")
-        return problems
-
     def fetch(self) -> None:
         for split in self.splits:
             for note in self._images(split).check():
@@ -110,10 +95,10 @@ class FolderProvider(LocalProvider[Folder]):
     def digest(self, entry: str) -> str:
         if entry not in self.splits:  # a CSV file
             return super().digest(entry)
-        return content_digest(self.path(entry), self.listing(entry).paths)
+        return content_digest(self.source(entry), self.listing(entry).paths)
 
     def watched(self, entry: str) -> Iterable[str | Path]:
-        place = self.path(entry)
+        place = self.source(entry)
         if entry not in self.splits:  # a CSV file
             return [place]
         return (f"{place}/{path}" for path in self.listing(entry).paths)
@@ -125,14 +110,12 @@ class FolderProvider(LocalProvider[Folder]):
         return self._images(split, classes).numbered(classes)
 
     def listing(self, split: str, classes: Sequence[str] | None = None) -> Listing:
-        spec = self.spec
+        spec, key = self.spec, f"{split}_labels"
+        labels = self.source(key) if key in self.entries() else None
         columns = Columns(spec.path_column, spec.label_column, spec.only_listed, spec.classes or ())
-        return scan_labelled(self.path(split), self._csv(split), classes, columns)
+        return scan_labelled(self.source(split), labels, classes, columns)
 
     def _images(self, split: str, classes: Sequence[str] | None = None) -> ImageFolder:
         spec, listing = self.spec, self.listing(split, classes)
         geometry = spec.resize, spec.crop, True, not spec.always_resize, spec.squash
-        return ImageFolder(self.path(split), listing, *geometry)
-
-    def _csv(self, split: str) -> Path | None:
-        return self.path(key) if getattr(self.spec, key := f"{split}_labels") else None
+        return ImageFolder(self.source(split), listing, *geometry)

@@ -24,12 +24,9 @@ _CURE = "Save it with numpy.savez(file, images=..., labels=...)."
 
 
 class ArrayProvider(LocalProvider[Arrays]):
-    def problems(self) -> list[str]:
-        return [fault for split in self.splits for fault in self.missing(split, "file")]
-
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
-        path = self.path(split)
-        tables = {each: _labels(self.path(each)) for each in self.splits}
+        path = self.source(split)
+        tables = {each: _labels(self.source(each)) for each in self.splits}
         labels, images = tables[split][0], _images(path)
         if len(images) != len(labels):
             raise ShiftlabError(

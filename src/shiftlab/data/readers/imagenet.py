@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from shiftlab.data.folders.listing import Listing, scan
-from shiftlab.data.folders.photo_sets import photo_set
+from shiftlab.data.folders.photo_sets import ImageFolder
 from shiftlab.data.folders.trees import content_digest
 from shiftlab.data.images import ImageSet
 from shiftlab.data.readers.fetched import FetchedProvider, decoding
@@ -115,7 +115,7 @@ class ImageNet(ImageFolders):
         return [split]
 
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
-        return photo_set(*self._listing(split), WNIDS, resize=256, crop=224)
+        return ImageFolder(*self._listing(split), resize=256, crop=224).numbered(WNIDS)
 
     def _folder(self, split: str) -> Path | None:
         named = [top / name for top in self.folders() for name in _SPLIT_FOLDERS[split]]
@@ -139,9 +139,8 @@ class ImageNet(ImageFolders):
         """The class of each validation image, by its file's stem."""
         if solution := self.find(_SOLUTION):
             with decoding(solution), solution.open(encoding="utf-8-sig", newline="") as file:
-                return {
-                    r["ImageId"]: r["PredictionString"].split()[0] for r in csv.DictReader(file)
-                }
+                rows = csv.DictReader(file)
+                return {row["ImageId"]: row["PredictionString"].split()[0] for row in rows}
         if meta := self.find(_META):
             with decoding(meta.parent):
                 return _read_devkit(meta.read_bytes(), self.get(_TRUTH).read_bytes())

@@ -6,7 +6,7 @@ from pathlib import Path
 from shiftlab.data.classes import Classes, UnknownClass
 from shiftlab.data.corruptions import FAMILIES, HELD_OUT
 from shiftlab.data.folders.listing import Listing, scan
-from shiftlab.data.folders.photo_sets import photo_set, scan_labelled
+from shiftlab.data.folders.photo_sets import ImageFolder, scan_labelled
 from shiftlab.data.images import ImageSet
 from shiftlab.data.provider import DerivedProvider
 from shiftlab.data.readers.imagenet import ImageFolders, has_classes
@@ -54,7 +54,7 @@ class RobustBenchSubset(DerivedProvider[Derived]):
         if absent := next((path for path in paths if not (folder / path).is_file()), None):
             raise ShiftlabError(f"{folder / absent} is missing. Complete the copy of ImageNet-C.")
         listing = Listing(paths, [path.partition("/")[0] for path in paths])
-        return photo_set(folder, listing, WNIDS, resize=None, crop=224)
+        return ImageFolder(folder, listing, resize=None, crop=224).numbered(WNIDS)
 
 
 class Sketch(ImageFolders):
@@ -116,10 +116,10 @@ class NaturalShift(ImageFolders):
                 f"class folders under datasets.{self.name}.path."
             ) from None
         listing = Listing(listing.paths, [WNIDS[number] for number in numbers])
-        return photo_set(folder, listing, WNIDS, resize=256, crop=224)
+        return ImageFolder(folder, listing, resize=256, crop=224).numbered(WNIDS)
 
 
 def _by_wnid(folder: Path, resize: int | None) -> ImageSet:
     if not has_classes(folder):
         raise ShiftlabError(f"{folder} has no class folders, such as n01440764. Complete the copy.")
-    return photo_set(folder, scan(folder, classes=WNIDS), WNIDS, resize, crop=224)
+    return ImageFolder(folder, scan(folder, classes=WNIDS), resize, crop=224).numbered(WNIDS)

@@ -9,10 +9,11 @@ import timm
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import downloads
 from shiftlab.models import checkpoint
-from shiftlab.models.catalog import ModelCatalog, ModelSpec
+from shiftlab.models.builtin import IMAGENET, PUBLISHED, Fields
+from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import NETS, build
-from shiftlab.models.builtin import IMAGENET, PUBLISHED, Fields
+from shiftlab.models.spec import ModelSpec
 from shiftlab.models.weights import hub, references, update
 from shiftlab.models.weights.card import Card
 from shiftlab.models.weights.fetching import locate

@@ -99,11 +99,7 @@ def _is_twin(other: State, state: State) -> bool:
 def _recorded_size(content: Mapping[str, Any]) -> dict[str, Any]:
     """The input size, where a training script saved it beside the weights or in its arguments."""
     arguments: Any = content.get("args")
-    places: list[Any] = [
-        content,
-        vars(arguments) if isinstance(arguments, Namespace) else arguments,
-    ]
-    for place in places:
+    for place in (content, vars(arguments) if isinstance(arguments, Namespace) else arguments):
         for key in _SIZES if isinstance(place, Mapping) else ():
             size = place.get(key)
             size = size[-1] if isinstance(size, list | tuple) and size else size

@@ -54,7 +54,7 @@ def labelled(results: Results, figure: Figure) -> dict[str, Rows]:
             if isinstance(table, Table):
                 label = row_labels(study, table, table.rows[int(row)])[-1]
             level = f", severity {runs[0]['severity']}" if runs[0]["severity"] else ""
-            groups[study.data.spec(study.target(need)).label + level].append((label, need))
+            groups[study.target_spec(need).label + level].append((label, need))
     return groups
 
 

@@ -62,7 +62,7 @@ def backbones(results: Results, figure: Figure) -> Drawing:
     ran = {key: need for key, need in figure.series.items() if results.summaries(need)}
     points = pd.DataFrame(
         {
-            "Backbone": style.literal(study.models.spec(study.bind(model)).label),
+            "Backbone": style.literal(study.model_spec(need).label),
             "Method": study.method(kind).title,
             "clean": results.estimate(ran[model, "clean"]).mean,
             "error": results.estimate(need).mean,

@@ -37,7 +37,7 @@ def predictions(results: Results, figure: Figure) -> Drawing:
         rows = [0.5, *(1.3 + 0.62 * row for row in range(len(needs)))]
         axes.set_yticks(rows, ["Image", *(study.method(need.method).title for need in needs)])
         axes.set(xlim=(0, len(chosen)), ylim=(rows[-1] + 0.32, 0))
-        axes.set_title(wrap(study.data.spec(study.target(needs[0])).label, 50), fontsize=7, pad=2)
+        axes.set_title(wrap(study.target_spec(needs[0]).label, 50), fontsize=7, pad=2)
     return Drawing(
         canvas,
         f"{Account(results, ran.values()).briefly()} Predictions are outlined in green if right, "
@@ -99,7 +99,7 @@ def _scored(study: Study, need: Need) -> ImageSet:
 
 def _clean_twin(study: Study, need: Need, corrupted: ImageSet) -> ImageSet | None:
     """The same images before corruption, if they are the test split of the model's source."""
-    source = study.models.spec(study.bind(need.model)).source
+    source = study.model_spec(need).source
     if len(study.data.open(source, "test")) < len(corrupted):
         return None
     clean = study.data.open(source, "test", images=len(corrupted))

@@ -25,8 +25,8 @@ class Matcher:
         return list(dict.fromkeys([*fields, *(published.unmatched if published else ())]))
 
     def _model(self, need: Need) -> Iterator[str]:
-        ours = self.study.models.spec(self.study.bind(need.model))
-        theirs = self.paper.models.spec(self.paper.bind(need.model))
+        ours = self.study.model_spec(need)
+        theirs = self.paper.model_spec(need)
         official = ours.official and ours.name == theirs.name
         # A published file is the same under any name. A training recipe vouches for less.
         same_file = ours.model_dump(include=_CHECKPOINT) == theirs.model_dump(include=_CHECKPOINT)

@@ -67,8 +67,8 @@ def _caption(results: Results, cells: list[Cell]) -> str:
 
 def _key(results: Results, grid: Filled) -> Iterator[str]:
     paper, table, cells = published.reference(), grid.table, grid.paired
-    models = [paper.models.spec(paper.bind(cell.need.model)) for cell in cells]
-    data = listing(paper.data.spec(paper.target(cell.need)).label for cell in cells)
+    models = [paper.model_spec(cell.need) for cell in cells]
+    data = listing(paper.target_spec(cell.need).label for cell in cells)
     # Where the source does not say which model it used, neither can we.
     known = any(cell.published and not cell.published.unmatched for cell in cells)
     who = f" for {listing(model.label for model in models)}" if known else ""

@@ -2,14 +2,16 @@
 
 import json
 import math
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from statistics import fmean
+from typing import get_args
+
+from funcy import group_by, group_values
 
 from shiftlab.papers.declare import Check, Need
-from shiftlab.papers.table import ABBREVIATIONS, Column, Row, Table
+from shiftlab.papers.table import ABBREVIATIONS, Column, Count, Harm, Relative, Row, Table
 from shiftlab.report.calibration import has_confidence
 from shiftlab.report.published import Published, lookup
 from shiftlab.report.published.match import Matcher
@@ -18,8 +20,7 @@ from shiftlab.report.verdicts import gain
 
 OFF_GRID, NOT_RUN, NOT_MEASURED = "off grid", "not run", "not measured"
 INCOMPARABLE = "not comparable"
-# The measures whose lowest value is set in bold.
-_CONTESTED = ("error", "ece", "seconds", "clean_error", "forgetting", "class_mean", "worst_class")
+_CONTESTED = (*get_args(Harm), "seconds")  # the measures whose lowest value is set in bold
 
 
 @dataclass
@@ -77,10 +78,9 @@ class Filled:
 
     def rivals(self, among: Callable[[Column], bool]) -> list[list[Cell]]:
         """The means that compete: those of a row, or those of a column within one block."""
-        groups, across = defaultdict(list), self.table.best == "row"
-        for cell in self.cells:
-            if cell.mean is not None and among(cell.column):
-                groups[id(cell.row) if across else (cell.row.block, id(cell.column))].append(cell)
+        means = (cell for cell in self.cells if cell.mean is not None and among(cell.column))
+        across = self.table.best == "row"
+        groups = group_by(lambda c: id(c.row) if across else (c.row.block, id(c.column)), means)
         return list(groups.values())
 
     def comparisons(self) -> list[list[Cell]]:
@@ -124,12 +124,12 @@ def fill(results: Results, table: Table) -> Filled:
 
 def _cell(results: Results, table: Table, row: Row, column: Column) -> Cell:
     study, need = results.study, table.need(row, column)
-    offered = set(need.corruptions or ()) <= set(study.data.spec(study.target(need)).corruptions)
+    offered = set(need.corruptions or ()) <= set(study.target_spec(need).corruptions)
     if not offered or not (runs := results.summaries(need)):
         return Cell(row, column, need, [], NOT_RUN if offered and study.runs(need) else OFF_GRID)
     if column.measure == "filters":
         return Cell(row, column, need, runs, text=_filters(runs))
-    if column.measure in ("gain", "interval", "held_out", "role"):  # from the cells around it
+    if column.measure in get_args(Relative):
         return Cell(row, column, need, runs)
     if column.within in ABBREVIATIONS and column.within not in runs[0]["corruption"].split("+"):
         return Cell(row, column, need, [], OFF_GRID)
@@ -139,7 +139,7 @@ def _cell(results: Results, table: Table, row: Row, column: Column) -> Cell:
     if math.isnan(found.mean):
         return Cell(row, column, need, runs, NOT_MEASURED)
     exact = (need.method, column.measure) == ("source", "error")  # it errs alike in any order
-    counted = column.measure in ("forwards", "backwards", "flops", "served")
+    counted = column.measure in get_args(Count)
     std = found.deviation if found.seeds > 1 else 0.0 if exact else None
     return Cell(row, column, need, runs, mean=found.mean, std=None if counted else std)
 
@@ -176,12 +176,9 @@ def _add_choice(results: Results, table: Table, lines: list[list[Cell]]) -> None
         cells[-1].text = " and ".join(role for role, place in roles.items() if place == number)
 
 
-def _filters(records: list[Summary]) -> str:
+def _filters(runs: list[Summary]) -> str:
     """The mean of each diagnostic over the runs that report it."""
-    values = defaultdict(list)
-    for record in records:
-        for name, value in json.loads(record["diagnostics"]).items():
-            values[name].append(value)
+    values = group_values(each for run in runs for each in json.loads(run["diagnostics"]).items())
     words = [
         f"{name.removeprefix('passed_')} {100 * fmean(each):.1f} %"
         if name.startswith("passed_")

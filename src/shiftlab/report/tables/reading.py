@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 import pandas as pd
+from funcy import group_values
 
 from shiftlab.papers.declare import Need
 from shiftlab.papers.table import in_words
@@ -79,11 +80,11 @@ def _printed(cell: Cell) -> float | None:
 
 def carrier(results: Results, better: Need, worse: Need) -> str | None:
     """Such as "pixelate alone gives 41 %", where one corruption gives much of a clear gain."""
-    errors: dict[str, tuple[list[float], ...]] = defaultdict(lambda: ([], []))
-    for side, need in enumerate((better, worse)):
-        for run in results.summaries(need):
-            errors[run["corruption"]][side].append(run["error"])
-    gains = {name: fmean(b) - fmean(a) for name, (a, b) in errors.items() if a and b}
+    ours, theirs = (
+        group_values((run["corruption"], run["error"]) for run in results.summaries(need))
+        for need in (better, worse)
+    )
+    gains = {name: fmean(theirs[name]) - fmean(ours[name]) for name in ours if name in theirs}
     if len(gains) < 3 or fmean(gains.values()) <= NEGLIGIBLE:
         return None
     most = max(gains, key=gains.__getitem__)
