@@ -14,6 +14,8 @@ from shiftlab.cli.main import app
 from shiftlab.methods import METHODS, lookup
 from shiftlab.methods.core.settings import GradientSettings
 from shiftlab.papers import ITEMS
+from shiftlab.papers.nhl import FAIR
+from shiftlab.report.findings import HOW as HOW_IN_FULL
 from shiftlab.report.markup import seen_from
 from shiftlab.report.words import spell
 
@@ -108,9 +110,15 @@ def findings():
     """The real report's first section with four columns of its verdicts, and NHL in full."""
     cells = ([x.strip() for x in line.split("|")[:5]] for line in opening("real").splitlines())
     text = "\n".join(" | ".join([*row, ""]).strip() if row[1:] else row[0] for row in cells)
-    text = text.rpartition("\n\n")[0]  # docs/claims.md says how to read them
-    errors = re.search(r"The error is .*?”\.", opening("benchmark"))[0]
-    return f"{re.sub('-{4,}', '---', text)}\n\n{HOW}\n\n{WIDER} {errors}"
+    text = re.sub("-{4,}", "---", text).replace(HOW_IN_FULL, HOW)
+    ours = pd.read_csv(REPORTS / "benchmark/tables/nhl_s4.csv", index_col="Method").Mean
+    cells = pd.read_csv(REPORTS / "benchmark/tables/nhl_s4_published.csv")
+    theirs = cells[cells.column == "Mean"].set_index("Method").published
+    return (
+        f"{text}\n\n{WIDER} The error is {ours['Source']:.1f} % for Source (published: "
+        f"{theirs['Source']}), {ours['NHL']:.1f} % for NHL (published: {theirs['NHL']}) and "
+        f"{ours[FAIR]:.1f} % for “{FAIR}”."
+    )
 
 
 def published_row():

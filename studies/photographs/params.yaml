@@ -1,6 +1,7 @@
 # Whether our corruptions rank at 224 px as ImageNet-C's do. `shiftlab redraw` in this folder draws
-# the report again. To run it, copy this file into a study made by `shiftlab init`, and put one
-# photograph of every tenth ImageNet class in $SHIFTLAB_DATA/imagenet_photographs/<wnid>/.
+# the report again. To run it, copy this file into a new folder, run `shiftlab init --upgrade`
+# there, and put one photograph of every tenth ImageNet class in
+# $SHIFTLAB_DATA/imagenet_photographs/<wnid>/.
 #
 # Ours are from EliSchwartz/imagenet-sample-images, as central squares of 256 px, and are not
 # shipped. They are probably training images, and so easier than the published ones. With 100 of
