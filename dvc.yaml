@@ -157,7 +157,12 @@ stages:
       - data/${scale}/results
       - data/${scale}/costs
     params:
-      - params.yaml:
+      - methods
+      - own_methods
+      - datasets
+      - models
+      - comparisons
+      - scales.${scale}
     outs:
       - reports/${scale}/README.md: {cache: false}
       - reports/${scale}/tables: {cache: false}

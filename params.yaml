@@ -58,6 +58,8 @@ scales:
         roid: {flip: false}
         ttt: {flip: false, steps: 1, copies: 2}
       thin:
+        cfa: {seeds: [1]}  # only the two headline comparisons show a spread
+        cfa_02_imagenet_c: {seeds: [1, 2]}
         cfa_02:
           corruptions: [gaussian_noise, shot_noise, impulse_noise, defocus_blur, glass_blur,
             motion_blur, zoom_blur, snow, frost, fog, brightness, contrast, elastic_transform,
@@ -65,7 +67,8 @@ scales:
         cfa_01: {corruptions: [gaussian_noise, brightness]}
         cfa_04: {corruptions: [gaussian_noise, brightness]}
         cfa_06: {corruptions: [gaussian_noise, brightness]}
-        nhl: {severities: [3, 5], images: 512}
+        nhl: {seeds: [1], severities: [3, 5], images: 512}
+        nhl_m1: {seeds: [1, 2]}
         nhl_s4: {corruptions: [gaussian_noise, contrast]}
         nhl_s5: {corruptions: [gaussian_noise, contrast]}
         nhl_s6: {corruptions: [gaussian_noise, contrast]}

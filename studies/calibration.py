@@ -1,6 +1,7 @@
 """How often two seeds of one method "differ" by the verdicts' interval. It should be about 5 %.
 
-Run it in a study's folder after `dvc repro`. It prints Markdown.
+Take `seeds` out of every entry under `scales.quick.grid.thin`, so that all tables have two. Then
+run `dvc repro`, and this script in the study's folder. It prints Markdown.
 """
 
 from itertools import combinations
