@@ -9,7 +9,6 @@ shared:  # what several entries take over with `<<`
   - &dua {<<: *cifar, epochs: 150, batch_size: 256, schedule: step, drops: [75, 125]}
   - &wide {<<: *cifar, batch_size: 128, optimizer: nesterov}
   - &low_rank {epochs: 1, batch_size: 64, optimizer: adamw, lr: 3e-3, warmup: 50, flip: true, rank: 8, precision: auto}
-  - &tuned {<<: *half, source: cifar100, size: 96, recipe: *low_rank, stats_images: 10_000}
   - &tiny {<<: *half, source: mnist5k, size: 32}
   - &adamw {optimizer: adamw, batch_size: 64, weight_decay: 0.05, warmup: 20, lr: 2e-3}
   - &patches {img_size: 32, patch_size: 16, embed_dim: 48, depth: 2, num_heads: 2, mlp_ratio: 2}
@@ -78,25 +77,151 @@ from_scratch:
 # Real networks, within what a CPU can train in an hour or two. Results are tied to exact weights, and a training on
 # another CPU would give others, so those of the committed reports ship as `trained` files.
 real:
-  vit_ti16_cifar10: &vit_ti {<<: *tuned, label: ViT-Ti/16 at 96 px, architecture: vit_tiny_patch16_224, source: cifar10,
-    weights: vit_tiny_patch16_224.augreg_in21k_ft_in1k, width: 192, parameters: 5_500_000}
-  vit_ti16_cifar100: &shipped_vit {<<: *vit_ti, source: cifar100,
-    trained: $SHIFTLAB_PACKAGE/models/trained/vit_ti16_cifar100.safetensors,
-    origin: "timm vit_tiny_patch16_224.augreg_in21k_ft_in1k, with a low-rank update that shiftlab ships"}
-  vit_ti16_48px_cifar100: {<<: *shipped_vit, label: ViT-Ti/16 at 48 px, size: 48,
-    trained: $SHIFTLAB_PACKAGE/models/trained/vit_ti16_48px_cifar100.safetensors}
-  resnet18_cifar100: &shipped_resnet {<<: [*imagenet, *tuned], label: ResNet-18 at 64 px, architecture: resnet18, size: 64,
-    weights: resnet18.a1_in1k, width: 512, parameters: 11_200_000,
-    trained: $SHIFTLAB_PACKAGE/models/trained/resnet18_cifar100.safetensors,
-    origin: "timm resnet18.a1_in1k, with a low-rank update that shiftlab ships"}
-  resnet18_32px_cifar100: {<<: *shipped_resnet, label: ResNet-18 at 32 px, size: 32,
-    trained: $SHIFTLAB_PACKAGE/models/trained/resnet18_32px_cifar100.safetensors}
-  vit_s16_cifar100: {<<: *tuned, label: ViT-S/16 at 96 px, architecture: vit_small_patch16_224,
-    weights: vit_small_patch16_224.augreg_in21k_ft_in1k, width: 384, parameters: 21_600_000}
-  deit_s16_cifar100: {<<: [*imagenet, *tuned], label: DeiT-S/16 at 96 px, architecture: deit_small_patch16_224,
-    weights: deit_small_patch16_224.fb_in1k, width: 384, parameters: 21_600_000}
-  resnet50_cifar100: {<<: [*imagenet, *tuned], label: ResNet-50 at 96 px, architecture: resnet50,
-    weights: resnet50.a1_in1k, width: 2048, parameters: 23_700_000}
+  vit_ti16_cifar100:
+    <<: *half
+    label: ViT-Ti/16 at 96 px
+    architecture: vit_tiny_patch16_224
+    weights: vit_tiny_patch16_224.augreg_in21k_ft_in1k
+    source: cifar100
+    size: 96
+    width: 192
+    parameters: 5_500_000
+    recipe: *low_rank
+    stats_images: 10_000
+    trained: $SHIFTLAB_PACKAGE/models/trained/vit_ti16_cifar100.safetensors
+    origin: timm vit_tiny_patch16_224.augreg_in21k_ft_in1k, with a low-rank update that shiftlab ships
+  vit_ti16_cifar10:
+    <<: *half
+    label: ViT-Ti/16 at 96 px
+    architecture: vit_tiny_patch16_224
+    weights: vit_tiny_patch16_224.augreg_in21k_ft_in1k
+    source: cifar10
+    size: 96
+    width: 192
+    parameters: 5_500_000
+    recipe: *low_rank
+    stats_images: 10_000
+    trained: $SHIFTLAB_PACKAGE/models/trained/vit_ti16_cifar10.safetensors
+    origin: timm vit_tiny_patch16_224.augreg_in21k_ft_in1k, with a low-rank update that shiftlab ships
+  vit_ti16_painted:
+    <<: *half
+    label: ViT-Ti/16 at 96 px (painted digits)
+    architecture: vit_tiny_patch16_224
+    weights: vit_tiny_patch16_224.augreg_in21k_ft_in1k
+    source: mnist5k_painted
+    size: 96
+    width: 192
+    parameters: 5_500_000
+    recipe: {<<: *low_rank, epochs: 5, flip: false}
+    trained: $SHIFTLAB_PACKAGE/models/trained/vit_ti16_painted.safetensors
+    origin: timm vit_tiny_patch16_224.augreg_in21k_ft_in1k, with a low-rank update that shiftlab ships
+  vit_ti16_48px_cifar100:
+    <<: *half
+    label: ViT-Ti/16 at 48 px
+    architecture: vit_tiny_patch16_224
+    weights: vit_tiny_patch16_224.augreg_in21k_ft_in1k
+    source: cifar100
+    size: 48
+    width: 192
+    parameters: 5_500_000
+    recipe: *low_rank
+    stats_images: 10_000
+    trained: $SHIFTLAB_PACKAGE/models/trained/vit_ti16_48px_cifar100.safetensors
+    origin: timm vit_tiny_patch16_224.augreg_in21k_ft_in1k, with a low-rank update that shiftlab ships
+  vit_s16_cifar100:
+    <<: *half
+    label: ViT-S/16 at 96 px
+    architecture: vit_small_patch16_224
+    weights: vit_small_patch16_224.augreg_in21k_ft_in1k
+    source: cifar100
+    size: 96
+    width: 384
+    parameters: 21_600_000
+    recipe: *low_rank
+    stats_images: 10_000
+    trained: $SHIFTLAB_PACKAGE/models/trained/vit_s16_cifar100.safetensors
+    origin: timm vit_small_patch16_224.augreg_in21k_ft_in1k, with a low-rank update that shiftlab ships
+  deit_ti16_cifar100:
+    <<: *imagenet
+    label: DeiT-Ti/16 at 96 px
+    architecture: deit_tiny_patch16_224
+    weights: deit_tiny_patch16_224.fb_in1k
+    source: cifar100
+    size: 96
+    width: 192
+    parameters: 5_500_000
+    recipe: *low_rank
+    stats_images: 10_000
+    trained: $SHIFTLAB_PACKAGE/models/trained/deit_ti16_cifar100.safetensors
+    origin: timm deit_tiny_patch16_224.fb_in1k, with a low-rank update that shiftlab ships
+  deit_s16_cifar100:
+    <<: *imagenet
+    label: DeiT-S/16 at 96 px
+    architecture: deit_small_patch16_224
+    weights: deit_small_patch16_224.fb_in1k
+    source: cifar100
+    size: 96
+    width: 384
+    parameters: 21_600_000
+    recipe: *low_rank
+    stats_images: 10_000
+  resnet18_cifar100:
+    <<: *imagenet
+    label: ResNet-18 at 64 px
+    architecture: resnet18
+    weights: resnet18.a1_in1k
+    source: cifar100
+    size: 64
+    width: 512
+    parameters: 11_200_000
+    recipe: *low_rank
+    stats_images: 10_000
+    trained: $SHIFTLAB_PACKAGE/models/trained/resnet18_cifar100.safetensors
+    origin: timm resnet18.a1_in1k, with a low-rank update that shiftlab ships
+  resnet18_32px_cifar100:
+    <<: *imagenet
+    label: ResNet-18 at 32 px
+    architecture: resnet18
+    weights: resnet18.a1_in1k
+    source: cifar100
+    size: 32
+    width: 512
+    parameters: 11_200_000
+    recipe: *low_rank
+    stats_images: 10_000
+    trained: $SHIFTLAB_PACKAGE/models/trained/resnet18_32px_cifar100.safetensors
+    origin: timm resnet18.a1_in1k, with a low-rank update that shiftlab ships
+  resnet50_cifar100:
+    <<: *imagenet
+    label: ResNet-50 at 96 px
+    architecture: resnet50
+    weights: resnet50.a1_in1k
+    source: cifar100
+    size: 96
+    width: 2048
+    parameters: 23_700_000
+    recipe: *low_rank
+    stats_images: 10_000
+    trained: $SHIFTLAB_PACKAGE/models/trained/resnet50_cifar100.safetensors
+    origin: timm resnet50.a1_in1k, with a low-rank update that shiftlab ships
+  resnet26_cifar100:
+    <<: *resnet26
+    label: ResNet-26 (16 epochs on CIFAR-100)
+    weights: $SHIFTLAB_PACKAGE/models/weights/resnet26_cifar10.safetensors
+    source: cifar100
+    recipe: {epochs: 16, batch_size: 64, optimizer: nesterov, lr: 0.05, warmup: 400, weight_decay: 5e-4, clip: null,
+      crop: 2, flip: true, precision: auto}
+    stats_images: 5000
+    trained: $SHIFTLAB_PACKAGE/models/trained/resnet26_cifar100.safetensors
+    origin: shipped with shiftlab, trained from its CIFAR-10 network
+  resnet26_painted:
+    <<: *resnet26
+    label: ResNet-26 (painted digits)
+    source: mnist5k_painted
+    recipe: {epochs: 20, batch_size: 32, optimizer: nesterov, lr: 0.05, warmup: 60, weight_decay: 5e-4, clip: null,
+      crop: 2, precision: auto}
+    trained: $SHIFTLAB_PACKAGE/models/trained/resnet26_painted.safetensors
+    origin: shipped with shiftlab, trained on 3,000 digits
   resnet26_short: {<<: *resnet26, label: ResNet-26 (22 epochs), recipe: null, stats_images: 5000,
     weights: $SHIFTLAB_PACKAGE/models/weights/resnet26_cifar10.safetensors,  # made in studies/resnet26
     origin: "shipped with shiftlab, trained by a shortened recipe"}

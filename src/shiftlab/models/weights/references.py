@@ -16,6 +16,12 @@ PINNED = {
     "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k": (
         "fecf81b492bd13ee7a5297cb74d1d417aac8bf7e1b7d96aed89c4691984587ed"
     ),
+    "timm/vit_small_patch16_224.augreg_in21k_ft_in1k": (
+        "79c03c635cdfd798a364a9d8c4e5c0b7255b975ea2c9616046d4f77ab01435aa"
+    ),
+    "timm/deit_tiny_patch16_224.fb_in1k": (
+        "21d4764d94f6c3ffdb6da3581115a0a1ee2d505537d96883b540e54766407c9e"
+    ),
     "google/vit-base-patch16-224": (
         "1cea07110a4a47edc51420b2dda6f3b8b58e7256e8f44b4ea6aa9696162ccb5d"
     ),
