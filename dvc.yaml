@@ -23,6 +23,7 @@ stages:
     outs:
       - data/${scale}/manifests: {persist: true}
       - data/${scale}/methods: {persist: true}
+      - data/${scale}/entries/download: {persist: true}
       - reports/${scale}/notebooks/download.ipynb: {cache: false}
 
   finetune:
@@ -43,6 +44,7 @@ stages:
       - models
     outs:
       - data/${scale}/models
+      - data/${scale}/entries/finetune
       - reports/${scale}/notebooks/finetune.ipynb: {cache: false}
 
   source_stats:
@@ -88,6 +90,7 @@ stages:
     outs:
       - data/${scale}/results/${method}.parquet
       - data/${scale}/costs/${method}.parquet
+      - data/${scale}/entries/adapt_${method}
       - reports/${scale}/notebooks/adapt_${method}.ipynb: {cache: false}
   adapt_t3a: {<<: *adapt, vars: [{method: t3a, file: t3a}]}
   adapt_tent: {<<: *adapt, vars: [{method: tent, file: tent}]}
@@ -141,6 +144,7 @@ stages:
     outs:
       - data/${scale}/results/${item.method}.parquet
       - data/${scale}/costs/${item.method}.parquet
+      - data/${scale}/entries/adapt_${item.method}
       - reports/${scale}/notebooks/adapt_${item.method}.ipynb: {cache: false}
 
   figures:
@@ -166,7 +170,7 @@ stages:
     outs:
       - reports/${scale}/README.md: {cache: false}
       - reports/${scale}/tables: {cache: false}
-      - reports/${scale}/figures: {cache: false}
+      - reports/${scale}/figures: {cache: false, persist: true}  # some show images that a clone lacks
       - reports/${scale}/html: {cache: false}
       - reports/${scale}/notebooks/figures.ipynb: {cache: false}
       - reports/${scale}/notebooks/report: {cache: false}

@@ -1,6 +1,6 @@
 # The one file to edit. docs/params.md describes every key; `shiftlab plan` shows what will run.
 
-# quick: minutes on a CPU, on stand-ins. real: hours on a CPU, on CIFAR. paper: in full, on GPUs.
+# quick: minutes on a CPU, on stand-ins. real: committed results, on CIFAR. paper: in full, on GPUs.
 scale: quick
 
 # Settings, at every scale. Any that is not named has its paper's value (docs/methods.md).
@@ -111,83 +111,68 @@ scales:
       later_data: mnist5k_strong
 
   real:  # what the committed report holds; docs/reproduction.md says how to widen it
-    tables: [cfa_01, cfa_02, cfa_03, cfa_04, cfa_05, cfa_06, cfa_07, cfa_08, cfa_09, cfa_10, cfa_12,
-      cfa_13, cfa_14, cfa_15, cfa_16, cfa_17, cfa_18, cfa_fig1, cfa_fig2, cfa_fig3, cfa_fig4, cfa_fig6,
-      nhl, own]
-    keep_results: true  # in reports/real, for `shiftlab redraw` and `shiftlab verify`
+    tables: [cfa_02, cfa_12, cfa_fig2, cfa_fig3, cfa_fig4, nhl_m1, nhl_m2, nhl_m4, nhl_s1, nhl_s2,
+      nhl_figs1, generated_01, benchmark_01, own]
+    keep_results: true  # in results/real
     grid:
       seeds: [1]
-      precision: auto  # bf16 where the hardware has it
+      precision: fp32
+      confidences: false  # which keeps a run under 12 KB
       thin:
         cfa:
-          corruptions: [gaussian_noise]  # the first of the fifteen, which Table 7 needs too
-          skip: [imagenet_sketch, cifar10_c, mnist, mnist_m, resnet101, vit_l16, deit_s16, deit_b16,
-            mixer_b16, mixer_l16, vit_b16_augreg, vit_l16_augreg, beit_b16, beit_l16]
-        cfa_01: {skip: [vit_l16, pl, shot_im]}
-        cfa_02_cifar100_c:
+          corruptions: &four [gaussian_noise, defocus_blur, snow, contrast]  # each family's first
+          skip: [imagenet_sketch, deit_b16, mixer_b16, mixer_l16, vit_b16_augreg, vit_l16_augreg,
+            beit_b16, beit_l16]
+        cfa_01: {skip: [vit_l16]}
+        cfa_02:
           corruptions: [gaussian_noise, shot_noise, impulse_noise, defocus_blur, glass_blur,
             motion_blur, zoom_blur, snow, frost, fog, brightness, contrast, elastic_transform,
             pixelate, jpeg_compression]
-          skip: [t3a, pl, shot_im, tfa, cfa_f, cfa_c]
-        cfa_04: {severities: [2, 5], skip: []}
-        cfa_07: {severities: [5, 8]}
-        nhl: {corruptions: [gaussian_noise], severities: [4, 5], skip: [ttt, wrn28_10, wrn40_2]}
-        nhl_m3: {images: 5000}  # as in the paper
-        nhl_s3: {images: 5000}
-        nhl_s6: {images: 5000}
-        nhl_m4: {images: 2000}
-        later: {corruptions: [gaussian_noise, defocus_blur, fog, contrast], images: 2048}
-        later_small: {images: 128}
+          skip: [imagenet_sketch, imagenet_c, cifar10_c]
+        cfa_04: {skip: []}
+        nhl: {skip: [ttt, wrn28_10, wrn40_2]}
+        nhl_m3: {corruptions: *four, images: 5000}  # as many as in the paper
+        nhl_m5: {corruptions: *four}
+        nhl_s3: {corruptions: *four, images: 5000}
+        nhl_s5: {corruptions: *four}
+        nhl_s6: {corruptions: *four, images: 5000}
     roles:
       cifar10_c: cifar10_generated  # or cifar10_c, for the official set: a download of 2.9 GB
       cifar100_c: cifar100_generated
       imagenet_c: cifar100_generated
       imagenet_c_5000: cifar100_generated
       imagenet_noise: cifar100_generated
-      vit_b16: vit_ti16_48px_cifar100
-      beit_l16: vit_ti16_48px_cifar100
+      svhn: mnist5k_painted
+      mnist: mnist5k
+      mnist_m: mnist5k_blend
+      usps: uci_digits
+      vit_b16: vit_ti16_cifar100
+      beit_l16: vit_ti16_cifar100
       vit_b16_cifar10: vit_ti16_cifar10
       vit_b16_cifar100: vit_ti16_cifar100
-      vit_l16: vit_ti16_cifar100
-      deit_s16: deit_s16_cifar100
-      resnet50: resnet18_32px_cifar100
+      vit_b16_svhn: vit_ti16_painted
+      vit_l16: vit_s16_cifar100
+      deit_s16: deit_ti16_cifar100
+      resnet50: resnet18_cifar100
+      resnet101: resnet50_cifar100
       resnet18: resnet18_cifar100
       resnet26: resnet26_short
-      wrn40_2_cifar100: resnet18_32px_cifar100
-      resnet26_svhn: resnet26_svhn_sample
-      later_cnn: resnet26_short  # add later_02 to `tables` for label shift and small batches
-      later_data: cifar10_generated
+      resnet26_svhn: resnet26_painted
+      wrn40_2_cifar100: resnet26_cifar100
     left_out:
       imagenet_sketch: ImageNet-Sketch has no honest stand-in among small photographs.
       cfa_fig5: ImageNet-Sketch has no honest stand-in among small photographs.
+      imagenet_c: CIFAR-100 stands in for it, and is shown once.
       cfa_11: It repeats Table 10 on a larger ViT, which would double this scale's cost.
-      cfa_styles: No ViT is shipped for SVHN, and ImageNet-Sketch has no honest stand-in.
+      ttt: It needs networks of its own, and takes hundreds of passes for each image.
+      wrn28_10: &wide The wide ResNets have 6 and 100 times the ResNet-26's parameters, too many for a CPU.
+      wrn40_2: *wide
+      cifar10_c: &waiting These runs are still to be computed.
+      cfa: *waiting
+      nhl: *waiting
+      benchmark: *waiting
     see_also:
       How these runs were made, and their limits: ../../docs/reproduction.md
-      A leaderboard, harder protocols, and NHL under all 15 corruptions: ../benchmark/README.md
-      Our corruptions on photographs, beside ImageNet-C: ../../studies/photographs/reports/photos/tables/cfa_13_published.md
-
-  benchmark:  # more on CIFAR-10: a leaderboard, harder protocols, NHL, and a public benchmark's rows
-    tables: [benchmark, generated, nhl_s4]
-    keep_results: true
-    grid:
-      seeds: [1]
-      precision: auto
-      methods:
-        cotta: {copies: 8}
-      thin:
-        nhl: {severities: [4], skip: [ttt, wrn28_10, wrn40_2]}
-        generated: {precision: fp32}
-        benchmark_01: {precision: fp32}
-        benchmark_continual: {images: 400}  # 30 batches of 200 in a stream
-        benchmark_02: {images: 400}
-        benchmark_memo: {images: 40}
-        benchmark_protocols:
-          {corruptions: [gaussian_noise, contrast], images: 2000, skip: [sar, deyo, cfa]}
-    roles: {cifar10_c: cifar10_generated, resnet26: resnet26_short}
-    see_also:
-      Both papers on real photographs: ../real/README.md
-      How these runs were made, and their limits: ../../docs/reproduction.md#the-benchmark-scale
 
   paper:
     tables: [cfa, nhl, own]  # add `later` for the study of later methods

@@ -90,7 +90,7 @@ def everything(study):
 def entries(root):
     """The trained models, moment files and runs in a study's store, and when each was written."""
     kinds = ("weights", "moments", "run")
-    found = (path for kind in kinds for path in root.glob(f".store/{kind}/*/*"))
+    found = (path for kind in kinds for path in root.glob(f".store/{kind}/*/*-*"))
     return {path: path.stat().st_mtime_ns for path in found}
 
 
@@ -113,6 +113,12 @@ def recomputed(root):
         else:
             found.add(header["format"])
     return found
+
+
+def forget_runs(root):
+    """Delete every copy of the study's runs."""
+    for folder in (".store/run", "results", "data/mini/results", "data/mini/entries"):
+        shutil.rmtree(root / folder, ignore_errors=True)
 
 
 def outputs(root, scale="mini"):

@@ -4,6 +4,7 @@ import errno
 import hashlib
 import json
 import os
+import shlex
 import sysconfig
 import uuid
 from collections.abc import Iterable, Iterator
@@ -28,6 +29,22 @@ _CURES = {
 def downloads(study: Path) -> Path:
     """Where downloads go, and where a user's own copies are looked for."""
     return study / Path(os.environ.get("SHIFTLAB_DATA") or "~/shiftlab-data").expanduser()
+
+
+def how_to_get(path: Path, otherwise: str) -> str:
+    """The cure for a user's file or folder that is absent, which DVC may be tracking."""
+    for place in (path, *path.parents[:-1]):
+        if (pointer := place.with_name(f"{place.name}.dvc")).is_file():
+            return (
+                f"DVC tracks it, so run `dvc pull {shlex.quote(os.path.relpath(pointer))}`, or "
+                "`dvc checkout` if there is no remote."
+            )
+    if "DVC_EXP_NAME" in os.environ and ".dvc" in path.parts:
+        return (
+            "An experiment's copy has only what git or DVC tracks. Track it with `dvc add`, or "
+            "give its absolute path."
+        )
+    return otherwise
 
 
 def writable(path: Path) -> bool:

@@ -2,11 +2,14 @@
 
 One metadata entry, `shiftlab`, holds a JSON header: the `format`, its `version`, the caller's
 `info`, and a SHA-256 over that info and every array. Work of a study also has a `stamp`,
-which says what it was made of. Equal contents give equal bytes.
+which says what it was made of. Equal contents give equal bytes. A file whose name ends in `.gz`
+is the same, compressed.
 """
 
+import gzip
 import hashlib
 import json
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,12 +17,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors.numpy import load, save
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import atomic
 
 Arrays = Mapping[str, NDArray[Any]]
+_DAMAGE = (SafetensorError, gzip.BadGzipFile, zlib.error, EOFError, KeyError, TypeError, ValueError)
 
 
 def arrays_digest(arrays: Arrays, info: Any = None) -> str:
@@ -30,6 +34,26 @@ def arrays_digest(arrays: Arrays, info: Any = None) -> str:
     return digest.hexdigest()
 
 
+def pack(
+    kind: str,
+    version: int,
+    arrays: Arrays,
+    info: Mapping[str, Any],
+    stamp: Mapping[str, Any] | None = None,
+) -> bytes:
+    packed = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    plain = json.loads(json.dumps(info))
+    header = {"format": kind, "version": version, "info": plain}
+    header["sha256"] = arrays_digest(packed, plain)
+    if stamp:
+        header["stamp"] = stamp
+    return save(packed, {"shiftlab": json.dumps(header, sort_keys=True)})
+
+
+def compress(content: bytes) -> bytes:
+    return gzip.compress(content, mtime=0)
+
+
 def write(
     path: Path,
     kind: str,
@@ -38,22 +62,15 @@ def write(
     info: Mapping[str, Any],
     stamp: Mapping[str, Any] | None = None,
 ) -> None:
-    packed = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    plain = json.loads(json.dumps(info))
-    header = {"format": kind, "version": version, "info": plain}
-    header["sha256"] = arrays_digest(packed, plain)
-    if stamp:
-        header["stamp"] = stamp
     with atomic(path) as scratch:
-        scratch.write_bytes(save(packed, {"shiftlab": json.dumps(header, sort_keys=True)}))
+        scratch.write_bytes(pack(kind, version, arrays, info, stamp))
 
 
 def peek(path: Path) -> dict[str, Any]:
     """The header alone, unchecked. It is empty if the file has none that can be read."""
     try:
-        with safe_open(path, framework="np") as file:
-            return dict(json.loads(file.metadata()["shiftlab"]))
-    except (OSError, SafetensorError, KeyError, TypeError, ValueError):
+        return _open(path, with_arrays=False)[0]
+    except (OSError, *_DAMAGE):
         return {}
 
 
@@ -68,12 +85,10 @@ def read(
         raise ShiftlabError(f"There is no {kind} file at {path}. {cure}")
     damaged = ShiftlabError(f"{path} is damaged, cut short, or not a shiftlab {kind} file. {cure}")
     try:
-        with safe_open(path, framework="np") as file:
-            header = json.loads(file.metadata()["shiftlab"])
-            arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+        header, arrays = _open(path, with_arrays=True)
         found, newer = header["format"], header["version"] > version
         info, expected = header["info"], header["sha256"]
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+    except _DAMAGE as error:
         raise damaged from error
     if found != kind:
         raise ShiftlabError(f"{path} is a {found} file, not a {kind} file. {cure}")
@@ -85,3 +100,17 @@ def read(
     if arrays_digest(arrays, info) != expected:
         raise damaged
     return arrays, info
+
+
+def _open(path: Path, with_arrays: bool) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    if path.suffix == ".gz":
+        content = gzip.decompress(path.read_bytes())
+        end = 8 + int.from_bytes(content[:8], "little")
+        metadata = json.loads(content[8:end])["__metadata__"]
+        arrays = load(content) if with_arrays else {}
+    else:
+        with safe_open(path, framework="np") as file:
+            metadata = file.metadata()
+            names = file.offset_keys() if with_arrays else []
+            arrays = {name: file.get_tensor(name) for name in names}
+    return dict(json.loads(metadata["shiftlab"])), arrays

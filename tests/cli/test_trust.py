@@ -10,11 +10,10 @@ from typer.testing import CliRunner
 from shiftlab.cli.main import app
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods import reference
+from shiftlab.methods.pl import PL
 from shiftlab.methods.tent import Tent
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.nets.architectures import build
-from shiftlab.report.build import write_report
-from shiftlab.report.results import Results
 from shiftlab.stages import adapt
 from shiftlab.store import table
 from shiftlab.study.study import Study
@@ -116,12 +115,16 @@ def test_verify_computes_a_kept_cell_again_and_prints_both_numbers(tmp_path, mon
     values = studies.params()
     values["scales"]["mini"]["keep_results"] = True
     studies.everything(study := studies.load(tmp_path, values))
-    write_report(Results.load(study))
     kept = table.read(study.layout.results("pl")).set_index("corruption").error["snow"]
     shutil.rmtree(tmp_path / "data")
-    shutil.rmtree(tmp_path / ".store/run")
+    committed = sorted(tmp_path.glob("results/**/*"))
     cell = ["own_mini", "--scale", "mini", "--method", "pl", "--corruption", "snow"]
     said = shiftlab("verify", *cell)
-    assert "pl runs: 1 to compute" in said
     assert "ours committed difference" in said
     assert f"snow batch 64 {kept:.1f} {kept:.1f} +0.0" in said
+
+    # No key sees this change, as none would see another machine.
+    monkeypatch.setattr(PL, "step", lambda self, images, _: -self.predict(images).logits)
+    said = shiftlab("verify", *cell)
+    assert float(said.split()[-1]) > 10
+    assert sorted(tmp_path.glob("results/**/*")) == committed

@@ -19,9 +19,13 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.methods import lookup
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build
-from shiftlab.store import rows, table
+from shiftlab.store import table
 from shiftlab.store.entries import Key, Store
 from shiftlab.store.flags import FLAGS, advice, collapsed
+from shiftlab.store.parts import file_labels
+from shiftlab.store.rows import Rows
+from shiftlab.store.tasks import file_run
+from shiftlab.study import released
 
 
 def images(count, classes=4, side=8):
@@ -43,13 +47,15 @@ def classifier():
 
 def played(run, classifier, domains, folder, clean=None):
     """The run's row, by way of a store."""
-    store, keys = Store(folder), []
+    store = Store(folder)
+    labels = [file_labels(store, part.labels, part.classes) for part in [*domains, clean] if part]
+    entries = []
     for each in (run, run.twin):
         record = execute(each, lookup(each.method), classifier, None, domains, clean)
-        keys.append(Key("run", each.id, {"spec": each.id, "weights": ""}))
-        store.put(keys[-1], record.arrays, record.info)
-    labels = np.concatenate([part.labels for part in [*domains, clean] if part])
-    return rows.row(run, keys[0], store, labels, keys[1])
+        key = Key("run", each.id, {"settings": each.id, "weights": ""})
+        file_run(store, key, each, record, labels)
+        entries.append(store.whole(key))
+    return Rows(store).row(run, *entries)
 
 
 def tent(lr=0.5, **stream):
@@ -151,12 +157,6 @@ def test_rounds_and_further_sets_are_one_stream_probed_after_each_shift(classifi
     before = error(classifier.module, clean, np.arange(25)).mean()
     assert found["forgetting"] == pytest.approx(np.mean(forgot) - before)
 
-    for name, schema in (("results", table.RESULTS), ("costs", table.COSTS)):
-        table.write(tmp_path / name, [found], schema)
-    rows.absorb(tmp_path / "results", tmp_path / "costs", other := Store(tmp_path / "other"))
-    (key,) = rows.keys(tmp_path / "results").values()
-    np.testing.assert_equal(other.get(key), Store(tmp_path).get(key))
-
 
 @pytest.mark.parametrize("method", ["dua", "rotta", "nhl", "cotta", "roid"])
 def test_measuring_forgetting_changes_no_prediction(classifier, method):
@@ -186,7 +186,7 @@ def test_a_frozen_method_predicts_with_what_it_has_learnt(method):
 
 def test_a_run_of_the_last_release_keeps_its_id_and_its_results_open():
     path = Path(__file__).with_name("results_format_2.parquet")
-    old = table.read(path, table.RESULTS.names).iloc[0]
+    old = released.read_results(path, table.RESULTS.names).iloc[0]
     stream = Stream(
         old.data, tuple(old.corruption.split("+")), 5, 40, old.order, None, int(old.batch_size)
     )

@@ -112,7 +112,9 @@ def test_a_low_rank_update_gives_the_trained_network_from_a_small_file(tmp_path,
     models = ModelCatalog({"net": own}, tmp_path)
     start = assemble(models, "net", 4)
     learner = finetune.train(start, models.spec("net").recipe, IMAGES, tmp_path / "resume")
-    update.save(file := tmp_path / "update", low_rank.changes(learner.module), learner.card)
+    file = tmp_path / "update"
+    changes = low_rank.changes(learner.module)
+    update.save(file, changes, learner.card, models.spec("net").recipe, IMAGES.classes)
     assert file.stat().st_size < base.stat().st_size / 2
 
     models = ModelCatalog({"net": own | {"trained": str(file)}}, tmp_path)
@@ -128,6 +130,12 @@ def test_a_low_rank_update_gives_the_trained_network_from_a_small_file(tmp_path,
 
     with pytest.raises(ShiftlabError, match="was trained with the classes 4, not 5"):
         assemble(models, "net", 5)
+    with pytest.raises(ShiftlabError, match="the class 'a' where the model's source has 'b'"):
+        update.check_classes(file, "bacd")
+    for key, value in {"lr": 0.02, "rank": 3, "flip": True, "seed": 1}.items():
+        other = own | {"trained": str(file), "recipe": recipe | {key: value}}
+        with pytest.raises(ShiftlabError, match=f"trained with the recipe's {key} .*, not {value}"):
+            assemble(ModelCatalog({"net": other}, tmp_path), "net", 4)
 
 
 def test_a_shipped_result_is_forgotten_once_the_training_changes(tmp_path):

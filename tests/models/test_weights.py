@@ -10,7 +10,6 @@ from PIL import Image
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.engine.training.finetune import error
 from shiftlab.errors import ShiftlabError
-from shiftlab.methods.core.precision import resolve
 from shiftlab.models import checkpoint
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.checkpoint import Classifier
@@ -148,7 +147,7 @@ def test_googles_vit_scores_as_it_should_through_our_loader(shared, tmp_path):
     with tarfile.open(shared / "data/imagenet_val_10_classes.tar") as archive:
         archive.extractall(tmp_path, filter="data")
     data = DataCatalog({"x": {"kind": "folder", "test": str(tmp_path), "crop": 224}}, tmp_path)
-    measured = error(open_model("vit_b16"), data.open("x"), resolve("auto", "cpu"))
+    measured = error(open_model("vit_b16"), data.open("x"))
     print(f"error {measured:.1f} %")
     # The paper has 18.6 over all classes, and 500 images have a standard error of 1.7.
     assert measured == pytest.approx(18.6, abs=3.5)

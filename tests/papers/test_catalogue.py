@@ -13,10 +13,11 @@ from shiftlab.study.params import Params, read_yaml
 from shiftlab.study.study import Study
 
 ROOT = Path(__file__).resolve().parents[2]
+NORM_RUNS = 2 * (15 + 1) * 3  # our row on two ResNets, under corruption and on sketches
 CFA_RUNS = [
     1440,
     1200,
-    1344,
+    1344 + NORM_RUNS,
     750,
     645,
     360,
@@ -33,9 +34,9 @@ CFA_RUNS = [
     540,
     630,
 ]
-CFA_NEW = [1440, 1020, 1142, 645, 495, 315, 73, 12, 0, 0, 0, 0, 0, 0, 0, 0, 537, 0]
-NHL_RUNS_A_SEED = {"s1": 0, "s2": 4, "s3": 90, "s4": 960, "s5": 300, "s6": 360}
-NHL_RUNS_A_SEED |= {"m1": 240, "m2": 90, "m3": 90, "m4": 12, "m5": 105}
+CFA_NEW = [1440, 1020, 1142 + NORM_RUNS, 645, 495, 315, 73, 12, 0, 0, 0, 0, 0, 0, 0, 0, 537, 0]
+NHL_RUNS_A_SEED = {"s1": 0, "s2": 4, "s3": 90, "s4": 1080, "s5": 360, "s6": 420}
+NHL_RUNS_A_SEED |= {"m1": 270, "m2": 90, "m3": 105, "m4": 15, "m5": 105}
 
 
 def study(scale, **changes):
@@ -71,9 +72,14 @@ def test_each_cfa_table_has_its_runs_and_shares_the_rest(paper):
 
 def test_the_cfa_paper_takes_5679_runs_figures_included(paper):
     runs = paper.only(item for item in paper.items if item.group == "cfa").all_runs()
-    assert len(runs) == 5679
+    assert len(runs) == 5679 + NORM_RUNS
     assert Counter(run.stream.data for run in runs) == {
-        **{"imagenet_c": 4735, "imagenet_noise": 30, "imagenet_sketch": 102, "imagenet": 12},
+        **{
+            "imagenet_c": 4735 + 90,
+            "imagenet_noise": 30,
+            "imagenet_sketch": 102 + 6,
+            "imagenet": 12,
+        },
         **{"cifar10_c": 375, "cifar100_c": 375, "mnist": 25, "mnist_m": 25},
     }
 
@@ -89,7 +95,7 @@ def test_each_nhl_table_has_its_runs(paper):
 
 
 def test_the_nhl_paper_takes_5357_runs_without_our_ablations(paper):
-    no_step = 6 * 15 * 3  # the row that we add to M1, M2 and the four severities of S4
+    no_step = (5 * 5 * 15 + 3) * 3  # our row: five networks at five severities, and the digits
     items = [item for item in paper.items if item.group == "nhl"]
     theirs = paper.only(item for item in items if item.name != "nhl_m5")
     assert len(theirs.all_runs()) == 5357 + no_step
@@ -113,7 +119,7 @@ def test_the_nhl_tables_depart_from_the_cfa_papers_tent(paper):
 
 
 def test_the_fair_row_differs_from_nhl_in_the_hebbian_step_alone(paper):
-    for name in ("nhl_m1", "nhl_m2", "nhl_s4"):
+    for name in ("nhl_m1", "nhl_m2", "nhl_m3", "nhl_s4", "nhl_s5", "nhl_s6"):
         table = paper.catalogue[name]
         place = next(n for n, row in enumerate(table.rows) if nhl.FAIR in row.labels)
         whole, fair = (paper.settings(table.need(row)) for row in table.rows[place - 1 : place + 1])

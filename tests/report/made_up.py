@@ -51,22 +51,19 @@ def summary(study, run):
 
 
 def results(study, change=lambda run: {}):
-    """In memory, with no predictions. Every error is 50, but for `change`."""
-    rows = [summary(study, run) | change(run) for run in study.all_runs()]
-    return Results(
-        study, pd.DataFrame(rows or None, columns=None if rows else ["id"]).set_index("id")
-    )
+    """With no predictions. Every error is 50, but for `change`."""
+    return of_rows(study, [summary(study, run) | change(run) for run in study.all_runs()])
 
 
-def on_disk(folder, tables, grid=(), change=lambda run: {}, **more):
-    """With predictions. All are 7, and the first `error` images of each pass are of class 0."""
+def with_predictions(folder, tables, grid=(), change=lambda run: {}, done=lambda run: True, **more):
+    """All predictions are 7, and the first `error` images of each pass are of class 0."""
     made = study(tables, {"images": IMAGES} | dict(grid), root=folder, **more)
-    runs = made.all_runs()
-    for method in {run.method for run in runs}:
-        rows = [_record(made, run, change(run)) for run in runs if run.method == method]
-        table.write(made.layout.results(method), rows, table.RESULTS)
-        table.write(made.layout.costs(method), rows, table.COSTS)
-    return Results.load(made)
+    return of_rows(made, [_record(made, run, change(run)) for run in made.all_runs() if done(run)])
+
+
+def of_rows(study, rows):
+    frame = pd.DataFrame(rows, columns=table.SUMMARY + table.COSTS.names[1:]).set_index("id")
+    return Results(study, frame, {row["id"]: row for row in rows}.get, {})
 
 
 def _record(study, run, change):
@@ -75,7 +72,10 @@ def _record(study, run, change):
     batches = rounds * -(-images // rounds // run.stream.batch_size)
     arrays = {
         "status": "collapsed" if run.method == "tent" and run.seed == 1 else "ok",
-        "curve": [10.0 * (batch % 10) + run.seed for batch in range(batches)],
+        "curve": np.array([10.0 * (batch % 10) + run.seed for batch in range(batches)]),
+        "pass_data": [data for data, _, _ in run.stream.passes],
+        "pass_corruptions": [name or "" for _, name, _ in run.stream.passes],
+        "pass_sizes": [images // rounds // len(run.stream.passes)] * len(run.stream.passes),
         "predictions": np.full(images, 7, "i4"),
         "confidences": np.full(images, 0.75, "f2"),
         "labels": np.where(np.arange(images) % IMAGES < row["error"], 0, 7).astype("i4"),

@@ -10,7 +10,7 @@ from shiftlab.methods import METHODS
 from shiftlab.report import style
 from shiftlab.report.figures import DRAWINGS
 from shiftlab.report.tables import render_tables
-from tests.report.made_up import IMAGES, on_disk
+from tests.report.made_up import IMAGES, with_predictions
 
 KEYS = {"against": ["source", "tent"], "calibration": True, "by_class": True, "costs": True}
 PROTOCOLS = {"order": "continual", "rounds": 3, "forgetting": True, "deadline": 2}
@@ -39,7 +39,9 @@ def results(tmp_path_factory):
     methods = ["source", "tent", "cfa", "roid"]
     mine = {"model": "vit_b16", "targets": "imagenet_c", "methods": methods} | KEYS | PROTOCOLS
     grid = {"corruptions": ["fog"], "images": IMAGES}
-    return on_disk(tmp_path_factory.mktemp("own"), ["own"], grid, record, comparisons={"x": mine})
+    return with_predictions(
+        tmp_path_factory.mktemp("own"), ["own"], grid, record, comparisons={"x": mine}
+    )
 
 
 @pytest.fixture(scope="module")

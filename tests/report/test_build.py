@@ -29,13 +29,12 @@ from shiftlab.report.figures.lines import curve
 from shiftlab.report.headline import contests
 from shiftlab.report.html import write_html
 from shiftlab.report.markup import write_text
-from shiftlab.report.results import Results
 from shiftlab.report.setup import stand_ins
 from shiftlab.report.story import Story
 from shiftlab.report.tables import render_tables
 from shiftlab.report.verdicts import judge
 from shiftlab.study.study import Study
-from tests.report.made_up import IMAGES, ROOT, on_disk, save_weights
+from tests.report.made_up import IMAGES, ROOT, save_weights, with_predictions
 
 FIGURES = [item for item in ITEMS if isinstance(item, Figure)]
 COMMITTED = [story.parents[1] for story in ROOT.glob("reports/*/tables/story.json")]
@@ -126,7 +125,9 @@ def test_a_committed_report_has_short_captions_and_no_broken_link(folder):
 @pytest.mark.slow
 def test_a_report_of_everything_has_short_captions_and_no_broken_link(tmp_path, monkeypatch):
     scale = {"see_also": {"Notes": "../../notes.md"}, "keep_results": True}
-    results = on_disk(tmp_path, ["cfa", "nhl", "later"], {"severities": [3, 5, 6]}, scale=scale)
+    results = with_predictions(
+        tmp_path, ["cfa", "nhl", "later"], {"severities": [3, 5, 6]}, scale=scale
+    )
     (tmp_path / "notes.md").touch()
     save_weights(results.study)
     report, folder = (
@@ -140,7 +141,7 @@ def test_a_report_of_everything_has_short_captions_and_no_broken_link(tmp_path, 
 
     # A fresh clone has neither the images nor the weights, and keeps the figures that show them.
     shutil.rmtree(tmp_path / "data")
-    again = write_report(Results.load(results.study, kept=True))
+    again = write_report(results)
     assert again.figures == report.figures
 
 
@@ -150,7 +151,7 @@ def partial(tmp_path_factory):
     reasons = {"cfa_fig5": "No sketch stands in.", "cfa": "It has yet to run."}
     grid = {"skip": ["imagenet_sketch", "cifar100_c", "pl"]}
     root = tmp_path_factory.mktemp("study")
-    results = on_disk(root, ["cfa_02"], grid, scale={"left_out": reasons})
+    results = with_predictions(root, ["cfa_02"], grid, scale={"left_out": reasons})
     write_text(results.study.layout.report / "tables/cfa_01.md", "from an earlier selection")
     with pytest.MonkeyPatch.context() as monkeypatch:
         return finish(results, monkeypatch, "cfa"), results.study.layout.report
@@ -174,7 +175,8 @@ def test_a_report_has_its_metrics_and_verdicts(partial):
     readme = " ".join((folder / "README.md").read_text(encoding="utf-8").split())
     assert "stand-ins" in readme
     assert "| 2 of 2; 1 not run |" in readme  # of the three benchmarks
-    assert "50.0 % for Source (published: 61.9) and 31.5 % for CFA" in readme
+    # The published errors under Gaussian noise and fog are 77.7 and 62.9.
+    assert "50.0 % for Source (published: 70.3) and 31.5 % for CFA" in readme
     assert "The published errors are for ViT-B/16 on ImageNet-C." in readme
     assert "[CFA beats Tent](tables/cfa_02.md) | **holds** | +30.00 |" in readme
     assert "| Tent | 12 | 6 | 0 | 0 |" in readme  # (2 × 2 corruptions + 2 targets) × 2 seeds
@@ -209,7 +211,7 @@ def front_page(results, tables=()):
 
 def test_a_scale_without_verdicts_points_to_one_that_has_them(tmp_path):
     write_text(tmp_path / "reports/real/README.md", "")
-    text = front_page(on_disk(tmp_path, ["cfa_05"], scale={"verdicts": False}))
+    text = front_page(with_predictions(tmp_path, ["cfa_05"], scale={"verdicts": False}))
     assert "only that the machinery works" in text
     assert "(../real/README.md)" in text
     assert "holds" not in text
@@ -220,7 +222,9 @@ def test_a_verdict_links_to_the_table_with_its_rival_and_says_when_it_is_narrow(
     tmp_path, corruptions
 ):
     grid = {"seeds": [1], "corruptions": corruptions, "thin": {"cfa_02": {"skip": ["tfa"]}}}
-    text = front_page(on_disk(tmp_path, ["cfa_02", "cfa_06"], grid, scale={"verdicts": True}))
+    text = front_page(
+        with_predictions(tmp_path, ["cfa_02", "cfa_06"], grid, scale={"verdicts": True})
+    )
     assert "[CFA beats Tent](tables/cfa_02.md)" in text
     assert "[CFA beats TFA(-)](tables/cfa_06.md)" in text
     # Six rivals and both terms meet the corruptions, and the claim about styles has three targets.
@@ -232,7 +236,7 @@ def test_where_our_own_tables_disagree_the_front_page_says_so(tmp_path):
         return {"error": 20} if (run.method, run.stream.order) == ("tent", "continual") else {}
 
     skip = [name for name in METHODS if name not in ("source", "tent", "cfa", "memo")]
-    results = on_disk(tmp_path, ["benchmark_02"], {"seeds": [1], "skip": skip}, change)
+    results = with_predictions(tmp_path, ["benchmark_02"], {"seeds": [1], "skip": skip}, change)
     (said,) = re.findall("Against the claims.*", front_page(results, render_tables(results)))
     assert said.endswith("“Continual”: CFA (31.0 %) is behind Tent (20.0).")
 
@@ -247,7 +251,7 @@ def test_a_users_text_stays_text_in_a_tiny_study_of_their_own(tmp_path, monkeypa
     ]
     mine = {"title": nasty, "model": "tiny_vit_b16", "targets": "mnist5k_c", "methods": methods}
     grid = {"seeds": [1], "corruptions": ["fog"]}
-    results = on_disk(tmp_path, ["own"], grid, comparisons={"mine": mine})
+    results = with_predictions(tmp_path, ["own"], grid, comparisons={"mine": mine})
     assert finish(results, monkeypatch).metrics["top1_error"] == {
         "own_mine": {"source": 50, "cfa": 31, "tent (clip 1)": 61, "tent (clip 2)": 61}
     }
@@ -258,7 +262,7 @@ def test_a_users_text_stays_text_in_a_tiny_study_of_their_own(tmp_path, monkeypa
 
 
 def test_a_selection_with_no_runs_still_gives_every_output(tmp_path):
-    results = on_disk(tmp_path, ["nhl_figs2"], {"corruptions": ["fog"]})
+    results = with_predictions(tmp_path, ["nhl_figs2"], {"corruptions": ["fog"]})
     report, folder = write_report(results), results.study.layout.report
     assert report.figures == []
     assert "NHL Figure S2. This scale's grid has too few" in (folder / "README.md").read_text(
@@ -269,7 +273,7 @@ def test_a_selection_with_no_runs_still_gives_every_output(tmp_path):
 
 
 def test_equal_results_give_equal_bytes(tmp_path):
-    results = on_disk(tmp_path, ["nhl_m4"], {"skip": ["usps", "mnist"]})
+    results = with_predictions(tmp_path, ["nhl_m4"], {"skip": ["usps", "mnist"]})
     for name in "ab":
         write_figures(results, contests(results, render_tables(results)), tmp_path / name)
     for kind in ("png", "pdf"):
@@ -281,7 +285,7 @@ def test_equal_results_give_equal_bytes(tmp_path):
 @pytest.fixture(scope="module")
 def everything(tmp_path_factory):
     names = [figure.name for figure in FIGURES]
-    results = on_disk(tmp_path_factory.mktemp("study"), names, {"rate_factor": 25})
+    results = with_predictions(tmp_path_factory.mktemp("study"), names, {"rate_factor": 25})
     save_weights(results.study)
     return results
 
@@ -325,7 +329,7 @@ def test_a_curve_averages_seeds_and_places_the_short_last_batch(everything):
 
 
 def test_the_headline_keeps_ttt_beside_the_model_that_it_twins(tmp_path):
-    results = on_disk(tmp_path, ["nhl_m1"])
+    results = with_predictions(tmp_path, ["nhl_m1"])
     (contest,) = contests(results, render_tables(results))
     assert [entry.key for entry in contest.entries] == [
         "source",
@@ -341,7 +345,7 @@ def test_the_headline_keeps_ttt_beside_the_model_that_it_twins(tmp_path):
 @pytest.mark.parametrize(("narrow", "main"), [("nhl_s4", "nhl_m1"), ("nhl_m1", "nhl_s4")])
 def test_the_headline_is_the_table_with_the_most_corruptions(tmp_path, narrow, main):
     grid = {"severities": [4, 5], "thin": {narrow: {"corruptions": ["fog"]}}}
-    results = on_disk(tmp_path, ["nhl_m1", "nhl_s4"], grid)
+    results = with_predictions(tmp_path, ["nhl_m1", "nhl_s4"], grid)
     assert [each.name for each in contests(results, render_tables(results))] == [main]
 
 

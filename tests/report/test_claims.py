@@ -1,5 +1,6 @@
 """Verdicts against intervals worked by hand, and their coverage on simulated gains."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,9 @@ from shiftlab.papers import CLAIMS
 from shiftlab.papers.declare import Check, Claim, Figure
 from shiftlab.papers.table import Table
 from shiftlab.report.intervals import interval
-from shiftlab.report.verdicts import Finding, Gain, _spread, paired
+from shiftlab.report.verdicts import Finding, Gain, _spread, judge, paired
 from shiftlab.study.study import Study
+from tests.report.made_up import with_predictions
 
 ROOT = Path(__file__).resolve().parents[2]
 T_1, T_3 = 12.7062, 3.1824  # Student's 97.5th percentile at 1 and 3 degrees of freedom
@@ -31,38 +33,15 @@ def test_an_image_keeps_all_its_corruptions():
     half = T_3 * 25 / 2
     bounds = pytest.approx((37.5 - half, 37.5 + half), abs=1e-2)
     assert paired(better, worse) == Gain(2, 37.5, bounds, won=2)
-    assert paired(worse, better).won == 0
+    assert (paired(worse, better).won, paired(worse, better).lost) == (0, 2)
 
 
 def test_seeds_that_disagree_widen_the_interval_and_source_meets_each():
     # Every image gains 100 with one seed, and none with the other: standard error 50.
     gain = paired(side(fog=".... xxxx"), side(fog="xxxx"))
-    assert gain == Gain(1, 50.0, pytest.approx((50 - 50 * T_1, 50 + 50 * T_1), abs=1e-2), 1, 2)
-
-
-def test_with_one_seed_a_gain_that_comes_late_in_the_stream_counts_as_four_stretches():
-    better, worse = side(fog="." * 8), side(fog="x.x.x.x.")
-    (stream,) = better
-    late, even = ({stream: np.array(order)} for order in ([1, 3, 5, 7, 0, 2, 4, 6], range(8)))
-    assert paired(better, worse, [even]) == paired(better, worse)
-    # The quarters gain 0, 0, 100 and 100: standard error 100 / √12. Both sides met one order.
-    half = T_3 * 100 / 12**0.5
-    found = paired(better, worse, [late, late]).interval
-    assert found == pytest.approx((50 - half, 50 + half), abs=1e-2)
-
-
-@pytest.mark.parametrize("drift", [0, 0.1])
-@pytest.mark.slow
-def test_one_seed_covers_a_true_gain_though_each_run_wanders(drift):
-    """The true gain is 3 points. Luck stays with a run for some 50 of its 800 images."""
-    rng, covered, trials = np.random.default_rng(0), 0, 3000
-    for _ in range(trials):
-        luck = rng.normal(0, drift, (6, 16)).repeat(50, 1)
-        worse, better = rng.random((2, 6, 800))
-        gains = 100.0 * (worse < 0.5) - 100 * (better < 0.47 - luck)
-        low, high = interval([gains.mean(0)[None]], [1], [list(gains / 6)])[1]
-        covered += low <= 3 <= high
-    assert covered / trials == pytest.approx(0.95, abs=0.025)
+    assert gain == Gain(
+        1, 50.0, pytest.approx((50 - 50 * T_1, 50 + 50 * T_1), abs=1e-2), 1, seeds=2
+    )
 
 
 def test_data_sets_weigh_by_their_streams_whatever_their_sizes():
@@ -94,7 +73,61 @@ def test_a_large_gain_on_few_corruptions_holds():
     ],
 )
 def test_the_verdict_of_an_interval(bounds, verdict):
-    assert Gain(1, 0.0, bounds).verdict == verdict
+    assert Gain(4, 0.0, bounds, won=4, lost=4).verdict == verdict
+
+
+@pytest.mark.parametrize(("won", "verdict"), [(11, "inconclusive"), (12, "holds")])
+def test_a_claim_must_also_win_three_quarters_of_its_streams(won, verdict):
+    assert Gain(15, 2.0, (1, 3), won, 15 - won).verdict == verdict
+    assert Gain(15, -2.0, (-3, -1), 15 - won, won).verdict == verdict.replace("holds", "fails")
+
+
+def test_one_stream_with_one_seed_gives_a_number_and_no_verdict():
+    gain = paired(side(fog="." * 40), side(fog="x" * 39 + "."))
+    assert (gain.mean, gain.verdict) == (97.5, "no verdict")
+    assert replace(gain, seeds=2).verdict == "holds"
+
+
+def claim(name):
+    return next(each for each in CLAIMS if each.name == name)
+
+
+def test_a_milder_table_in_which_nhl_loses_decides_its_claim(tmp_path):
+    def change(run):
+        mild_hundred = run.stream.severity < 5 and "cifar100" in run.model
+        return {"error": 70} if run.method == "nhl" and mild_hundred else {}
+
+    tables = ["nhl_m1", "nhl_m2", "nhl_s5"]
+    results = with_predictions(tmp_path, tables, {"seeds": [1], "severities": [4, 5]}, change)
+    finding = judge(claim("nhl_beats_tent"), results)
+    assert (finding.verdict, finding.weakest[1].mean) == ("fails", 61 - 70)
+
+
+def test_a_control_shows_what_a_simpler_method_gains_over_the_same_rival(tmp_path):
+    def change(run):
+        return {"error": 45} if run.settings.get("hebbian_lr") == 0 else {}
+
+    results = with_predictions(tmp_path, ["nhl_m4"], {"seeds": [1]}, change)
+    _, gain = judge(claim("nhl_digits"), results).weakest
+    assert (gain.mean, gain.control) == pytest.approx((61 - 41, 61 - 45))
+
+
+def test_under_batch_norm_cfa_has_to_beat_norm(tmp_path):
+    def change(run):
+        return {"error": 31} if run.method == "norm" else {}  # as CFA's
+
+    results = with_predictions(tmp_path, ["cfa_03"], {"seeds": [1]}, change)
+    finding = judge(claim("cfa_backbones"), results)
+    assert (finding.verdict, finding.weakest[0].worse[0].method) == ("no effect", "norm")
+
+
+def test_a_claim_with_a_pending_check_has_no_verdict(tmp_path):
+    def done(run):
+        return (run.method, run.stream.corruptions, run.seed) != ("dua", ("fog",), 2)
+
+    results = with_predictions(tmp_path, ["nhl_m1", "nhl_m2"], done=done)
+    assert judge(claim("nhl_beats_dua"), results).verdict == "pending"
+    assert judge(claim("nhl_beats_tent"), results).verdict == "holds"
 
 
 def test_spread_is_the_range_over_settings_on_streams_that_all_ran():
@@ -118,7 +151,9 @@ def test_a_true_gain_is_covered_95_times_in_100(seeds, luck):
     assert covered / trials == pytest.approx(0.95, abs=0.025)
 
 
-HOLDS, FAILS, UNSURE = Gain(3, 2, (1, 3)), Gain(3, -1, (-1.5, -0.5)), Gain(3, -4, (-9, 1))
+HOLDS = Gain(3, 2, (1, 3), won=3)
+FAILS = Gain(3, -1, (-1.5, -0.5), lost=3)
+UNSURE = Gain(3, -4, (-9, 1))
 NOTHING = Gain(3, 0, (-0.1, 0.1))
 
 

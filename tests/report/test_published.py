@@ -103,8 +103,6 @@ def test_what_the_papers_leave_open_is_never_a_match(fed):
         ({"models": {"beit_l16": {"mean": 0.4}}}, "normalisation"),
         ({"roles": {"imagenet_c": "imagenet_c_5000"}}, "data; size"),
         ({"grid": {"images": 5000}}, "size"),
-        ({"grid": {"corruptions": ["fog"]}}, "corruptions"),
-        ({"grid": {"severities": [5]}}, "severities"),
         ({"grid": {"precision": "fp32"}}, ""),
         ({"grid": {"precision": "bf16"}}, "precision"),
         ({"grid": {"rate_factor": 2}}, "setting lr"),
@@ -119,6 +117,21 @@ def test_a_run_that_differs_names_the_field_and_gets_no_difference(change, field
     assert ("match the published setup" in table.files["cfa_04_published.md"]) == (not field)
     words = field.replace("size", "number of images").split()
     assert not words or words[-1] in table.files["cfa_04_published.md"]
+
+
+def test_some_corruptions_are_set_against_the_papers_mean_over_the_same_ones():
+    two = ["gaussian_noise", "snow"]
+    with (files(published) / "cfa.csv").open(encoding="utf-8") as file:
+        rows = [
+            row for row in csv.DictReader(file) if (row["table"], row["method"]) == ("16", "cfa")
+        ]
+    parts = [float(row["error_mean"]) for row in rows if row["corruption"] in two]
+    assert len(parts) == 2 * 5
+    by_severity, weights = render_tables(results(study(["cfa_04", "cfa_06"], {"corruptions": two})))
+    last = beside(by_severity)[-1]
+    assert (float(last["published"]), last["differs_in"]) == (pytest.approx(sum(parts) / 10), "")
+    # Of the other weights, the paper prints only the means over all fifteen.
+    assert [row["β₁, β₂"] for row in beside(weights)] == ["1, 1"]
 
 
 @pytest.mark.parametrize("name", ["cfa.csv", "nhl.csv", "nhl_time.csv"])

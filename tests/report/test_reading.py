@@ -2,6 +2,7 @@
 
 import pytest
 
+from shiftlab.data.corruptions import CORRUPTIONS
 from shiftlab.papers import cfa
 from shiftlab.papers.table import Formula
 from shiftlab.report import published
@@ -14,7 +15,11 @@ FOUR = ["gaussian_noise", "fog", "contrast", "pixelate"]
 
 
 def reading(error, table="cfa_02", scale=(), **grid):
-    grid = {"skip": [*SKIP, "tfa", "cfa_f", "cfa_c"], "seeds": [1]} | grid
+    grid = {
+        "skip": [*SKIP, "tfa", "cfa_f", "cfa_c"],
+        "seeds": [1],
+        "corruptions": [*CORRUPTIONS],
+    } | grid
     study = made_up.study([table], grid, scale)
     (table,) = render_tables(made_up.results(study, lambda run: {"error": error(run)}))
     return table.reading

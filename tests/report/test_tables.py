@@ -126,9 +126,9 @@ def test_one_seed_has_no_deviation():
 def test_an_empty_cell_says_why():
     own = study("own", comparisons=comparison())
     whole = results(own)
-    (table,) = render_tables(Results(own, whole.frame.iloc[:-1]))
-    assert lines(table)[-1].endswith("| not run | not run |")
-    assert "the results lack some of those runs" in table.sheet.key
+    (table,) = render_tables(Results(own, whole.frame.iloc[:-1], None, {}))
+    assert lines(table)[-1].endswith("| pending | pending |")
+    assert "some of those runs are not computed yet" in table.sheet.key
     (table,) = render_tables(results(study("cfa_02", {"severities": [1]})))
     assert "leaves out 3 columns" in table.sheet.key
     assert not render_tables(results(study("nhl_s4", {"severities": [5]})))

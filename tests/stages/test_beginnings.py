@@ -53,6 +53,25 @@ def test_init_keeps_the_store_out_of_git_where_a_gitignore_exists(tmp_path):
         subprocess.run(["git", "check-ignore", "-q", name], cwd=tmp_path, check=True)
 
 
+def test_an_upgrade_lets_git_see_the_dvc_files_under_data_and_nothing_else_there(tmp_path):
+    (tmp_path / ".gitignore").write_text("/data/\n")
+    init(tmp_path, upgrade=True)
+    for name in ("photos.dvc", "raw/more.dvc", "photos/a/0.png", "private.csv", "quick/stats/x"):
+        (path := tmp_path / "data" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    listing = ["git", "ls-files", "--others", "--exclude-standard", "data"]
+    seen = subprocess.check_output(listing, cwd=tmp_path, text=True).split()
+    assert seen == ["data/photos.dvc", "data/raw/more.dvc"]
+
+
+def test_images_that_dvc_tracks_and_has_not_pulled_name_the_cure(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my photos.dvc").touch()
+    own = {"mine": {"kind": "folder", "test": "my photos/test"}}
+    (problem,) = studies.load(tmp_path, studies.params(datasets=own)).data.problems("mine")
+    assert "`dvc pull 'my photos.dvc'`" in problem
+
+
 BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(30))
 
 

@@ -39,7 +39,9 @@ def serial(tmp_path_factory):
 
 
 def rerun(serial, root, compute, fuses=0):
-    shutil.copytree(serial, root, ignore=shutil.ignore_patterns(".store", "results", "worker-*"))
+    shutil.copytree(
+        serial, root, ignore=shutil.ignore_patterns(".store", "results", "entries", "worker-*")
+    )
     for number in range(fuses):
         (root / f"fuse{number}").touch()
     studies.edit(root, "compute", compute)

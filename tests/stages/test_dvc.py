@@ -54,7 +54,7 @@ def results(project, method):
 
 
 def records(project):
-    return set((project.root / ".store/run").rglob("*.safetensors"))
+    return set((project.root / ".store/run").rglob("*.gz"))
 
 
 def append(path, text):
@@ -71,7 +71,7 @@ def kill(process):
 GATE = """
 def start(self):
     import pathlib, time
-    gate, done = pathlib.Path("gate"), list(pathlib.Path(".store/run").rglob("*.safetensors"))
+    gate, done = pathlib.Path("gate"), list(pathlib.Path(".store/run").rglob("*.gz"))
     while gate.exists() and gate.read_text() == str(len(done)):
         pathlib.Path("reached").touch()
         time.sleep(0.02)

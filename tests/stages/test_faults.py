@@ -20,7 +20,7 @@ from shiftlab.models import checkpoint
 from shiftlab.report.results import Results
 from shiftlab.stages import adapt, download, finetune
 from shiftlab.stages.runner import run_stage
-from shiftlab.store import table, tasks
+from shiftlab.store import entries, table, tasks
 from shiftlab.study import plan
 from shiftlab.study.keys import Tasks
 from tests import studies
@@ -92,12 +92,14 @@ def test_twenty_kills_at_random_moments_change_nothing(tmp_path):
 
 
 def test_a_full_disk_keeps_the_finished_runs(study, finished, monkeypatch, capsys):
-    shutil.rmtree(study.layout.store / "run")
-    shutil.rmtree(study.layout.outputs / "results")
+    for path in (*records(study), *study.layout.entries("adapt_cfa").glob("run.*")):
+        if tensorfile.peek(path)["info"]["run"]["method"] == "cfa":
+            path.unlink()
+    known = len(records(study))
     write = Path.write_bytes
 
     def fills_up(path, content):
-        if len(records(study)) < 2:
+        if len(records(study)) < known + 2:
             return write(path, content)
         write(path, content[:100])
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -123,24 +125,23 @@ def test_too_little_disk_and_missing_files_are_reported_together(tmp_path, monke
 
 
 @pytest.mark.parametrize(
-    "pattern", ["run/*/*", "weights/*/*", "moments/*/*", "images/*/*", "pixels/*.index"]
+    "pattern",
+    ["run/*/*", "weights/*/*", "moments/*/*", "images/*/*", "labels/*/*", "pixels/*.index"],
 )
 def test_a_damaged_store_entry_is_made_again(study, finished, pattern):
     for path in study.layout.store.glob(pattern):
         flip(path)
     if "pixels" in pattern:
-        shutil.rmtree(study.layout.store / "run")
-        shutil.rmtree(study.layout.outputs / "results")
+        studies.forget_runs(study.layout.root)
     everything(study)
     assert studies.outputs(study.layout.root) == studies.outputs(finished)
 
 
 def test_damaged_cached_pixels_never_reach_a_result(study, finished):
-    shutil.rmtree(study.layout.store / "run")
-    study.layout.results("cfa").unlink()
+    studies.forget_runs(study.layout.root)
     job = Tasks(study).runs("cfa")[0]
     flip(study.layout.store / f"pixels/{job.parts[0].key.digest}.rows")
-    adapt.run(study, "cfa")
+    everything(study)
     assert studies.outputs(study.layout.root) == studies.outputs(finished)
 
 
@@ -154,6 +155,7 @@ def test_damaged_weights_and_moments_are_never_used(study, folder, harm):
     harm(study.layout.outputs / folder / "net.safetensors")
     for kind in ("weights", "moments"):
         shutil.rmtree(study.layout.store / kind)
+    studies.forget_runs(study.layout.root)
     with pytest.raises(ShiftlabError, match=r"of 'net' are missing or outdated.*dvc repro"):
         adapt.run(study, "cfa")
 
@@ -179,15 +181,19 @@ def test_no_damage_to_a_results_file_is_ever_served(study):
 def test_newer_results_are_refused(study, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(table, "VERSION", 99)
+        patch.setitem(entries.VERSIONS, "run", 99)
+        studies.forget_runs(study.layout.root)
         adapt.run(study, "cfa")
     with pytest.raises(ShiftlabError, match=r"results format 99.*Upgrade shiftlab"):
+        table.read(study.layout.results("cfa"))
+    with pytest.raises(ShiftlabError, match=r"run format 99.*Upgrade shiftlab"):
         Results.load(study)
 
 
 def test_results_of_other_settings_are_not_served(study):
     studies.edit(study.layout.root, "methods.pl.lr", 0.5)
-    with pytest.raises(ShiftlabError, match=r"results of pl do not match params\.yaml"):
-        Results.load(studies.load(study.layout.root))
+    results = Results.load(studies.load(study.layout.root))
+    assert (set(results.frame.method), results.pending) == ({"source", "cfa"}, 6)
 
 
 def test_own_data_is_only_read_and_a_change_to_it_is_refused(study, tmp_path):
@@ -307,7 +313,7 @@ def test_runs_that_raise_are_named_after_the_others_have_finished(study):
 
 
 def test_the_plan_counts_what_the_store_holds(study):
-    shutil.rmtree(study.layout.outputs / "results")  # or it would give the run back
+    shutil.rmtree(study.layout.outputs / "entries")  # or it would give the run back
     next(study.layout.store.glob("run/*/*")).unlink()
     summary = plan.plan(study)
     assert (summary["runs"], summary["done"], summary["images"]) == (14, 13, 14 * 128)
@@ -315,6 +321,12 @@ def test_the_plan_counts_what_the_store_holds(study):
 
 def test_the_store_can_be_bypassed(study, finished, monkeypatch, capsys):
     monkeypatch.setenv("SHIFTLAB_RECOMPUTE", "1")
-    adapt.run(study, "pl")
+    known = records(study)
+    adapt.run(studies.load(study.layout.root), "pl")
+    assert (
+        len(records(study).items() - known.items())
+        == len(known.items() - records(study).items())
+        == 6
+    )
     assert "6 to compute, 0 already" in capsys.readouterr().err
     assert studies.outputs(study.layout.root) == studies.outputs(finished)

@@ -109,13 +109,8 @@ def test_the_real_scale_needs_nothing_from_its_user_and_one_line_gives_the_offic
     study = Study.load(tmp_path, "real")
     assert plan(study)["obstacles"] == []
     assert plan(study)["download_bytes"] < 1e9
-    assert study.used_datasets() == [
-        "cifar10",
-        "cifar100",
-        *("mnist", "mnist_m", "svhn", "usps"),
-        "cifar100_generated",
-        "cifar10_generated",
-    ]
+    downloaded = [name for name in study.used_datasets() if study.data.download_bytes(name)]
+    assert downloaded == ["cifar10", "cifar100"]
     official = SHIPPED.replace("cifar10_c: cifar10_generated", "cifar10_c: cifar10_c")
     (tmp_path / "params.yaml").write_text(official, encoding="utf-8")
     study = Study.load(tmp_path, "real")
@@ -126,7 +121,7 @@ def test_the_real_scale_needs_nothing_from_its_user_and_one_line_gives_the_offic
 def test_the_paper_plan_names_all_that_is_missing_together(tmp_path):
     (tmp_path / "params.yaml").write_text(SHIPPED, encoding="utf-8")
     summary = plan(Study.load(tmp_path, "paper"))
-    assert summary["groups"]["cfa"]["runs"] == 5679 + 30  # with Source's twins
+    assert summary["groups"]["cfa"]["runs"] == 5679 + 96 + 30  # with NORM, and Source's twins
     assert summary["runs"] == sum(group["runs"] for group in summary["groups"].values())
     assert summary["done"] == 0
     assert summary["uncounted"] == []

@@ -1,22 +1,29 @@
 """A change recomputes exactly the work whose numbers it can move."""
 
+import inspect
 import re
 import shutil
 import sys
 import threading
+from collections import defaultdict
 from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 from PIL import Image
+from safetensors.numpy import save
 from typer.testing import CliRunner
 
 from shiftlab.cli.main import app
 from shiftlab.data.corruptions.operations import OPERATIONS
+from shiftlab.errors import ShiftlabError
 from shiftlab.files import PACKAGE
 from shiftlab.methods import METHODS as BUILT_IN
-from shiftlab.stages import download
+from shiftlab.methods.core import precision
+from shiftlab.stages import adapt, download
 from shiftlab.store import code, workers
+from shiftlab.store.code import Code
+from shiftlab.store.tasks import Bundle
 from shiftlab.study.keys import Tasks
 from shiftlab.study.plan import describe, plan
 from tests import studies
@@ -43,13 +50,15 @@ def upgrade(monkeypatch, library):
     monkeypatch.setattr(code, "_version", lambda name: "99" if name == library else version(name))
 
 
-def test_an_edit_to_any_file_that_a_task_runs_moves_a_key(root, package, monkeypatch):
+def test_every_file_that_a_task_runs_is_in_its_own_key(root, package, monkeypatch):
     """The files are found by watching the tasks, and not from the lists that make the keys."""
-    ran = set()
+    ran = defaultdict(set)
 
     def watched(self, task):
         device = self.prepare()
-        threading.setprofile(profile := lambda frame, *_: ran.add(frame.f_code.co_filename))
+        keyed = task.runs[0] if isinstance(task, Bundle) else task
+        files = ran[keyed.key.kind, keyed.run.method if isinstance(task, Bundle) else ""]
+        threading.setprofile(profile := lambda frame, *_: files.add(frame.f_code.co_filename))
         sys.setprofile(profile)
         try:
             return task(device)
@@ -60,19 +69,34 @@ def test_an_edit_to_any_file_that_a_task_runs_moves_a_key(root, package, monkeyp
     monkeypatch.setattr(workers.Workers, "perform", watched)
     monkeypatch.setenv("SHIFTLAB_RECOMPUTE", "1")
     studies.everything(study := studies.load(root))
-    files = {Path(f).relative_to(PACKAGE) for f in ran if Path(f).is_relative_to(PACKAGE)}
-    assert {"data/catalog.py", "engine/numbering.py", "methods/pl.py"} < set(map(str, files))
+    kinds = {(kind, "") for kind in ("images", "weights", "score", "moments")}
+    assert set(ran) == kinds | {("run", method) for method in METHODS}
 
-    def keys():
+    def codes():
+        """The code's own part of each kind's key. The other parts may move with it or not."""
         tasks = Tasks(study)
-        return [tasks.training("net").key, *(task.key for task in tasks.runs())]
+        others = [
+            tasks.parts()[0],
+            tasks.training("net"),
+            tasks.scoring("net"),
+            tasks.measuring("net"),
+        ]
+        found = {(task.key.kind, ""): task.key.maker for task in others}
+        return found | {("run", name): tasks.runs(name)[0].key.maker for name in METHODS}
 
-    before = keys()
-    for file in files:
-        source = (package / file).read_bytes()
-        (package / file).write_bytes(source + b"EDITED = True\n")
-        assert keys() != before, file
-        (package / file).write_bytes(source)
+    before = codes()
+    ours = {Path(file) for files in ran.values() for file in files if file.startswith(str(PACKAGE))}
+    assert {PACKAGE / "data/catalog.py", PACKAGE / "methods/core/method.py"} < ours
+    for file in ours:
+        copy = package / file.relative_to(PACKAGE)
+        source = copy.read_bytes()
+        copy.write_bytes(source + b"EDITED = True\n")
+        changed = moved(before, codes())
+        copy.write_bytes(source)
+        # What reads the images is in the images' key, whose pixels are in every other.
+        reads = file.is_relative_to(PACKAGE / "data") or file == PACKAGE / "store/parts.py"
+        for kind in (kind for kind, files in ran.items() if str(file) in files):
+            assert (("images", "") if reads else kind) in changed, (kind, file)
 
 
 def test_a_methods_file_moves_its_own_key_and_those_of_its_heirs(root, package):
@@ -84,13 +108,11 @@ def test_a_methods_file_moves_its_own_key_and_those_of_its_heirs(root, package):
     assert moved(before, after) == {"roid", "cmf"}
 
 
-def test_a_method_imports_another_only_to_inherit_from_it(root):
-    tasks = Tasks(studies.load(root))
+def test_a_methods_key_has_the_files_of_all_its_bases(root):
+    tasks = Tasks(study := studies.load(root))
     for name in BUILT_IN:
-        for file in (files := tasks.code_of(name).states):
-            for other in re.findall(r"shiftlab\.methods\.(\w+) import", file.read_text()):
-                if file.parent.name == "methods" and other != "core":
-                    assert PACKAGE / f"methods/{other}.py" in files
+        bases = [base for base in study.method(name).__mro__ if "shiftlab" in base.__module__]
+        assert {Path(inspect.getfile(base)) for base in bases} <= set(tasks.code_of(name).states)
 
 
 def test_comments_docstrings_and_titles_recompute_nothing(root, package):
@@ -121,8 +143,16 @@ def test_captions_recompute_nothing_and_move_no_manifest(root):
 
 def test_a_clone_with_the_outputs_alone_computes_nothing(root, finished, capsys):
     shutil.rmtree(root / ".store")
+    assert plan(studies.load(root))["stale"] == []
     manifests(root)
-    for folder in ("models", "stats", "results", "costs"):  # as DVC does before a stage
+    for folder in (
+        "models",
+        "stats",
+        "results",
+        "costs",
+        "entries/finetune",
+        "entries/adapt_pl",
+    ):  # as DVC does before a stage
         shutil.rmtree(root / "data/mini" / folder)
     capsys.readouterr()
     assert recomputed(root) == set()
@@ -213,6 +243,109 @@ def test_another_torch_is_noticed_and_named(root, monkeypatch):
     summary = plan(studies.load(root))
     assert summary["stale"][0] == {"work": "models", "count": 1, "why": "other libraries"}
     assert summary["done"] == 0
+
+
+@pytest.mark.parametrize("library", ["numpy", "timm", "torchvision", "cma"])
+def test_each_library_that_decides_a_number_is_in_the_keys(root, monkeypatch, library):
+    def makers():
+        return {name: Code.of_method(name).maker for name in ("pl", "foa")}
+
+    before = makers()
+    upgrade(monkeypatch, library)
+    assert moved(before, makers()) == ({"foa"} if library == "cma" else {"pl", "foa"})
+
+
+def test_auto_has_the_key_of_the_precision_that_it_comes_to(root, monkeypatch):
+    def keys(asked, has_bf16):
+        monkeypatch.setattr(precision, "has_bf16", lambda device: has_bf16)
+        studies.edit(root, "scales.mini.grid.precision", asked)
+        run = Tasks(studies.load(root)).runs("pl")[0].key
+        studies.edit(root, "models.net.recipe.precision", asked)
+        training = Tasks(studies.load(root)).training("net").key
+        studies.edit(root, "models.net.recipe.precision", "fp32")
+        return run.digest, training.digest
+
+    assert keys("auto", False) == keys("tf32", True) == keys("fp32", True)
+    assert keys("auto", True) == keys("bf16", False)
+    assert set(keys("auto", True)).isdisjoint(keys("auto", False))
+
+
+SHARING = """
+from methods.helpers.losses import sharpness
+from shiftlab import GradientMethod
+
+class Sharing(GradientMethod):
+    def loss(self, batch):
+        return {sign}sharpness(batch.logits)
+"""
+
+
+def test_two_methods_that_import_their_whole_folder_have_two_keys(root):
+    for name, sign in (("up", "+"), ("down", "-")):
+        (root / f"methods/{name}.py").write_text(SHARING.format(sign=sign))
+        studies.edit(root, f"own_methods.{name}", {})
+    tasks = Tasks(studies.load(root))
+    assert set(tasks.code_of("up").states) == set(tasks.code_of("down").states)
+    assert tasks.code_of("up").digest != tasks.code_of("down").digest
+
+
+READING = """
+import importlib, pathlib
+import safetensors.numpy
+from shiftlab import Method
+
+STUDY = pathlib.Path(__file__).parents[1]
+{at_import}
+
+class Reading(Method):
+    class Settings(Method.Settings):
+        file: str = ""
+
+    def start(self):
+        {in_a_run}
+"""
+
+
+@pytest.mark.parametrize(
+    ("file", "at_import", "in_a_run"),
+    [
+        ("prior.txt", "", "(STUDY / 'prior').with_suffix('.txt').read_text()"),
+        ("prior.txt", "(STUDY / 'prior').with_suffix('.txt').read_text()", "pass"),
+        ("methods/.prior", "", "next(STUDY.glob('methods/.p*')).read_text()"),
+        ("prior.bin", "", "safetensors.numpy.load_file(STUDY / 'prior.bin')"),
+        ("setting.bin", "", "safetensors.numpy.load_file(STUDY / self.settings.file)"),
+        ("lately.py", "", "importlib.import_module('late' + 'ly')"),
+    ],
+)
+def test_a_file_that_a_method_reads_is_refused_until_its_key_covers_it(
+    root, file, at_import, in_a_run
+):
+    (root / file).write_bytes(save({}) if file.endswith(".bin") else b"")
+    (root / "methods/mine.py").write_text(READING.format(at_import=at_import, in_a_run=in_a_run))
+    studies.edit(root, "own_methods.mine", {"file": "setting.bin"})
+    known = studies.entries(root)
+    with pytest.raises(
+        ShiftlabError, match=f"3 of 3 runs failed(?s:.*)reads .*{file}, and a change"
+    ):
+        adapt.run(studies.load(root), "mine")
+    assert studies.entries(root) == known
+    (root / "methods/link").symlink_to(root / file)
+    assert recomputed(root) == share(["mine"])
+
+
+def test_a_method_may_write_a_log_outside_its_folder(root):
+    log = "open(STUDY / 'log.txt', 'a').close()"
+    (root / "methods/mine.py").write_text(READING.format(at_import="", in_a_run=log))
+    assert recomputed(root) == share(["mine"])
+
+
+def test_a_users_method_has_the_parts_of_shiftlab_that_it_imports(root):
+    corruptions = PACKAGE / "data/corruptions/noise.py"
+    assert corruptions not in Tasks(studies.load(root)).code_of("mine").states
+    replace(
+        root / "methods/mine.py", "from shiftlab", "import shiftlab.data.corruptions\nfrom shiftlab"
+    )
+    assert corruptions in Tasks(studies.load(root)).code_of("mine").states
 
 
 def test_what_a_users_file_imports_is_found_wherever_it_lies(tmp_path, monkeypatch):

@@ -71,7 +71,7 @@ def test_a_tie_or_a_winner_at_the_edge_is_told(tmp_path, errors, choice, doubts)
 
 
 def test_the_plan_counts_no_training_for_a_model_that_is_shipped_trained(tmp_path):
-    for model, trained in (("vit_ti16_cifar100", []), ("vit_s16_cifar100", ["vit_s16_cifar100"])):
+    for model, trained in (("vit_ti16_cifar100", []), ("deit_s16_cifar100", ["deit_s16_cifar100"])):
         study, _ = load(tmp_path, ["tent"], model=model, targets="clean")
         assert list(timing.trainings(study)) == trained
 

@@ -13,7 +13,6 @@ from shiftlab.report.build import write_report
 from shiftlab.report.calibration import expected_calibration_error
 from shiftlab.report.results import Results
 from shiftlab.report.tables import render_tables
-from shiftlab.report.verdicts import arrivals
 from tests import studies
 
 LEANS = [-99.0, 0.0, 99.0]
@@ -39,6 +38,7 @@ def compare(root, **keys):
     }
     studies.edit(root, "comparisons", {"main": comparison | keys})
     (root / "methods/mine.py").write_text(LEANING)
+    shutil.rmtree(root / "data/mini/results")  # of methods that DVC's stages would empty
     studies.everything(study := studies.load(root))
     runs = shiftlab.load_runs(root, arrays=True)
     return study, runs[runs.method != "source"]
@@ -134,12 +134,7 @@ def test_a_joined_stream_has_columns_gains_calibration_and_figures(root, order, 
     assert float(ours["Gain"]) == pytest.approx(float(source["Mean"]) - run.error, abs=1e-3)
     ece = expected_calibration_error(run.confidences.astype(float), ~wrong.ravel())
     assert float(ours["ECE"]) == pytest.approx(ece, abs=1e-3)
-    if passes == 1:  # the intervals' order of arrival gives back the run's own curve
-        need = next(need for need in study.needs() if need.sweep)
-        orders = arrivals(Results.load(study), need).values()
-        met = np.concatenate([part[0, order] for part, order in zip(wrong, orders, strict=True)])
-        assert 100 * met[:45].reshape(9, 5).mean(1) == pytest.approx(run.curve[:9])
-    else:
+    if passes > 1:
         assert float(ours["At the peak"]) == pytest.approx(100 * wrong[:, 1].mean(), abs=1e-3)
     names = {
         f"own_main_{kind}.{form}"

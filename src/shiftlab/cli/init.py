@@ -22,13 +22,18 @@ IGNORED = {
     ".gitignore": [
         "/.store/",
         "/.venv/",
-        "/data/",
+        "/data/**",
+        "!/data/**/",
+        "!/data/**/*.dvc",
+        "!/data/.gitignore",
+        "/results/**/.*.part",
         "/dvc_plots/",
         "__pycache__/",
         ".ipynb_checkpoints/",
     ],
     ".dvcignore": ["__pycache__/", ".DS_Store", ".*.sw?", "*~"],
 }
+_REPLACED = b"/data/"  # earlier releases wrote this line, which hides a user's .dvc files
 
 
 def init(folder: Path, upgrade: bool = False) -> list[str]:
@@ -82,6 +87,8 @@ def _digest(content: bytes) -> str:
 def _add_lines(path: Path, wanted: list[str]) -> None:
     lines = path.read_bytes().splitlines() if path.exists() else []
     if new := [line for line in map(str.encode, wanted) if line not in lines]:
+        if b"/data/**" in new:
+            lines = [line for line in lines if line != _REPLACED]
         with atomic(path) as scratch:
             scratch.write_bytes(b"\n".join([*lines, *new, b""]))
 

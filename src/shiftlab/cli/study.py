@@ -86,21 +86,30 @@ def verify(
 def adopt(
     scale: Scale = None,
     sample: Annotated[
-        int, typer.Option(min=1, help="Runs to rerun, of each model, method and setting.")
+        int,
+        typer.Option(min=1, help="Runs to repeat of each setting, where probes cannot be used."),
     ] = 1,
+    python: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True, dir_okay=False, help="That of the environment before the upgrade."
+        ),
+    ] = None,
 ) -> None:
-    """After an upgrade, carry finished work over where a sample gives identical results."""
-    from shiftlab.stages.adopt import adopt
+    """After an edit or an upgrade, carry finished work over where the numbers stay the same."""
+    from shiftlab.adoption.adopt import adopt
 
-    outcomes = []
-    for outcome in adopt(load(scale), sample):
-        verdict = "refused" if outcome.difference else f"identical, so {outcome.carried:,} adopted"
-        print(f"{outcome.model}, {outcome.what}: reran {outcome.rerun}; {verdict}", flush=True)
-        outcomes.append(outcome)
-    if refused := [f"- {o.model}, {o.what}: {o.difference}" for o in outcomes if o.difference]:
-        lines = ["These give other numbers now, so `dvc repro` will compute them again:", *refused]
-        raise ShiftlabError("\n".join(lines))
-    print("Now run `dvc repro`." if outcomes else "There is no earlier work to adopt.")
+    refusals = []
+    said_anything = False
+    for outcome in adopt(load(scale), sample, python):
+        print(outcome, flush=True)
+        said_anything = True
+        if not isinstance(outcome, str) and outcome.refused:
+            refusals.append(f"- {outcome.what}: {outcome.difference}")
+    if refusals:
+        opening = "These give other numbers now, so `dvc repro` will compute them again:"
+        raise ShiftlabError("\n".join([opening, *refusals]))
+    print("Now run `dvc repro`." if said_anything else "There is no earlier work to adopt.")
 
 
 def train(
@@ -117,16 +126,16 @@ def train(
 def gc(yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False) -> None:
     """Free what the store holds and no scale of this study needs."""
     from shiftlab.files import writing
-    from shiftlab.study.garbage import garbage
+    from shiftlab.study.garbage import garbage, superseded
 
     study = load()
-    if not (found := list(garbage(study))):
+    if not (found := [*garbage(study), *superseded(study)]):
         print("Every entry in the store is needed.")
         return
     kinds = ", ".join(f"{n:,} {kind}" for kind, n in Counter(kind for kind, _ in found).items())
     megabytes = sum(path.stat().st_size for _, path in found) / 1e6
-    print(f"No scale needs these files in {study.layout.store} ({megabytes:,.1f} MB): {kinds}.")
-    print("If another study or branch shares this store, its work is among them.")
+    print(f"No scale needs these files of the store ({megabytes:,.1f} MB): {kinds}.")
+    print(f"If another study or branch shares {study.layout.store}, its work is among them.")
     if not yes:
         typer.confirm("Delete them?", abort=True)
     for _, path in found:
@@ -136,13 +145,19 @@ def gc(yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False) 
 
 
 def redraw(scale: Scale = None) -> None:
-    """Draw a report again from the results that it keeps. It needs no data and no model."""
+    """Draw a report again from the runs that are done. It needs no data and no model."""
     from shiftlab.report.build import write_report
     from shiftlab.report.results import Results
     from shiftlab.stages.runner import finish_report
 
     study = load(scale)
-    write_report(Results.load(study, kept=True))
+    results = Results.load(study)
+    if results.pending and results.frame.empty:
+        raise ShiftlabError(
+            f"None of the {results.pending:,} runs of the {study.name} scale is done with today's "
+            "code, models and data, so the report is left as it is. `shiftlab plan` says why."
+        )
+    write_report(results)
     with chdir(study.layout.root):
         finish_report(study)
 

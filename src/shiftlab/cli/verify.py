@@ -1,14 +1,15 @@
 """`shiftlab verify`: run just the cells of one table that some selectors name, and print them
-beside the paper's numbers, or beside those that a scale's report keeps."""
+beside the paper's numbers, or beside those that a scale has stored."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tabulate import tabulate
 
 from shiftlab.errors import ShiftlabError, suggest
-from shiftlab.files import PACKAGE
+from shiftlab.files import PACKAGE, writing
 from shiftlab.papers.declare import Figure, Need
 from shiftlab.report import published
 from shiftlab.report.published import Published
@@ -54,7 +55,7 @@ class Selection:
 
 
 class Verification(Study):
-    """The papers' own settings, or those of a `scale` that keeps its results, with the user's
+    """The papers' own settings, or those of a `scale`, with the user's
     data, checkpoints, devices and store. It leaves out the source data wherever neither training
     nor statistics need it."""
 
@@ -66,10 +67,16 @@ class Verification(Study):
             self.cells = selection.cells(published.cells(), self.reference)
             params = _as_published(given, self.cells)
         else:
-            kept = Results.load(Study(given, root, scale), kept=True)
-            self.whose, self.reference = "committed", kept.study
-            self.cells = selection.cells(_means(kept), self.reference)
-            params = given.model_copy(update={"scales": {SCALE: given.scales[scale]}})
+            stored = Results.load(Study(given, root, scale))
+            if stored.frame.empty:
+                raise ShiftlabError(
+                    f"The {scale} scale has no current run to compare with. `shiftlab plan --scale "
+                    f"{scale}` says why."
+                )
+            self.whose, self.reference = "committed", stored.study
+            self.cells = selection.cells(_means(stored), self.reference)
+            unkept = given.scales[scale].model_copy(update={"keep_results": False})
+            params = given.model_copy(update={"scales": {SCALE: unkept}})
         super().__init__(params, root, SCALE)
         series: dict = {(str(number),): cell.need for number, cell in enumerate(self.cells)}
         self.items = [Figure(name=self.cells[0].table, title="", series=series)]
@@ -111,14 +118,33 @@ def dry_run(study: Verification) -> str:
 
 
 def run(study: Verification) -> str:
+    """The runs are computed in a folder of their own, so no stored one can stand in for them."""
+    store = study.store
+    with writing(store.local):
+        store.local.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=store.local, prefix="verify-") as folder:
+        study.store = replace(store, runs=Path(folder))
+        study.layout.outputs = Path(folder, "outputs")
+        compared = _compare(study, _compute(study))
+        for entry in study.store.entries("run"):
+            if study.whose == "published" and not store.has_namesake("run", entry.path.name):
+                entry.copy_to(store.local, entry.path.name)  # it counts towards the paper scale
+    return compared
+
+
+def _compute(study: Verification) -> Results:
     download.run(study)
     tasks = Tasks(study)
-    compute.complete(study, list(map(tasks.training, study.used_models())), "models")
-    compute.complete(study, list(map(tasks.measuring, study.measured_models())), "moment files")
+    compute.complete(tasks, map(tasks.training, study.used_models()), "models")
+    tasks = Tasks(study)
+    compute.complete(tasks, map(tasks.measuring, study.measured_models()), "moment files")
     for method in sorted(study.used_methods()):
         adapt.run(study, method)
+    return Results.load(study)
 
-    results, rows = Results.load(study), []
+
+def _compare(study: Verification, results: Results) -> str:
+    rows = []
     for cell in study.cells:
         timed = study.whose == "published" and cell.table == "nhl_s2"
         ours = results.estimate(cell.need, "seconds" if timed else "error")
@@ -126,8 +152,6 @@ def run(study: Verification) -> str:
         if study.whose == "published":
             differs = Matcher(study).differences(cell.need, results.summaries(cell.need), cell)
             gap = f"other {named(differs)}" if differs else gap
-        elif _about(study, cell.need) != _about(study.reference, cell.need):
-            gap += f", on {study.target(cell.need)} with {study.bind(cell.need.model)}"
         now = _value(ours.mean, ours.deviation if ours.seeds > 1 else None)
         rows.append([*_labels(study, cell.need), now, _value(cell.mean, cell.std), gap])
     return tabulate(rows, [*_HEADINGS, "ours", study.whose, "difference"], disable_numparse=True)

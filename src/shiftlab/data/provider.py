@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from shiftlab.data.images import ImageSet
 from shiftlab.data.specs import Derived, Local, Spec
-from shiftlab.files import PACKAGE, file_digest
+from shiftlab.files import PACKAGE, file_digest, how_to_get
 
 S = TypeVar("S", bound=Spec)
 D = TypeVar("D", bound=Derived)
@@ -114,7 +114,7 @@ class LocalProvider(Provider[U]):
         folders = self.splits if self.spec.kind == "folder" else []
         return [
             f"datasets.{self.name}.{key}: there is no {'folder' if key in folders else 'file'} at "
-            f"{self.source(key)}. Correct the path."
+            f"{self.source(key)}. {how_to_get(self.source(key), 'Correct the path.')}"
             for key in self.entries()
             if not (Path.is_dir if key in folders else Path.is_file)(self.source(key))
         ]

@@ -1,7 +1,7 @@
 """A run as a frozen value: everything that a user can choose about it."""
 
 import json
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -54,6 +54,20 @@ class Run:
     method: str
     settings_json: str  # every setting, defaults included, so that equal runs compare equal
     seed: int
+    confidences: bool = True  # whether its result keeps one for each image
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "Run":
+        stream = values["stream"]
+        tuples = {
+            "corruptions": tuple(stream["corruptions"]),
+            "then": tuple(map(tuple, stream["then"])),
+        }
+        others = {name: value for name, value in values.items() if name != "stream"}
+        return cls(stream=Stream(**stream | tuples), **others)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -77,13 +91,13 @@ class Run:
 
     @property
     def spec(self) -> list[Any]:
-        """What a key must hold of the run, beside the weights, the images and the code. It has no
+        """What a key must hold of the run, beside its seed, weights, images and code. It has no
         names, so that a renamed model or data set computes nothing."""
         stream = self.stream
         arrival: list[Any] = [stream.order, stream.concentration, stream.batch_size]
         if stream.protocol:
             arrival += [len(stream.then), stream.rounds, stream.deadline, bool(stream.clean)]
-        return [arrival, self.settings, self.seed]
+        return [arrival, self.settings, self.confidences]
 
     def __str__(self) -> str:
         stream = self.stream
@@ -95,4 +109,6 @@ class Run:
     def id(self) -> str:
         stream = {name: v for name, v in vars(self.stream).items() if name not in _UNRECORDED}
         whole = {field.name: getattr(self, field.name) for field in fields(self)}
+        if self.confidences:  # as with _UNRECORDED
+            del whole["confidences"]
         return value_digest(whole | {"stream": stream | self.stream.protocol})[:16]

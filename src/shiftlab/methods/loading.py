@@ -5,12 +5,14 @@ from __future__ import annotations
 import importlib
 import sys
 import traceback
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import installed, signature, value_digest
+from shiftlab.methods.opened import Opened, watch
 
 if TYPE_CHECKING:
     from shiftlab.methods.core.method import Method
@@ -42,12 +44,34 @@ def load_file(path: str | Path) -> type[Method]:
     return method
 
 
+def opened_by(path: Path) -> Opened:
+    """The files that a method's file opened as it was loaded."""
+    return sys.modules[_module_name(path)].__imports__.opened
+
+
+def imported_by(path: Path) -> list[Path]:
+    """The user's files that a method's file was the first to import, itself among them."""
+    return list(sys.modules[_module_name(path)].__imports__.files.values())
+
+
+def users_files(modules: Iterable[str]) -> dict[str, Path]:
+    """The file of each imported module that is not a library's or shiftlab's."""
+    files = {}
+    for name in modules:
+        file = Path(vars(sys.modules[name]).get("__file__") or "")
+        foreign = name.partition(".")[0] == "shiftlab" or installed(file)
+        if file.is_file() and not foreign:
+            files[name] = file
+    return files
+
+
 class _Imports(NamedTuple):
     """What running a method file added to this process. Its module keeps this record."""
 
     folder: Path
     files: dict[str, Path]  # by module: the method's, and those of the user's that it imported
-    signature: str | None  # of those files; None if the method's did not run to its end
+    opened: Opened
+    signature: str | None  # of both kinds of file; None if the method's did not run to its end
     search_path: list[str]  # the entries added to sys.path
 
 
@@ -56,7 +80,7 @@ def _forget_stale(folder: Path) -> None:
     method of another folder is loaded, and no old copy is ever used."""
     modules = [module for name, module in sys.modules.copy().items() if name.startswith(_PREFIX)]
     records = [module.__imports__ for module in modules if hasattr(module, "__imports__")]
-    if any((r.folder, r.signature) != (folder, signature(r.files.values())) for r in records):
+    if any((r.folder, r.signature) != (folder, _signature(r.files, r.opened)) for r in records):
         for record in records:
             for name in record.files:
                 sys.modules.pop(name, None)
@@ -64,17 +88,20 @@ def _forget_stale(folder: Path) -> None:
     importlib.invalidate_caches()
 
 
-def _users_file(name: str) -> Path | None:
-    """The file of an imported module, unless it is a library's or shiftlab's."""
-    file = Path(vars(sys.modules[name]).get("__file__") or "")
-    foreign = name.partition(".")[0] == "shiftlab" or installed(file)
-    return file if file.is_file() and not foreign else None
+def _signature(files: dict[str, Path], opened: Opened) -> str:
+    data = (file for file in opened.read - opened.written if not installed(file))
+    return signature([*files.values(), *sorted(data)])
+
+
+def _module_name(path: Path) -> str:
+    return _PREFIX + value_digest(str(path.resolve()))[:16]
 
 
 def _run(path: Path) -> ModuleType:
     if not path.is_file():
         raise ShiftlabError(f"There is no method file at {path}. Check the path.")
-    name, folder = _PREFIX + value_digest(str(path.resolve()))[:16], path.resolve().parent
+    name = _module_name(path)
+    folder = path.resolve().parent
     _forget_stale(folder)
     if name in sys.modules:
         return sys.modules[name]
@@ -88,7 +115,8 @@ def _run(path: Path) -> ModuleType:
     # Python trusts a compiled copy through any edit that keeps the size and the second.
     sys.dont_write_bytecode = True
     try:
-        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+        with watch() as opened:
+            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
         ran = True
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
@@ -99,8 +127,8 @@ def _run(path: Path) -> ModuleType:
         ) from error
     finally:
         sys.dont_write_bytecode = writes
-        files = {new: file for new in sys.modules.keys() - known if (file := _users_file(new))}
+        files = users_files(sys.modules.keys() - known)
         files[name] = path.resolve()
-        state = signature(files.values()) if ran else None
-        vars(module)["__imports__"] = _Imports(folder, files, state, added)
+        state = _signature(files, opened) if ran else None
+        vars(module)["__imports__"] = _Imports(folder, files, opened, state, added)
     return module

@@ -6,7 +6,7 @@ from typing import Any
 
 from shiftlab.data.provider import Places
 from shiftlab.errors import ShiftlabError, suggest
-from shiftlab.files import value_digest, writable
+from shiftlab.files import how_to_get, value_digest, writable
 from shiftlab.models.builtin import BUILT_IN, FROM_SCRATCH, PUBLISHED, Fields
 from shiftlab.models.inherit import complete, inherit
 from shiftlab.models.spec import ModelSpec, Recipe
@@ -83,16 +83,12 @@ class ModelCatalog:
     def problems(self, name: str) -> list[str]:
         """What the user must mend before the model can be made. It uses no network."""
         spec, record = self.spec(name), self.checksum_file(name)
-        if self._is_local(name) and not self.present(name):
-            return [
-                f"models.{name}.weights: there is no file at {self.path(name)}. "
-                "Put the checkpoint there, or correct the path."
-            ]
+        if self._is_local(name) and (path := self.path(name)) and not path.is_file():
+            cure = how_to_get(path, "Put the checkpoint there, or correct the path.")
+            return [f"models.{name}.weights: there is no file at {path}. {cure}"]
         if (trained := self.trained(name)) and not trained.is_file():
-            return [
-                f"models.{name}.trained: there is no file at {trained}. Correct the path, or set "
-                "it to null to train the model."
-            ]
+            cure = how_to_get(trained, "Correct the path, or set it to null to train the model.")
+            return [f"models.{name}.trained: there is no file at {trained}. {cure}"]
         if spec.weights is None or self._is_local(name) or writable(record.parent):
             return []
         if not self.present(name):

@@ -1,6 +1,8 @@
 """The CFA paper: Kojima, Matsuo and Iwasawa, IJCAI 2022."""
 
+from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 from shiftlab.papers.declare import CLEAN, Check, Claim, Figure, Need, Paper, PerWidth, beats
@@ -10,6 +12,7 @@ BACKBONES = (
     *("resnet50", "resnet101", "vit_b16", "vit_l16", "deit_s16", "deit_b16"),
     *("mixer_b16", "mixer_l16", "vit_b16_augreg", "vit_l16_augreg", "beit_b16", "beit_l16"),
 )
+WITH_BATCH_NORM = ("resnet50", "resnet101")
 # target → the model that was trained on its source
 SHIFTS = {
     "cifar10_c": "vit_b16_cifar10",
@@ -131,9 +134,11 @@ TABLES = (
         rows=[
             row(MODEL, METHOD, block=model, model=model, method=method)
             for model in BACKBONES
-            for method in ("source", "cfa", "shot_im")
+            for method in ("source", "cfa", "shot_im", "norm")
+            if method != "norm" or model in WITH_BATCH_NORM
         ],
         columns=[column(TARGET, target=target) for target in ("imagenet_c", "imagenet_sketch")],
+        note="NORM is our row: the batch's statistics alone, which CFA and SHOT-IM use there too.",
     ),
     Table(
         name="cfa_04",
@@ -307,15 +312,50 @@ FIGURES = (
 _ablated = partial(need, "cfa_05")
 
 
-def _beats(rival: str, statement: str, *also: str) -> Claim:
-    """On each of the three benchmarks of corruptions, and `also` in other tables with the rival."""
-    places = [("cfa_02", target) for target in ("imagenet_c", "cifar10_c", "cifar100_c")]
-    places += [(table, "imagenet_c") for table in also]
-    checks = tuple(
-        beats(need(table, "cfa", SHIFTS[on], on), need(table, rival, SHIFTS[on], on))
-        for table, on in places
+def _on_backbone(rival: str, model: str) -> Check:
+    """Under BatchNorm, CFA also takes the batch's statistics, so NORM is its control."""
+    controlled = model in WITH_BATCH_NORM and rival != "norm"
+    return Check(
+        better=(need("cfa_03", "cfa", model),),
+        worse=(need("cfa_03", rival, model),),
+        label="against NORM" if rival == "norm" else "",
+        control=(need("cfa_03", "norm", model),) if controlled else (),
+        subject=model,
     )
-    return Claim(f"cfa_beats_{rival}", statement, ("cfa_12", "cfa_02", *also), checks)
+
+
+def _meetings(rival: str) -> Iterator[Check]:
+    """CFA against the rival under corruption, wherever a table has both."""
+    for target in ("imagenet_c", "cifar10_c", "cifar100_c"):
+        on = partial(need, "cfa_02", model=SHIFTS[target], target=target)
+        yield beats(on("cfa"), on(rival))
+    if rival in _MODULATED:
+        for model, (modulate, label) in product(("vit_b16", "vit_l16"), PARAMETER_SETS.items()):
+            on = partial(need, "cfa_01", model=model, modulate=modulate)
+            yield beats(on("cfa"), on(rival), f"adapting {label}")
+    if rival in ("source", "shot_im"):
+        yield from (_on_backbone(rival, model) for model in BACKBONES)
+    if rival in _BY_SEVERITY:
+        on = partial(need, "cfa_04", model="beit_l16", severities=SEVERITIES)
+        yield beats(on("cfa"), on(rival))
+    if rival in ("source", "tent"):
+        ours = tuple(noise("cfa_07", "cfa", level) for level in range(1, 9))
+        yield Check(ours, tuple(noise("cfa_07", rival, level) for level in range(1, 9)))
+    if rival == "tent":
+        for _, change in _CHANGES:
+            ((setting, value),) = change.items()
+            label = "without clipping" if value is None else f"with {setting} {value}"
+            yield beats(_tried("cfa", **change), _tried(rival, **change), label)
+    if rival == "tfa":
+        for b1, b2 in map(str.split, _BETA_PAIRS):
+            weighted = need("cfa_06", rival, mean_weight=_BETAS[b1], covariance_weight=_BETAS[b2])
+            yield beats(need("cfa_06", "cfa"), weighted, f"with the weights {b1} and {b2}")
+
+
+def _beats(rival: str, statement: str, *also: str) -> Claim:
+    """`also` are the tables that show its checks, beside the main ones."""
+    tables = ("cfa_12", "cfa_02", *also)
+    return Claim(f"cfa_beats_{rival}", statement, tables, tuple(_meetings(rival)))
 
 
 def _other_styles(method: str) -> tuple[Need, ...]:
@@ -324,10 +364,10 @@ def _other_styles(method: str) -> tuple[Need, ...]:
 
 
 CLAIMS = (
-    _beats("source", "CFA lowers the error under corruption"),
-    _beats("tent", "CFA beats Tent"),
+    _beats("source", "CFA lowers the error under corruption", "cfa_03", "cfa_04", "cfa_07"),
+    _beats("tent", "CFA beats Tent", "cfa_01", "cfa_04", "cfa_07", "cfa_17"),
     _beats("t3a", "CFA beats T3A"),
-    _beats("shot_im", "CFA beats SHOT-IM", "cfa_03"),
+    _beats("shot_im", "CFA beats SHOT-IM", "cfa_01", "cfa_03", "cfa_04"),
     _beats("pl", "CFA beats PL", "cfa_01"),
     _beats("tfa", "CFA beats TFA(-)", "cfa_06"),
     Claim(
@@ -340,7 +380,10 @@ CLAIMS = (
         "cfa_backbones",
         "CFA's gain holds on every backbone",
         ("cfa_03",),
-        tuple(beats(need("cfa_03", "cfa", m), need("cfa_03", "source", m)) for m in BACKBONES),
+        (
+            *(_on_backbone("source", model) for model in BACKBONES),
+            *(_on_backbone("norm", model) for model in WITH_BATCH_NORM),
+        ),
         least=2,
     ),
     Claim(

@@ -65,10 +65,20 @@ class Sweep:
 class Item:
     """A table or a figure."""
 
-    name: str  # the stem of its files
+    name: str
     title: str
     parent: str = ""  # a table that selects it too
     images: tuple[str, ...] = ()  # the data roles whose images it shows
+    shows_streams: bool = False  # whether it shows the images that its runs read
+
+    @property
+    def shows_images(self) -> bool:
+        return bool(self.images) or self.shows_streams
+
+    @property
+    def stem(self) -> str:
+        """That of its files."""
+        return self.name if self.group == "own" else self.name.replace("_fig", "_")
 
     @property
     def group(self) -> str:
@@ -106,6 +116,9 @@ class Check:
     worse: tuple[Need, ...]
     label: str = ""  # where the model and the data do not tell it from its claim's other checks
     measure: Literal["error", "spread"] = "error"
+    # A simpler method in the place of `better`. What it gains too is not owed to the claim's own.
+    control: tuple[Need, ...] = ()
+    subject: str = ""  # for a claim about every one of several things, which one
 
 
 def beats(better: Need, worse: Need, label: str = "") -> Check:
@@ -120,14 +133,16 @@ class Claim:
     statement: str
     tables: tuple[str, ...]  # those that show its runs; the first that is selected gets the link
     checks: tuple[Check, ...]
-    least: int = 1  # the checks that must have run for a verdict
+    least: int = 1  # the subjects, or else the labels, whose checks must have run for a verdict
 
     @property
     def group(self) -> str:
         return self.name.partition("_")[0]
 
     def needs(self) -> Iterator[Need]:
-        return (need for check in self.checks for need in check.better + check.worse)
+        return (
+            need for check in self.checks for need in check.better + check.worse + check.control
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 S is the supplement. M is the main paper, whose rows are assumed to mirror the supplement's.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from functools import partial
 from itertools import product
@@ -73,15 +73,14 @@ def need(
 
 
 def _benchmark(name: str, title: str, target: str, severities: Sequence[int]) -> Table:
-    """Tables M1, M2 and S4 have one row more than the paper's, for their first model."""
-    lineup, fair = LINEUPS[target], name in ("nhl_m1", "nhl_m2", "nhl_s4")
+    """Each model has one row more than in the paper."""
+    lineup = LINEUPS[target]
     headings = ["Severity"] if len(severities) > 1 else []
     headings += ["Model", "Method"] if len(lineup) > 1 else ["Method"]
     rows = []
     for level, model in product(severities, lineup):
         entries: list[tuple[Label, dict]] = [(METHOD, {"method": m}) for m in lineup[model]]
-        if fair and model == next(iter(lineup)):
-            entries.append((FAIR, {"method": "nhl", "hebbian_lr": 0}))
+        entries.append((FAIR, {"method": "nhl", "hebbian_lr": 0}))
         for label, choices in entries:
             labels: dict[str, Label] = {"Severity": str(level), "Model": MODEL, "Method": label}
             choices |= {"block": (level, model), "severities": (level,), "model": model}
@@ -93,7 +92,7 @@ def _benchmark(name: str, title: str, target: str, severities: Sequence[int]) ->
         headings=tuple(headings),
         rows=rows,
         columns=by_corruption(),
-        note=FAIR_NOTE if fair else "",
+        note=FAIR_NOTE,
     )
 
 
@@ -137,8 +136,12 @@ TABLES = (
         title="From one style of digits to another",
         make=partial(need, "nhl_m4", model="resnet26_svhn"),
         headings=("Method",),
-        rows=[row(METHOD, method=method) for method in ("source", "norm", "tent", "nhl")],
+        rows=[
+            *(row(METHOD, method=method) for method in ("source", "norm", "tent", "nhl")),
+            row(FAIR, method="nhl", hebbian_lr=0),
+        ],
         columns=[column(TARGET, target=target) for target in DIGITS],
+        note=FAIR_NOTE,
     ),
     Table(
         name="nhl_m5",
@@ -164,6 +167,7 @@ FIGURES = (
     Figure(
         name="nhl_figs1",
         title="Predictions on digits of another style",
+        shows_streams=True,
         series={
             (target, method): need("nhl_m4", method, "resnet26_svhn", target, one_seed=True)
             for target in DIGITS
@@ -173,6 +177,7 @@ FIGURES = (
     Figure(
         name="nhl_figs2",
         title="What the first convolution sees",
+        shows_streams=True,
         series={
             ("Hebbian",): _first_layer("nhl", modulate="none"),
             ("Oracle",): _first_layer("oracle"),
@@ -181,25 +186,35 @@ FIGURES = (
 )
 
 _ablated = partial(need, "nhl_m5")
-_severe = partial(need, "nhl_m1")
-_mild = partial(need, "nhl_s4", severities=_MILD)
-_hundred = partial(need, "nhl_m2", model="wrn40_2_cifar100", target="cifar100_c")
+# Each table of a benchmark, with its target and its severities.
+_BENCHMARKS = {
+    "nhl_m1": ("cifar10_c", (5,)),
+    "nhl_m2": ("cifar100_c", (5,)),
+    "nhl_m3": ("imagenet_c_5000", (5,)),
+    "nhl_s4": ("cifar10_c", _MILD),
+    "nhl_s5": ("cifar100_c", _MILD),
+    "nhl_s6": ("imagenet_c_5000", _MILD),
+}
+
+
+def _settings_with(method: str) -> Iterator[Callable[..., Need]]:
+    """For each table and network of the benchmarks that runs the method, what makes its needs."""
+    for table, (target, severities) in _BENCHMARKS.items():
+        for model, methods in LINEUPS[target].items():
+            if method in methods:
+                yield partial(need, table, model=model, target=target, severities=severities)
 
 
 def _beats(rival: str, statement: str) -> Claim:
-    """On each network that runs the rival: at the highest severity, and over the milder ones."""
     checks = tuple(
-        beats(on("nhl", model), on(rival, model))
-        for on in (_severe, _mild)
-        for model, methods in LINEUPS["cifar10_c"].items()
-        if rival in methods
+        Check((on("nhl"),), (on(rival),), control=(on("nhl", hebbian_lr=0),))
+        for on in _settings_with(rival)
     )
-    checks += (beats(_hundred("nhl"), _hundred(rival)),)
-    return Claim(f"nhl_beats_{rival}", statement, ("nhl_m1", "nhl_s4", "nhl_m2"), checks)
+    return Claim(f"nhl_beats_{rival}", statement, tuple(_BENCHMARKS), checks)
 
 
-def _digits(method: str) -> tuple[Need, ...]:
-    return tuple(need("nhl_m4", method, "resnet26_svhn", target) for target in DIGITS)
+def _digits(method: str, **settings: Any) -> tuple[Need, ...]:
+    return tuple(need("nhl_m4", method, "resnet26_svhn", target, **settings) for target in DIGITS)
 
 
 CLAIMS = (
@@ -211,14 +226,22 @@ CLAIMS = (
         "nhl_digits",
         "NHL beats Tent on digits of another style",
         ("nhl_m4",),
-        (Check(_digits("nhl"), _digits("tent")),),
+        (Check(_digits("nhl"), _digits("tent"), control=_digits("nhl", hebbian_lr=0)),),
     ),
     Claim(
         "nhl_hebbian",
         "NHL's Hebbian step helps",
-        ("nhl_m1", "nhl_m5", "nhl_s4", "nhl_m2"),
-        tuple(
-            beats(on("nhl"), on("nhl", hebbian_lr=0)) for on in (_severe, _ablated, _mild, _hundred)
+        (*_BENCHMARKS, "nhl_m4", "nhl_m5"),
+        (
+            *(beats(on("nhl"), on("nhl", hebbian_lr=0)) for on in _settings_with("nhl")),
+            Check(_digits("nhl"), _digits("nhl", hebbian_lr=0)),
+            beats(_ablated("nhl"), _ablated("nhl", hebbian_lr=0)),
+            beats(
+                _ablated("nhl", modulate="stage1"),
+                _ablated("nhl", modulate="stage1", hebbian_lr=0),
+                "adapting the first stage",
+            ),
+            beats(_ablated("nhl", modulate="none"), _ablated("norm"), "adapting nothing else"),
         ),
     ),
     Claim(

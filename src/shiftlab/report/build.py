@@ -9,7 +9,6 @@ from shiftlab.papers.table import in_words
 from shiftlab.report import findings, setup
 from shiftlab.report.figures import write_figures
 from shiftlab.report.headline import Contest, contests
-from shiftlab.report.kept import keep
 from shiftlab.report.markup import seen_from, write_text
 from shiftlab.report.results import Results
 from shiftlab.report.story import Story
@@ -49,8 +48,6 @@ def write_report(results: Results) -> Story:
             with writing(path):
                 path.unlink()
     keep_folder(folder / "figures")
-    if study.scale.keep_results and not results.layout.kept:
-        keep(study, set(results.frame["method"]))
     return story
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from shiftlab.papers import PAPERS
 from shiftlab.papers.declare import Check, Need
+from shiftlab.papers.nhl import FAIR
 from shiftlab.report import published
 from shiftlab.report.captions import Account
 from shiftlab.report.headline import Contest
@@ -18,13 +19,20 @@ from shiftlab.report.verdicts import NEGLIGIBLE, VERDICTS, Finding, Gain
 from shiftlab.report.words import listing, quoted, signed
 
 HOW = (
-    "Gain is in points of error, in the claim's favour. Its 95 % interval covers images, and "
-    "seeds where there are several, but not the model's training. One within "
-    f"±{NEGLIGIBLE} means no effect. “Won” counts corruptions or targets. A claim has the verdict "
-    "of its weakest check that ran."
+    "Gain is in points of error, in the claim's favour. Its 95 % interval covers the images, and "
+    "the seeds where “Seeds” is more than 1, but not the model's training. “Won” counts streams. A "
+    "check holds if its interval is above zero and it wins three quarters of its streams, and "
+    f"fails likewise. An interval within ±{NEGLIGIBLE} means no effect. “Control” is what a "
+    "simpler method gains over the same rival: NORM on a network with BatchNorm, and "
+    f"“{FAIR}” for NHL. A claim has the verdict of its weakest check that ran."
 )
-_NUMBERS = ["Gain", "95 % interval", "Won"]
-_TALLY = {"holds": "holding", "fails": "failing", "no effect": "with no effect"}
+_NUMBERS = ["Gain", "95 % interval", "Won", "Seeds", "Control"]
+_TALLY = {
+    "holds": "holding",
+    "fails": "failing",
+    "no effect": "with no effect",
+    "no verdict": "with no verdict",
+}
 
 
 def counts(findings: Iterable[Finding]) -> dict[str, int]:
@@ -66,15 +74,18 @@ def overview(results: Results, findings: Iterable[Finding]) -> str:
                 checks += f"; {absent} not run"
             claim, where = _linked(results, finding), escape(", ".join(filter(None, on)))
             rows.append([claim, _verdict(finding.verdict), *_numbers(gain), checks, where])
+        elif finding.pending:
+            blank = [""] * (len(_NUMBERS) + 2)
+            rows.append([escape(finding.claim.statement), _verdict("pending"), *blank])
     headings = ["Claim", "Verdict", *_NUMBERS, "Checks that hold", "Decided on"]
-    return table(headings, "llrrrrl", rows) if rows else ""
+    return table(headings, "llrrrrrrl", rows) if rows else ""
 
 
 def sentence(results: Results, finding: Finding) -> str:
     claim = finding.claim
     assert finding.weakest
     check, gain = finding.weakest
-    mean, interval, won = _numbers(gain)
+    mean, interval, won, *_ = _numbers(gain)
     which = f"In the weakest of {len(finding.ran)} checks, the" if len(finding.ran) > 1 else "The"
     return (
         f"“{claim.statement}”: {_verdict(finding.verdict)}. {which} gain is {mean} points (95 % "
@@ -133,10 +144,11 @@ def details(results: Results, findings: Iterable[Finding], paper: str) -> str:
             statement = ""
         if absent:
             which = f"{absent} of its {len(finding.gains)} checks"
-            why = which if finding.ran else escape(why_not(results.study, finding.claim))
-            rows.append([statement, why, "", "", "", _verdict("not run")])
+            why = which if finding.ran else escape(why_not(results, finding.claim))
+            verdict = _verdict("pending" if finding.pending else "not run")
+            rows.append([statement, why, *[""] * len(_NUMBERS), verdict])
     title = f"**The {PAPERS[paper].short} paper's claims, check by check**"
-    return paragraphs(title, HOW, table(["Claim", "Check", *_NUMBERS, "Verdict"], "llrrrl", rows))
+    return paragraphs(title, HOW, table(["Claim", "Check", *_NUMBERS, "Verdict"], "llrrrrrl", rows))
 
 
 def _linked(results: Results, finding: Finding) -> str:
@@ -160,10 +172,12 @@ def _what(results: Results, check: Check) -> str:
 
 def _verdict(verdict: str) -> str:
     whole = verdict.replace(" ", "\u00a0")
-    return whole if verdict == "not run" else f"**{whole}**"
+    return whole if verdict in ("not run", "pending") else f"**{whole}**"
 
 
 def _numbers(gain: Gain) -> list[str]:
     assert gain.mean is not None
     interval = "\u00a0to\u00a0".join(map(signed, gain.interval)) if gain.interval else "none"
-    return [signed(gain.mean), interval, f"{gain.won}\u00a0of\u00a0{gain.streams}"]
+    won = f"{gain.won}\u00a0of\u00a0{gain.streams}"
+    control = "" if gain.control is None else signed(gain.control)
+    return [signed(gain.mean), interval, won, str(gain.seeds), control]

@@ -25,7 +25,10 @@ CURVES = 4
 
 def samples(study: Study) -> None:
     """A row of test images from each data set, at severity 5 if it comes corrupted."""
-    names = study.used_datasets()
+    names = list(filter(study.data.present, study.used_datasets()))
+    if not names:
+        print("All the work is done, so no images were fetched.")
+        return
     _, grid = plt.subplots(
         len(names), SAMPLES, figsize=(style.PAGE, 0.56 * len(names)), squeeze=False
     )

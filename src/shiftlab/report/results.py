@@ -3,9 +3,8 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, lru_cache
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -14,16 +13,17 @@ import pandas as pd
 
 from shiftlab.engine.spec import Run
 from shiftlab.engine.streams import levels
-from shiftlab.errors import ShiftlabError
 from shiftlab.papers.declare import Need
 from shiftlab.papers.table import PEAK
 from shiftlab.report.calibration import expected_calibration_error
-from shiftlab.report.kept import as_computed
 from shiftlab.store import table
+from shiftlab.store.rows import Row, Rows
+from shiftlab.study.state import current_tasks
 from shiftlab.study.study import Study
 
 Summary = Mapping[str, Any]  # a run's row, without its arrays
 LAYOUT = ("labels", "pass_data", "pass_corruptions", "pass_sizes")  # what `by_pass` reads
+_REMEMBERED = 256  # runs whose arrays stay in memory
 
 
 class Estimate(NamedTuple):
@@ -35,46 +35,69 @@ class Estimate(NamedTuple):
 
 
 class Results:
-    """`frame` has one row for each run, indexed by its id, with the columns of `table.SUMMARY`
-    and `table.COSTS`. With `kept`, the files are the report's own copies."""
+    """The selected runs that have today's key. Any other selected run is *pending*.
 
-    def __init__(self, study: Study, frame: pd.DataFrame, kept: bool = False) -> None:
-        self.study, self.frame = study, frame
-        self.layout = replace(study.layout, kept=kept)
+    `frame` has one row for each, indexed by its id, with the columns of `table.SUMMARY` and
+    `table.COSTS`. `whole_row` gives a run's arrays too. `clean_errors` is by model.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        frame: pd.DataFrame,
+        whole_row: Callable[[str], Row],
+        clean_errors: Mapping[str, float | None],
+    ) -> None:
+        self.study = study
+        self.frame = frame
+        self.whole_row = whole_row
+        self.clean_errors = clean_errors
         self._by_run: dict[Run, Summary | None] = {}
         self._measured: dict[str, dict[str, float]] = {}
 
     @classmethod
-    def load(cls, study: Study, method: str | None = None, kept: bool = False) -> "Results":
-        """The runs of the selected items, or one method's share. None may be missing."""
-        study = as_computed(study) if kept else study
-        runs, layout = study.all_runs(method), replace(study.layout, kept=kept)
-        if kept and not layout.kept_cards.is_file():
-            raise ShiftlabError(
-                f"{layout.report} keeps no results. Set scales.{study.name}.keep_results to true, "
-                "and run `dvc repro`."
-            )
-        parts = [
-            table.read(layout.results(name), table.SUMMARY).merge(
-                table.read(layout.costs(name)), on="id"
-            )
-            for name in sorted({run.method for run in runs})
-        ]
-        empty = pd.DataFrame(columns=table.SUMMARY + table.COSTS.names[1:])
-        frame = (pd.concat(parts) if parts else empty).set_index("id")
-        study.sweeps.decide(study.needs(), frame["error"].to_dict())
-        runs = study.all_runs(method)
-        if stale := sorted({run.method for run in runs if run.id not in frame.index}):
-            raise ShiftlabError(
-                f"The results of {', '.join(stale)} do not match params.yaml. Run `dvc repro`."
-            )
-        return cls(study, frame.loc[[run.id for run in runs]], kept)
+    def load(cls, study: Study, method: str | None = None) -> "Results":
+        """Those of the selected items, or one method's share."""
+        tasks = current_tasks(study, method)
+        store = study.store
+        rows = Rows(store)
+        finished = {}
+        for task in map(tasks.adapting, study.all_runs(method)):
+            entry = store.entry(task.key)
+            twin = store.entry(tasks.adapting(task.run.twin).key)
+            if entry and twin:
+                finished[task.run.id] = (task.run, entry, twin, task.key)
+
+        @lru_cache(_REMEMBERED)
+        def whole_row(run_id: str) -> Row:
+            return rows.row(*finished[run_id])
+
+        columns = table.SUMMARY + table.COSTS.names[1:]
+        summaries = [list(map(whole_row(run_id).get, columns)) for run_id in finished]
+        frame = pd.DataFrame(summaries, columns=columns).set_index("id")
+        scores = {model: store.info(tasks.scoring(model).key) for model in study.used_models()}
+        clean_errors = {model: score.get("clean_error") for model, score in scores.items()}
+        return cls(study, frame, whole_row, clean_errors)
+
+    def is_pending(self, need: Need) -> bool:
+        """Whether a selected run that the need rests on is not done."""
+        runs = self.study.runs(need)
+        if need.sweep and runs and not self.study.sweeps.errors(need):
+            return True
+        return any(run.id not in self._by_id and run.id in self._selected for run in runs)
+
+    @property
+    def pending(self) -> int:
+        """How many of the selected runs are not done."""
+        return len(self._selected - self._by_id.keys())
 
     def summaries(self, need: Need) -> list[Summary]:
-        """The need's runs: all of them, or none if it is off the grid or was not selected.
+        """The need's runs: all of them, or none if some are pending or were not selected.
 
         They are plain mappings, as a table has too many cells for a data frame query each.
         """
+        if need.sweep and not self.study.sweeps.errors(need):
+            return []
         runs = self.study.runs(need)
         for run in runs:
             if run not in self._by_run:
@@ -98,7 +121,7 @@ class Results:
 
     def by_class(self, need: Need) -> pd.DataFrame:
         """Each class's error over all the need's streams, as classes × seeds."""
-        runs = self.arrays(need, ["predictions", "labels"]).dropna(subset="labels")
+        runs = self.arrays(need, ["predictions", "labels"])
         errors = {}
         for seed, each in runs.groupby("seed"):
             said, truth = (np.concatenate(list(each[name])) for name in ("predictions", "labels"))
@@ -110,12 +133,9 @@ class Results:
         return self.with_arrays(self.frame.loc[[s["id"] for s in self.summaries(need)]], columns)
 
     def with_arrays(self, runs: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-        """Rows of `frame`, joined by the arrays in their methods' files."""
-        if runs.empty:
-            return runs.reindex(columns=[*runs.columns, *columns])
-        files = map(self.layout.results, runs["method"].unique())
-        bulk = pd.concat(table.read(path, ["id", *columns], list(runs.index)) for path in files)
-        return runs.join(bulk.set_index("id"))
+        """Rows of `frame`, joined by some of their arrays."""
+        arrays = [list(map(self.whole_row(run_id).get, columns)) for run_id in runs.index]
+        return runs.join(pd.DataFrame(arrays, runs.index, columns, dtype=object))
 
     def held_out(self) -> np.ndarray:
         """Which rows of `frame` only chose a sweep's setting."""
@@ -127,6 +147,10 @@ class Results:
         if need.then:
             return [int(n) for each in self.arrays(need, ["pass_sizes"]).pass_sizes for n in each]
         return [set_size(run) for run in self.summaries(need)]
+
+    @cached_property
+    def _selected(self) -> set[str]:
+        return {run.id for run in self.study.all_runs()}
 
     @cached_property
     def _by_id(self) -> dict[str, Summary]:
@@ -163,19 +187,11 @@ def batch_bounds(run: Mapping[Any, Any], batches: int) -> np.ndarray:
 
 def by_pass(run: Mapping[Any, Any], values: np.ndarray) -> list[tuple[str, str, np.ndarray]]:
     """The data set and corruption of each pass of a run, with its `values` as rounds × images."""
-    if run.get("pass_sizes") is None:  # before format 3
-        names, severities = passes(run)
-        corruptions = [name for name in names for _ in severities]
-        data, sizes = [run["data"]] * len(corruptions), [set_size(run)] * len(corruptions)
-    else:
-        data, corruptions, sizes = run["pass_data"], run["pass_corruptions"], run["pass_sizes"]
-    parts = np.split(values.reshape(run["rounds"], -1), np.cumsum(sizes)[:-1], axis=1)
-    return list(zip(data, corruptions, parts, strict=True))
+    parts = np.split(values.reshape(run["rounds"], -1), np.cumsum(run["pass_sizes"])[:-1], axis=1)
+    return list(zip(run["pass_data"], run["pass_corruptions"], parts, strict=True))
 
 
 def _from_images(run: Mapping[Any, Any]) -> dict[str, float]:
-    if run["labels"] is None:  # in format 1
-        return {}
     wrong, groups = run["predictions"] != run["labels"], defaultdict(list)
     parts = by_pass(run, wrong)
     targets = list(dict.fromkeys(data for data, _, _ in parts))

@@ -5,9 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from shiftlab.data.corruptions import CORRUPTIONS
 from shiftlab.engine.streams import joins
-from shiftlab.files import read_json
 from shiftlab.methods import METHODS
-from shiftlab.models.weights.card import read_card
 from shiftlab.papers import PAPERS
 from shiftlab.papers.declare import CLEAN, Claim, Item, Need
 from shiftlab.papers.table import in_words
@@ -20,6 +18,7 @@ from shiftlab.report.words import absences, listing, span, spell
 from shiftlab.study.study import Study
 
 PAGE = "tables/setup.md"
+PENDING = "Some of its runs are pending."
 _INPUT = "Input mean; deviation"  # a topic that is shown only where it differs from the paper
 Facts = dict[str, dict[str, list[tuple[str, str]]]]  # topic → value → its methods and streams
 
@@ -63,8 +62,11 @@ def stand_ins(study: Study) -> list[tuple[str, str]]:
     return [(theirs, ours) for _, theirs, ours in sorted(set(pairs))]
 
 
-def why_not(study: Study, absent: Item | Claim) -> str:
+def why_not(results: Results, absent: Item | Claim) -> str:
     """The scale's own reason under `left_out`, or else the key of params.yaml that decides."""
+    study = results.study
+    if any(map(results.is_pending, absent.needs())):
+        return PENDING
     tables = absent.tables if isinstance(absent, Claim) else (absent.name,)
     selected = not {item.name for item in study.items}.isdisjoint(tables)
     names = [absent.name, *tables, *(_skipped(study, absent.needs()) if selected else ())]
@@ -98,11 +100,9 @@ def _in_the_papers(study: Study, name: str) -> str:
 
 
 def _model(results: Results, name: str) -> list[str]:
-    study, layout, spec = results.study, results.layout, results.study.models.spec(name)
-    card = read_json(layout.kept_cards).get(name, {}) if layout.kept else {}
-    if not card and layout.weights(name).is_file():
-        card = read_card(layout.weights(name))
-    error = card.get("clean_error")
+    study = results.study
+    spec = study.models.spec(name)
+    error = results.clean_errors.get(name)
     source = study.data.spec(spec.source).label
     return [spec.label, spec.origin, source, "" if error is None else f"{error:.1f} %"]
 

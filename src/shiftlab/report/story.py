@@ -80,7 +80,7 @@ class Story:
             "opening": {page: self._opening(groups) for page, groups in pages.items()},
             "trust": {page: self._trust(groups) for page, groups in pages.items()},
             "claims": {
-                f.claim.name: findings.sentence(self.results, f) for f in self.findings if f.ran
+                f.claim.name: findings.sentence(self.results, f) for f in self.findings if f.weakest
             },
             "tables": {t.name: t.told for t in self.tables},
             "appendix": {
@@ -141,8 +141,8 @@ class Story:
             if other.group in PAPERS and not PAPERS[other.group].claims:
                 tested = self.findings if other.group in groups else claims
                 lines += findings.reversals(results, tested, other)
-        untested = (finding.claim for finding in claims if not finding.ran)
-        reasons = ((f"“{c.statement}”", setup.why_not(results.study, c)) for c in untested)
+        untested = (finding.claim for finding in claims if not finding.weakest)
+        reasons = ((f"“{c.statement}”", setup.why_not(results, c)) for c in untested)
         lines += map(escape, absences("Not tested", reasons))
         if papers := dict.fromkeys(finding.claim.group for finding in claims):
             links = listing(link(PAPERS[p].short, f"tables/claims_{p}.md") for p in papers)
@@ -153,7 +153,7 @@ class Story:
         shown = {item.name for item in self.shown}
         for item in (*ITEMS, *(item for item in self.results.study.items if item.group == "own")):
             if item.group in groups and item.name not in shown:
-                yield item, self.undrawn.get(item.name) or setup.why_not(self.results.study, item)
+                yield item, self.undrawn.get(item.name) or setup.why_not(self.results, item)
 
     def _contents(self, group: str) -> Iterator[str]:
         tables = [each for each in self.tables if each.group == group]
@@ -189,7 +189,8 @@ class Story:
             yield table(["Method", "Runs", *map(str.capitalize, FLAGS)], "lrrrr", rows)
 
     def _origin(self) -> Iterator[str]:
-        frame, study = self.results.frame, self.results.study
+        results = self.results
+        frame, study = results.frame, results.study
         stages = {
             "download": "the data",
             "finetune": "the models",
@@ -203,12 +204,14 @@ class Story:
         yield f"The report rests on {counted(len(frame), 'run')}." + (
             f" The stages left a notebook on {listing(links)}." if links else ""
         )
+        if results.pending:
+            yield f"Another {results.pending:,} are pending, and `dvc repro` computes them."
         if adopted := int(frame["adopted"].notna().sum()):
             yield (
-                f"Of these runs, {adopted:,} were computed by earlier code. `shiftlab adopt` "
-                "carried them over, after samples of them came out identical."
+                f"Earlier code computed {adopted:,} of the runs. `shiftlab adopt` carried them "
+                "over, after it found that today's code gives the same bytes."
             )
-        again = f"`shiftlab redraw --scale {study.name}` draws it again from its copies. "
+        again = f"`shiftlab redraw --scale {study.name}` draws it again from `results/`. "
         yield (again if study.scale.keep_results else "") + (
             "`metrics.json` feeds `dvc metrics show`, and `errors.csv` feeds `dvc plots diff`. "
             "`html/index.html` is a copy to read offline."

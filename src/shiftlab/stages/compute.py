@@ -1,16 +1,14 @@
 """Hand the tasks that the store lacks to the workers."""
 
-import os
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import PACKAGE, file_digest, value_digest, write_json, writing
+from shiftlab.files import PACKAGE, file_digest, value_digest, write_json
 from shiftlab.progress import progress
-from shiftlab.store.code import LIBRARIES, TRAINS, Code, package_files, releases
-from shiftlab.store.entries import Key
+from shiftlab.store.code import DECISIVE, DECODERS, TRAINS, Code, package_files, releases
 from shiftlab.store.parts import Part
 from shiftlab.store.tasks import Adapting, Failure, Measuring, Scoring, Training, bundle
 from shiftlab.store.workers import Workers
@@ -26,14 +24,17 @@ def begin(study: Study, methods: Iterable[str] = ()) -> Tasks:
     """The study's tasks, with the digests of their images known. Every stage renews the manifests
     that it depends on, so that DVC files it under what it really used even if it is run alone."""
     manifests.require(study)
-    outputs.absorb(study.layout)
-    tasks, layout = Tasks(study), study.layout
-    complete(study, [part for part in tasks.parts() if not study.store.holds(part.key)], "images")
-    libraries = {"releases": releases([*LIBRARIES, *_DRAWING]), "code": Code.of(TRAINS).digest}
+    outputs.restore(study.layout, study.store)
+    tasks = read_images(study)
+    layout = study.layout
+    libraries = {
+        "releases": releases([*DECISIVE, *DECODERS, *_DRAWING]),
+        "code": Code.of(TRAINS).digest,
+    }
     if (layout.root / "src/shiftlab").resolve() != PACKAGE:  # so dvc.yaml cannot list its files
         libraries["shiftlab"] = value_digest(list(map(file_digest, package_files())))
     write_json(layout.manifest("libraries"), libraries)
-    pixels = {part.key.name: tasks.seen(part)["digest"] for part in tasks.parts()}
+    pixels = {part.key.name: tasks.image_info(part).digest for part in tasks.parts()}
     write_json(layout.manifest("pixels"), pixels)
     layers = {model: study.layers_of(model) for model in study.measured_models()}
     write_json(layout.manifest("statistics"), layers)
@@ -42,54 +43,112 @@ def begin(study: Study, methods: Iterable[str] = ()) -> Tasks:
     return tasks
 
 
-def require(study: Study, keys: Iterable[Key]) -> None:
-    """Refuse to go on without the work of an earlier stage."""
-    for key in keys:
-        if not study.store.path(key).exists():
-            raise ShiftlabError(
-                f"The {key.kind} of '{key.name}' are missing or outdated. Run `dvc repro`."
-            )
-
-
-def from_scratch() -> bool:
-    return os.environ.get("SHIFTLAB_RECOMPUTE") == "1"
+def read_images(study: Study, again: bool = False) -> Tasks:
+    """Take the digests that the store lacks, or all of them `again`, and return the tasks."""
+    tasks = Tasks(study)
+    # The key of generated images holds the digest of the clean ones, so these come first.
+    for generated in (False, True):
+        parts = [part for part in tasks.parts() if bool(part.clean) == generated]
+        if unread := [part for part in parts if again or not tasks.image_info(part).class_names]:
+            _run(study, unread, "images")
+            tasks = Tasks(study)
+    return tasks
 
 
 def workers(study: Study) -> Workers:
-    return Workers.choose(**study.params.compute.model_dump(exclude={"cache_gb"}))
+    compute = study.params.compute
+    return Workers.choose(
+        compute.device, compute.workers, compute.threads, compute.ray, compute.deterministic
+    )
 
 
 def missing(study: Study, tasks: Iterable[Task], what: str) -> list[Task]:
     distinct = {task.key.digest: task for task in tasks}.values()
-    new = [task for task in distinct if from_scratch() or not study.store.holds(task.key)]
+    new = [task for task in distinct if study.store.recompute or not study.store.knows(task.key)]
     if distinct:  # on stderr, which an executed notebook leaves out, so that it stays the same
         kept = len(distinct) - len(new)
         print(f"{what}: {len(new)} to compute, {kept} already in the store", file=sys.stderr)
     return new
 
 
-def complete(study: Study, tasks: Sequence[Task], what: str) -> None:
-    if new := missing(study, tasks, what):
-        for _ in progress(workers(study).run(new), what, total=len(new)):
-            pass
+def complete(tasks: Tasks, wanted: Iterable[Task], what: str) -> None:
+    new = missing(tasks.study, wanted, what)
+    supply(tasks, new)
+    _run(tasks.study, new, what)
 
 
-def perform(study: Study, runs: Sequence[Adapting], what: str) -> list[Failure]:
+def perform(tasks: Tasks, runs: Sequence[Adapting], what: str) -> list[Failure]:
     """A run that fails does not stop the others."""
+    if not runs:
+        return []
+    study = tasks.study
+    supply(tasks, runs)
+    bundles = bundle(runs, study.store)
+    chosen = workers(study)
+    if chosen.device == "cuda":  # small ones share a GPU
+        sizes = (max(footprint.needed(study, task.run) for task in b.runs) for b in bundles)
+        bundles = [replace(b, gib=gib) for b, gib in zip(bundles, sizes, strict=True)]
     failures = []
-    if runs:
-        for run in runs:  # or a worker would take it for done, after SHIFTLAB_RECOMPUTE
-            with writing(path := study.store.path(run.key)):
-                path.unlink(missing_ok=True)
-        bundles, chosen = bundle(runs, study.store), workers(study)
-        if chosen.device == "cuda":  # small ones share a GPU
-            sizes = (max(footprint.needed(study, task.run) for task in b.runs) for b in bundles)
-            bundles = [replace(b, gib=gib) for b, gib in zip(bundles, sizes, strict=True)]
-        with progress(None, what, total=len(runs), unit="run") as bar:
-            for task, failed in chosen.run(bundles):
-                bar.update(len(task.runs))
-                failures += failed
+    with progress(None, what, total=len(runs), unit="run") as bar:
+        for task, failed in chosen.run(bundles):
+            bar.update(len(task.runs))
+            failures += failed
     return failures
+
+
+def supply(tasks: Tasks, readers: Iterable[Task]) -> None:
+    """Make what these tasks read, where the store has only its committed digest or card."""
+    parts: list[Part] = []
+    models: list[str] = []
+    measured: list[str] = []
+    for reader in readers:
+        match reader:
+            case Training(train=Part() as train):
+                parts.append(train)
+            case Scoring():
+                parts.append(reader.test)
+                models.append(reader.weights.name)
+            case Measuring():
+                parts.append(reader.train)
+                models.append(reader.weights.name)
+            case Adapting():
+                parts += reader.parts
+                models.append(reader.weights.name)
+                measured += [reader.stats.name] if reader.stats else []
+    store = tasks.store
+    unchecked = [part for part in dict.fromkeys(parts) if not store.find(part.key, store.local)]
+    _run(tasks.study, unchecked, "images")
+    make_whole(tasks, [tasks.training(model) for model in dict.fromkeys(models)], "models")
+    make_whole(tasks, [tasks.measuring(model) for model in dict.fromkeys(measured)], "moment files")
+
+
+def make_whole(tasks: Tasks, known: Sequence[Training | Measuring], what: str) -> None:
+    """Compute again those of which the store has only a card."""
+    store = tasks.store
+    carded: list[Any] = [task for task in known if not store.holds(task.key)]
+    for task in carded:
+        if not store.knows(task.key):
+            raise ShiftlabError(
+                f"The {task.key.kind} of '{task.key.name}' are missing or outdated. "
+                "Run `dvc repro`."
+            )
+    if carded:
+        supply(tasks, carded)
+        _run(tasks.study, carded, what)
+    for task in known:
+        first, *others = (entry for entry in store.find(task.key) if entry.key)
+        if any(other.info["digest"] != first.info["digest"] for other in others):
+            raise ShiftlabError(
+                f"This machine has other weights of '{task.key.name}' than the committed results "
+                "were computed with. Get those with `dvc pull`, or name their `trained` file. To "
+                f"compute the results again with yours, delete {first.path}."
+            )
+
+
+def _run(study: Study, tasks: Sequence[Task], what: str) -> None:
+    if tasks:
+        for _ in progress(workers(study).run(tasks), what, total=len(tasks)):
+            pass
 
 
 def _method_manifest(tasks: Tasks, method: str) -> dict[str, Any]:

@@ -1,44 +1,46 @@
-"""Find or fetch every data set and checkpoint that the study needs, and write the manifests.
+"""Find or fetch the data sets and checkpoints that the study needs, and write the manifests.
 
 DVC cannot see into images, libraries or a user's imports. The manifests show it these, and stay
 byte for byte the same while they do. So this stage always runs, and the others when they must.
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import write_json
 from shiftlab.methods import METHODS
 from shiftlab.models.weights.fetching import fetch_weights
 from shiftlab.progress import progress
 from shiftlab.stages import compute
+from shiftlab.store.parts import labels_key
 from shiftlab.study import footprint, manifests, outputs
-from shiftlab.study.keys import Tasks
+from shiftlab.study.manifests import Manifest
 from shiftlab.study.plan import obstacles
 from shiftlab.study.study import Study
+from shiftlab.study.wanted import wanted
 
 
 def run(study: Study) -> pd.DataFrame:
     """Returns one row for each data set."""
+    for scale in study.params.scales:  # DVC may delete the outputs of those not selected
+        outputs.restore(replace(study.layout, scale=scale), study.store)
     if found := obstacles(study):
         lines = "\n".join(f"- {obstacle}" for obstacle in found)
         raise ShiftlabError(f"The study cannot start until these are mended:\n{lines}")
     for warning in footprint.warnings(study):
         print(f"Warning: {warning}", file=sys.stderr)
     study.store.sweep()
-    for scale in study.params.scales:  # DVC may delete the outputs of those not selected
-        outputs.absorb(replace(study.layout, scale=scale))
 
     data = _fetch(study)
-    if compute.from_scratch():
-        compute.complete(study, Tasks(study).parts(), "images")
-    compute.begin(study, [*METHODS, *study.params.own_methods])
+    tasks = compute.begin(study, [*METHODS, *study.params.own_methods])
+    parts = tasks.parts()
+    labels = [labels_key(tasks.image_info(part).labels_digest) for part in parts]
+    keys = [*(part.key for part in parts), *labels]
+    outputs.export(study.store, keys, study.layout.entries("download"))
 
     rows = {
         name: {
@@ -52,25 +54,45 @@ def run(study: Study) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def _fetch(study: Study) -> dict[str, Any]:
+def _fetch(study: Study) -> dict[str, Manifest]:
     """Returns the manifest of each data set."""
-    layout = study.layout
-    data: dict[str, Any] = {}
     faults: list[str] = []
-    for name in progress(study.used_datasets(), "data sets"):
-        if all(base in data for base in study.data.lineage(name)[1:]):
-            with _noting(faults):
-                data[name] = manifests.of_data(study, name) or study.data.prepare(name, data)
-                write_json(layout.data_manifest(name), data[name])
-    for name in progress(models := study.used_models(), "checkpoints"):
+    first = wanted(study)
+    data = _fetch_data(study, first.data, faults)
+    if not faults:
+        compute.read_images(study, again=study.store.recompute)
+    # Pixels that are as they were leave less to fetch, and changed ones more.
+    files = first if faults else wanted(study)
+    if not files.data <= first.data:
+        data = _fetch_data(study, files.data, faults)
+    for name in progress(study.used_models(), "checkpoints"):
         with _noting(faults):
-            files = fetch_weights(study.models, name) | manifests.trained(study, name)
-            write_json(layout.weights_manifest(name), files)
+            if name in files.models:
+                manifest = fetch_weights(study.models, name) | manifests.trained(study, name)
+            else:
+                manifest = manifests.of_weights(study, name)
+            manifests.write_weights(study, name, manifest)
     if faults:
         raise ShiftlabError("\n".join(faults))
-    wanted = {*map(layout.data_manifest, data), *map(layout.weights_manifest, models)}
-    for path in set(layout.manifest("any").parent.glob("*_*.json")) - wanted:
+    layout = study.layout
+    used = {*map(layout.data_manifest, data), *map(layout.weights_manifest, study.used_models())}
+    for path in set(layout.manifest("any").parent.glob("*_*.json")) - used:
         path.unlink()
+    return data
+
+
+def _fetch_data(study: Study, names: Collection[str], faults: list[str]) -> dict[str, Manifest]:
+    """The manifest of every set. Those outside `names` are not looked at."""
+    data: dict[str, Manifest] = {}
+    for name in progress(study.used_datasets(), "data sets"):
+        if not all(base in data for base in study.data.lineage(name)[1:]):
+            continue
+        with _noting(faults):
+            manifest = manifests.of_data(study, name)
+            if name in names and not manifests.describes_data(study, name, manifest):
+                manifest = study.data.prepare(name, data)
+            manifests.write_data(study, name, manifest)
+            data[name] = manifest
     return data
 
 

@@ -11,10 +11,14 @@ from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.files import atomic, write_json, writing
 
 # At Python's own threshold, a sixth of the time of importing torch goes on looking for garbage.
-_RARE_GC = '__import__("gc").set_threshold(100_000)'
+_RARE_GC = "import gc; gc.set_threshold(100_000)"
+_START_WORKERS = "import shiftlab.store.forking; shiftlab.store.forking.start_early()"
 
 
-def execute(source: Path, output: Path, parameters: Mapping[str, Any]) -> None:
+def execute(
+    source: Path, output: Path, parameters: Mapping[str, Any], computes: bool = False
+) -> None:
+    """If it probably `computes`, its workers import torch while its kernel does."""
     import jupytext
     import papermill
     from nbclient.exceptions import DeadKernelError
@@ -30,6 +34,8 @@ def execute(source: Path, output: Path, parameters: Mapping[str, Any]) -> None:
     }
     os.environ.setdefault("PYTHONWARNINGS", "ignore:IProgress not found")  # our bars are plain text
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # the memory profiler is chatty
+    first_lines = [_RARE_GC, _START_WORKERS] if computes else [_RARE_GC]
+    arguments = [f"--IPKernelApp.exec_lines={line}" for line in first_lines]
     try:
         with writing(output):
             output.parent.mkdir(parents=True, exist_ok=True)
@@ -42,7 +48,7 @@ def execute(source: Path, output: Path, parameters: Mapping[str, Any]) -> None:
                 request_save_on_cell_execute=False,
                 stdout_file=sys.stdout,
                 stderr_file=sys.stderr,
-                extra_arguments=["--log-level=CRITICAL", f"--IPKernelApp.exec_lines={_RARE_GC}"],
+                extra_arguments=["--log-level=CRITICAL", *arguments],
                 shutdown_kernel="immediate",  # unloading torch would take a second
             )
     except papermill.PapermillExecutionError as error:

@@ -17,7 +17,7 @@ from shiftlab.papers import PAPERS
 from shiftlab.schema import fold
 from shiftlab.stages import notebook
 from shiftlab.store import code, table
-from shiftlab.study import manifests
+from shiftlab.study import manifests, outputs
 from shiftlab.study.params import read_params, read_yaml
 from shiftlab.study.study import Study
 
@@ -59,7 +59,8 @@ def run_stage(kind: str, method: str | None = None, scale: str | None = None) ->
     else:
         if kind == "figures":
             manifests.require(study)
-        notebook.execute(Path(f"notebooks/{kind}.py"), page, arguments)
+        computes = kind not in ("download", "figures")
+        notebook.execute(Path(f"notebooks/{kind}.py"), page, arguments, computes)
         if kind == "figures":
             finish_report(study)
         manifests.require(study)
@@ -74,6 +75,7 @@ def _idle(study: Study, method: str, page: Path) -> None:
     write_json(study.layout.method_manifest(method), {})
     table.write(study.layout.results(method), [], table.RESULTS)
     table.write(study.layout.costs(method), [], table.COSTS)
+    outputs.export(study.store, [], study.layout.entries(f"adapt_{method}"))
     notebook.note(page, f"No selected table needs `{method}`.")
 
 

@@ -2,15 +2,20 @@
 
 from shiftlab.files import keep_folder
 from shiftlab.stages import compute
+from shiftlab.study import outputs
 from shiftlab.study.study import Study
 
 
 def run(study: Study) -> list[str]:
-    """Returns the models that needed a moment file."""
-    tasks, models = compute.begin(study), study.measured_models()
-    compute.require(study, (tasks.training(name).key for name in models))
-    compute.complete(study, measurings := list(map(tasks.measuring, models)), "moment files")
-    for name, task in zip(models, measurings, strict=True):
-        study.store.export(task.key, study.layout.stats(name), checkpoint=name)
+    """Returns the models whose moment file is on this machine."""
+    tasks = compute.begin(study)
+    measurings = {model: tasks.measuring(model) for model in study.measured_models()}
+    compute.complete(tasks, measurings.values(), "moment files")
+    written = []
+    for model, task in measurings.items():
+        study.store.commit(task.key)
+        if study.store.holds(task.key):
+            outputs.export_whole(study.store, task.key, study.layout.stats(model), checkpoint=model)
+            written.append(model)
     keep_folder(study.layout.outputs / "stats")
-    return models
+    return written

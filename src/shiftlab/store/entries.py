@@ -1,22 +1,41 @@
-"""Finished work, filed under a digest of everything that decided it."""
+"""Finished work, filed under a digest of everything that decided it.
 
+An entry is one file that never changes: `KIND/ab/INPUTS-MAKER-CONTENTS`. Two machines that do the
+same work write two names, so folders of entries merge by their union.
+"""
+
+import os
+import shutil
 import sys
 import time
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from numpy.typing import NDArray
 
 from shiftlab import tensorfile
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import value_digest
+from shiftlab.files import atomic, value_digest, writing
+from shiftlab.store.ledger import Maker, equivalents
 
-Kind = Literal["images", "weights", "score", "moments", "run"]
+Kind = Literal["images", "labels", "weights", "score", "moments", "run"]
+Contents = tuple[dict[str, NDArray[Any]], dict[str, Any]]  # the arrays and the info
 
-VERSIONS: Mapping[str, int] = dict.fromkeys(get_args(Kind), 1) | {"moments": 3}
+VERSIONS: Mapping[Kind, int] = {
+    "images": 2,
+    "labels": 1,
+    "weights": 1,
+    "score": 1,
+    "moments": 3,
+    "run": 2,
+}
+# These are not compressed. A compressed one is a card: the info of an entry too large to commit.
+LARGE: tuple[Kind, ...] = ("weights", "moments")
+MOST_COMMITTED = 2_000_000  # bytes in one file
 ABANDONED_AFTER = 24 * 3600  # seconds
 
 
@@ -25,12 +44,29 @@ class Key:
     """What decides a piece of work, part by part, so that two keys can tell how they differ."""
 
     kind: Kind
-    name: str  # what it was made for, such as a model's name or a run's id; no part of the digest
+    name: str  # what it was made for, such as a model's name or a run's id; no part of a digest
     parts: Mapping[str, str]
 
     @cached_property
     def digest(self) -> str:
         return value_digest([self.kind, self.parts])
+
+    @cached_property
+    def inputs(self) -> str:
+        """A digest of all but the maker."""
+        return self._digest_without(*Maker._fields)[:20]
+
+    @cached_property
+    def variant(self) -> str:
+        """A digest of the network and the settings, which runs on other images and seeds share."""
+        return self._digest_without(*Maker._fields, "images", "moments", "seed")[:10]
+
+    @property
+    def maker(self) -> Maker:
+        return Maker(self.parts.get("code", ""), self.parts.get("libraries", ""))
+
+    def made_by(self, maker: Maker) -> "Key":
+        return Key(self.kind, self.name, {**self.parts, **maker._asdict()})
 
     def differences(self, other: "Key") -> list[str]:
         names = sorted({*self.parts, *other.parts})
@@ -49,75 +85,199 @@ class Key:
         except (KeyError, TypeError):
             return None
 
+    def _digest_without(self, *names: str) -> str:
+        parts = {name: part for name, part in self.parts.items() if name not in names}
+        return value_digest([self.kind, parts])
+
 
 @dataclass(frozen=True)
 class Entry:
-    """A file in the store, as its header describes it."""
+    """A file in the store. Its header is read on first use, and is not checked."""
 
     path: Path
-    key: Key | None  # None in the entries of shiftlab 0.1
-    info: dict[str, Any]
+    kind: Kind
 
-    def read(self) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
-        kind = self.path.parents[1].name
-        return tensorfile.read(self.path, kind, VERSIONS[kind], "Delete it, and try again.")
+    @cached_property
+    def key(self) -> Key | None:
+        """The key under which it was computed. None if the file is damaged."""
+        return Key.stamped(self.kind, self._header.get("stamp"))
 
+    @property
+    def info(self) -> dict[str, Any]:
+        return self._header.get("info", {})
 
-@dataclass(frozen=True)
-class Store:
-    root: Path
+    @property
+    def is_card(self) -> bool:
+        return self.kind in LARGE and self.path.suffix == ".gz"
 
-    def path(self, key: Key) -> Path:
-        return self.root / key.kind / key.digest[:2] / f"{key.digest}.safetensors"
+    def read(self) -> Contents:
+        cure = "Restore it, or delete it and run `dvc repro`."
+        return tensorfile.read(self.path, self.kind, VERSIONS[self.kind], cure)
 
-    def put(self, key: Key, arrays: tensorfile.Arrays, info: Mapping[str, Any]) -> None:
-        tensorfile.write(self.path(key), key.kind, VERSIONS[key.kind], arrays, info, key.stamp)
-
-    def get(self, key: Key) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
-        cure = "Run `dvc repro` again. With Ray, every node must see the same store."
-        return tensorfile.read(self.path(key), key.kind, VERSIONS[key.kind], cure)
-
-    def holds(self, key: Key) -> bool:
-        """Whether the entry is there and whole. A damaged one is made again."""
+    def is_sound(self) -> bool:
         try:
-            tensorfile.read(self.path(key), key.kind, sys.maxsize, "")
+            tensorfile.read(self.path, self.kind, sys.maxsize, "")
         except ShiftlabError:
             return False
         return True
 
+    def copy_to(self, folder: Path, name: str) -> None:
+        with atomic(folder / self.kind / name[:2] / name) as scratch:
+            shutil.copyfile(self.path, scratch)
+
+    @cached_property
+    def _header(self) -> dict[str, Any]:
+        return tensorfile.peek(self.path)
+
+
+@dataclass(frozen=True)
+class Store:
+    """Entries in several folders, which are read as one."""
+
+    local: Path  # this machine's
+    committed: Path | None = None  # the scale's own folder in git, if it keeps its results
+    others: tuple[Path, ...] = ()  # those of the study's other scales, which are only read
+    ledgers: tuple[Path, ...] = ()
+    recompute: bool = False  # work is done again, and replaces what was stored
+    runs: Path | None = None  # if given, the only folder in which runs are filed and looked for
+
+    def folders(self, kind: Kind) -> list[Path]:
+        """Committed entries come first, so that every clone reads the same numbers."""
+        if kind == "run" and self.runs:
+            return [self.runs]
+        return [folder for folder in (self.committed, *self.others, self.local) if folder]
+
+    def find(self, key: Key, folder: Path | None = None) -> list[Entry]:
+        """The entries and cards of this key, or of a maker that the key's has adopted."""
+        makers = {_mark(maker) for maker in equivalents(self.ledgers, key.maker, key.variant)}
+        entries = self.by_any_maker(key, folder)
+        return [entry for entry in entries if entry.path.name.split("-")[1] in makers]
+
+    def by_any_maker(self, key: Key, folder: Path | None = None) -> list[Entry]:
+        """All that was made from the key's inputs, whatever the code and the libraries."""
+        return self._starting_with(f"{key.inputs}-", key.kind, folder)
+
+    def has_namesake(self, kind: Kind, name: str) -> bool:
+        """Whether some entry has the inputs and the maker that a file of this name has."""
+        return bool(self._starting_with(name.rpartition("-")[0], kind))
+
+    def knows(self, key: Key) -> bool:
+        """Whether the work is done, here or on a machine that committed its card."""
+        return any(entry.is_sound() for entry in self.find(key))
+
+    def entry(self, key: Key) -> Entry | None:
+        """The first entry that has its arrays, undamaged."""
+        whole = (entry for entry in self.find(key) if not entry.is_card)
+        return next((entry for entry in whole if entry.is_sound()), None)
+
+    def holds(self, key: Key) -> bool:
+        return self.entry(key) is not None
+
+    def whole(self, key: Key) -> Entry:
+        """An entry that must be there. Whoever reads it checks it."""
+        entries = [entry for entry in self.find(key) if not entry.is_card]
+        entry = entries[0] if len(entries) == 1 else self.entry(key)
+        if entry is None:
+            raise ShiftlabError(
+                f"The store lacks the {key.kind} of '{key.name}'. Run `dvc repro` again. With Ray, "
+                "every node must see the same store."
+            )
+        return entry
+
+    def path(self, key: Key) -> Path:
+        return self.whole(key).path
+
+    def get(self, key: Key) -> Contents:
+        return self.whole(key).read()
+
     def info(self, key: Key) -> dict[str, Any]:
-        """An entry's header, without reading its arrays. It is empty if the entry is absent."""
-        return dict(tensorfile.peek(self.path(key)).get("info", {}))
+        """That of an entry or a card, without reading any weights. It is empty if there is none."""
+        sound = (entry for entry in self.find(key) if entry.kind in LARGE or entry.is_sound())
+        return next((dict(entry.info) for entry in sound if entry.key), {})
 
-    def export(self, key: Key, destination: Path, **news: Any) -> None:
-        """Copy an entry out, with its key, and with `news` laid over its info."""
-        arrays, info = self.get(key)
-        tensorfile.write(destination, key.kind, VERSIONS[key.kind], arrays, info | news, key.stamp)
+    def put(
+        self, key: Key, arrays: tensorfile.Arrays, info: Mapping[str, Any], commit: bool = True
+    ) -> None:
+        """File finished work, in place of any that this machine had under the key."""
+        home = self.folders(key.kind)[-1]
+        replaced = self.find(key, home)
+        name = _write(home, key, arrays, info, compressed=key.kind not in LARGE)
+        if self.recompute and self.committed:
+            replaced += self.find(key, self.committed)
+        _remove([entry for entry in replaced if entry.path.name != name])
+        if commit:
+            self.commit(key)
 
-    def absorb(self, path: Path) -> None:
-        """File an exported entry, as `dvc pull` brings them. A damaged one is passed over."""
-        header = tensorfile.peek(path)
-        if (kind := header.get("format", "")) in get_args(Kind):
-            key = Key.stamped(kind, header.get("stamp"))
-            if key and not self.holds(key):
-                try:
-                    contents = tensorfile.read(path, kind, VERSIONS[kind], "")
-                except ShiftlabError:
-                    return
-                self.put(key, *contents)
+    def commit(self, key: Key, as_card: bool = False) -> None:
+        """Where the scale keeps its results, make sure that its folder has this work. Weights and
+        moment files leave only their card if they are too large, or `as_card`."""
+        if not self.committed:
+            return
+        there = self.find(key, self.committed)
+        if any(entry.is_sound() for entry in there):
+            return
+        # What this machine has just computed comes before another scale's copy.
+        entry = next((entry for entry in reversed(self.find(key)) if entry.is_sound()), None)
+        if entry is None or entry.key is None:
+            return
+        _remove(there)
+        if key.kind in LARGE and (as_card or entry.path.stat().st_size > MOST_COMMITTED):
+            _write(self.committed, entry.key, {}, entry.info, compressed=True)
+        else:
+            entry.copy_to(self.committed, entry.path.name)
 
-    def entries(self, kind: Kind) -> Iterator[Entry]:
-        """The newest first."""
-        paths = (self.root / kind).glob("*/[!.]*.safetensors")
-        for path in sorted(paths, key=lambda path: -path.stat().st_mtime_ns):
-            if header := tensorfile.peek(path):
-                yield Entry(path, Key.stamped(kind, header.get("stamp")), header.get("info", {}))
+    def snapshot(self, key: Key) -> Path:
+        """Where unfinished work is saved, to be resumed."""
+        return self.local / "unfinished" / key.digest
+
+    def entries(self, kind: Kind, folder: Path | None = None) -> Iterator[Entry]:
+        for top in [folder] if folder else self.folders(kind):
+            for path in sorted((top / kind).glob("*/[!.]*-*-*")):
+                yield Entry(path, kind)
 
     def sweep(self) -> None:
         """Remove the half-written files that killed processes left behind."""
-        for scratch in self.root.rglob(".*.part"):
+        for folder in filter(None, [self.local, self.committed]):
+            for scratch in folder.rglob(".*.part"):
+                try:
+                    if time.time() - scratch.stat().st_mtime > ABANDONED_AFTER:
+                        scratch.unlink()
+                except FileNotFoundError:  # its writer has just finished
+                    continue
+
+    def _starting_with(self, prefix: str, kind: Kind, folder: Path | None = None) -> list[Entry]:
+        entries = []
+        for top in [folder] if folder else self.folders(kind):
+            shard = f"{top}/{kind}/{prefix[:2]}"  # thousands of Path objects would take longer
             try:
-                if time.time() - scratch.stat().st_mtime > ABANDONED_AFTER:
-                    scratch.unlink()
-            except FileNotFoundError:  # its writer has just finished
+                names = os.listdir(shard)  # noqa: PTH208
+            except FileNotFoundError:
                 continue
+            names = sorted(name for name in names if name.startswith(prefix))
+            entries += [Entry(Path(shard, name), kind) for name in names]
+        return entries
+
+
+def _mark(maker: Maker) -> str:
+    return value_digest(maker)[:10]
+
+
+def _write(
+    folder: Path, key: Key, arrays: tensorfile.Arrays, info: Mapping[str, Any], compressed: bool
+) -> str:
+    """Returns the file's name."""
+    content = tensorfile.pack(key.kind, VERSIONS[key.kind], arrays, info, key.stamp)
+    suffix = ".safetensors"
+    if compressed:
+        content = tensorfile.compress(content)
+        suffix += ".gz"
+    name = f"{key.inputs}-{_mark(key.maker)}-{zlib.crc32(content):08x}{suffix}"
+    with atomic(folder / key.kind / name[:2] / name) as scratch:
+        scratch.write_bytes(content)
+    return name
+
+
+def _remove(entries: list[Entry]) -> None:
+    for entry in entries:
+        with writing(entry.path):
+            entry.path.unlink(missing_ok=True)

@@ -5,7 +5,7 @@ to any of them recomputes just the work whose pixels it really moved.
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -15,10 +15,29 @@ import numpy as np
 from shiftlab.data.cache import CHUNK, PixelCache
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.data.images import ImageSet
+from shiftlab.errors import ShiftlabError
 from shiftlab.files import value_digest
 from shiftlab.progress import progress
 from shiftlab.store.code import Code
 from shiftlab.store.entries import Key, Store
+
+
+def file_labels(store: Store, labels: np.ndarray, names: Sequence[str]) -> str:
+    """Many sets of images share their labels, so these are filed once. Returns their digest."""
+    digest = value_digest([hashlib.sha256(labels.astype("<i4").tobytes()).hexdigest(), names])[:16]
+    if not store.holds(key := labels_key(digest)):
+        store.put(key, {"labels": narrowed(labels)}, {"names": names})
+    store.commit(key)
+    return digest
+
+
+def labels_key(digest: str) -> Key:
+    return Key("labels", digest, {"digest": digest})
+
+
+def narrowed(classes: np.ndarray) -> np.ndarray:
+    """Class numbers in the smallest signed type that holds them."""
+    return classes.astype(np.min_scalar_type(-1 - int(classes.max(initial=0))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +61,18 @@ class Part:
     corruption: str | None = None
     severity: int | None = None
     images: int | None = None
+    clean: str = ""  # under a generated corruption, the digest of the images that it starts from
     cpu_only: ClassVar[bool] = True
 
     @cached_property
     def key(self) -> Key:
-        data, which = self.dataset, [self.split, self.corruption, self.severity, self.images]
-        parts = {"spec": value_digest(which), "files": value_digest(data.manifest)}
+        data = self.dataset
+        which = [self.split, self.corruption, self.severity, self.images]
+        origin: Any = data.manifest
+        if self.clean:  # so that every copy of the clean set leads to the same entries
+            offered = dict.fromkeys(["corruptions", "severities"])
+            origin = [self.clean, data.catalog.settings(data.name) | offered, origin.get("splits")]
+        parts = {"spec": value_digest(which), "files": value_digest(origin)}
         name = " ".join(str(word) for word in [data.name, *which] if word)
         return Key("images", name, parts | data.code.parts)
 
@@ -81,5 +106,13 @@ class Part:
             digest.update(np.ascontiguousarray(pixels).data)
         self.verify()
         whole = value_digest([digest.hexdigest(), pixels.shape[1:], classes])
-        known = {"digest": whole, "classes": classes, "names": images.classes}
-        self.dataset.store.put(self.key, {"labels": labels}, known)
+        store = self.dataset.store
+        if not store.recompute and store.info(self.key).get("digest", whole) != whole:
+            self.dataset.cache.drop(self.key.digest)
+            raise ShiftlabError(
+                f"This machine makes other pixels of '{self.key.name}' than the stored results "
+                "were computed on. To compute those again on yours, run "
+                "`SHIFTLAB_RECOMPUTE=1 dvc repro -f download`, and then `dvc repro`."
+            )
+        known = {"digest": whole, "labels": file_labels(store, labels, images.classes)}
+        store.put(self.key, {}, known)

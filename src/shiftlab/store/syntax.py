@@ -13,21 +13,34 @@ def digest(source: bytes) -> str:
     return value_digest(_spelling(ast.parse(source)))
 
 
+@lru_cache(maxsize=1024)
 def imported(source: bytes) -> set[str]:
-    """The top-level name of each module that the source imports, at any depth."""
-    names: list[str] = []
+    """The full name of all that the source imports, at any depth. Some may be no modules."""
+    names: set[str] = set()
     for node in ast.walk(ast.parse(source)):
         match node:
             case ast.Import(aliases):
-                names += [alias.name for alias in aliases]
-            case ast.ImportFrom(str(module), level=0):
-                names.append(module)
+                names.update(alias.name for alias in aliases)
+            case ast.ImportFrom(str(module), aliases, level=0):
+                names.add(module)
+                names.update(f"{module}.{alias.name}" for alias in aliases)
             case ast.Call(
                 ast.Name("import_module" | "__import__") | ast.Attribute(attr="import_module"),
                 [ast.Constant(str(module)), *_],
             ):
-                names.append(module)
-    return {name.partition(".")[0] for name in names} - {""}
+                names.add(module)
+    return {name for name in names if name and not name.startswith(".")}
+
+
+@lru_cache(maxsize=1024)
+def strings(source: bytes) -> set[str]:
+    """Every piece of text in the source. A draft that does not parse has none."""
+    try:
+        nodes = ast.walk(ast.parse(source))
+    except SyntaxError:
+        return set()
+    constants = (node.value for node in nodes if isinstance(node, ast.Constant))
+    return {value for value in constants if isinstance(value, str)}
 
 
 def _spelling(node: Any, in_class: bool = False) -> Any:

@@ -1,4 +1,4 @@
-"""The long table of results: one Parquet file for each method, one row for each run.
+"""The long table of results, with one row for each run. A stage exports its share as Parquet.
 
 Seconds and memory differ from one machine to the next, so they go in a file of their own and the
 results of equal runs are equal to the byte.
@@ -59,7 +59,7 @@ RESULTS = pa.schema(
         "device": pa.string(),
         "versions": pa.string(),  # JSON
         "key": pa.string(),  # JSON: the run's key in the store, and its parts
-        "adopted": pa.string(),  # JSON, if it was carried over from earlier code
+        "adopted": pa.string(),  # JSON, if earlier code or libraries computed it
         "curve": pa.list_(pa.float32()),  # the error of each batch, in the order of the stream
         "pass_data": pa.list_(pa.string()),  # the data set of each pass of a round
         "pass_corruptions": pa.list_(pa.string()),  # likewise; empty for none
@@ -103,7 +103,6 @@ def read(
 def read_arrow(
     path: Path, columns: Sequence[str] | None = None, ids: Sequence[str] | None = None
 ) -> pa.Table:
-    """A column that is asked for, and that an older format lacks, is null. `rounds` is 1."""
     cure = "Restore it with `dvc checkout --force`, or make it again with `dvc repro`."
     if not path.is_file():
         raise ShiftlabError(f"There is no results file at {path}. {cure}")
@@ -121,13 +120,7 @@ def read_arrow(
     if _sum(content.replace(expected, _BLANK)) != expected:
         raise damaged
     rows = None if ids is None else [("id", "in", list(ids))]
-    held = pq.read_schema(pa.BufferReader(content)).names
-    present = columns and [name for name in columns if name in held]
-    found = pq.read_table(pa.BufferReader(content), columns=present, filters=rows)
-    for name in set(columns or ()) - set(held):
-        value = pa.scalar(1 if name == "rounds" else None, RESULTS.field(name).type)
-        found = found.append_column(name, pa.repeat(value, len(found)))
-    return found.select(columns or held)
+    return pq.read_table(pa.BufferReader(content), columns=columns, filters=rows)
 
 
 def _sum(content: bytes) -> bytes:

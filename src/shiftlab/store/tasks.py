@@ -3,27 +3,30 @@
 import traceback
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from pathlib import Path
+from pkgutil import resolve_name
 
 import torch
 
-from shiftlab import methods
 from shiftlab.data.images import ImageSet
 from shiftlab.engine import passes
-from shiftlab.engine.execute import execute
+from shiftlab.engine.execute import Record, execute
 from shiftlab.engine.numbering import Numbering
 from shiftlab.engine.spec import Run
 from shiftlab.engine.training.finetune import error, produce
 from shiftlab.errors import ShiftlabError
+from shiftlab.methods import load_file
 from shiftlab.methods.core.stats import SourceStats
 from shiftlab.models import checkpoint
 from shiftlab.models.catalog import ModelCatalog
-from shiftlab.models.weights import card
+from shiftlab.models.weights import card, update
+from shiftlab.store import unkeyed
 from shiftlab.store.code import Code
 from shiftlab.store.entries import Key, Store
-from shiftlab.store.parts import Part
+from shiftlab.store.parts import Part, file_labels, narrowed
 
 RUNS_IN_A_BUNDLE = 6
 
@@ -37,16 +40,19 @@ class Training:
     code: Code
     models: ModelCatalog
     train: Part | None
-    classes: int
+    class_names: tuple[str, ...]
 
     def make(
         self, device: torch.device, resume: Path, stretches: int | None = None
     ) -> checkpoint.Classifier:
+        name = self.key.name
+        if trained := self.models.trained(name):
+            update.check_classes(trained, self.class_names)
         train = self.train.open() if self.train else None
-        return produce(self.models, self.key.name, train, self.classes, device, resume, stretches)
+        return produce(self.models, name, train, len(self.class_names), device, resume, stretches)
 
     def __call__(self, device: torch.device) -> None:
-        resume = self.store.path(self.key).with_suffix(".resume")
+        resume = self.store.snapshot(self.key)
         made = self.make(device, resume)
         try:
             if self.train:
@@ -60,8 +66,14 @@ class Training:
         except ShiftlabError:
             resume.unlink(missing_ok=True)  # it may hold steps taken on the changed inputs
             raise
-        self.store.put(self.key, arrays := made.arrays(), card.digested(made.card, arrays))
+        arrays = made.arrays()
+        self.store.put(self.key, arrays, card.digested(made.card, arrays), commit=False)
+        self.commit()
         resume.unlink(missing_ok=True)
+
+    def commit(self) -> None:
+        """Weights that any machine can make again from their files leave only their card."""
+        self.store.commit(self.key, as_card=self.train is None)
 
 
 @dataclass(frozen=True)
@@ -73,11 +85,10 @@ class Scoring:
     code: Code
     weights: Key
     test: Part
-    precision: str
 
     def __call__(self, device: torch.device) -> None:
         classifier = checkpoint.load(self.store.path(self.weights), device)
-        clean_error = error(classifier, self.test.open(), self.precision)
+        clean_error = error(classifier, self.test.open())
         self.code.check()
         self.store.put(self.key, {}, {"clean_error": clean_error})
 
@@ -112,7 +123,7 @@ class Adapting:
     key: Key
     code: Code
     run: Run
-    own_file: Path | None
+    method: Path | str  # the file of a user's method, or a built-in one as "module:Class"
     weights: Key
     stats: Key | None
     parts: tuple[Part, ...]  # those of `run.reads`
@@ -146,24 +157,40 @@ class Bundle:
             return self._perform([opened[part] for part in parts], device)
 
     def _perform(self, opened: list[ImageSet], device: torch.device) -> list[Failure]:
-        first, failures = self.runs[0], []
+        first = self.runs[0]
         classifier = checkpoint.load(self.store.path(first.weights), device)
         stats = SourceStats.load(self.store.path(first.stats)) if first.stats else None
-        own, name = first.own_file, first.run.method
-        method = methods.load_file(own) if own else methods.lookup(name)
+        own = first.method if isinstance(first.method, Path) else None
+        method = load_file(own) if own else resolve_name(str(first.method))
         count = len(first.run.stream.passes)
-        domains, clean = opened[:count], opened[count] if first.run.stream.clean else None
+        domains = opened[:count]
+        clean = opened[count] if first.run.stream.clean else None
+        labels = [file_labels(self.store, each.labels, each.classes) for each in opened]
+        failures = []
         for task in self.runs:
-            if self.store.holds(task.key):  # from a worker that died later in this bundle
-                continue
+            if not self.store.recompute and self.store.holds(task.key):
+                continue  # a worker did it, and died later in this bundle
             try:
-                record = execute(task.run, method, classifier, stats, domains, clean)
+                with unkeyed.refused(own, task.code, task.run.settings) if own else nullcontext():
+                    record = execute(task.run, method, classifier, stats, domains, clean)
+                _check_precision(task.run, record)
             except Exception as fault:
                 failures.append(Failure(task.run, _cause(fault)))
                 continue
             task.code.check()
-            self.store.put(task.key, record.arrays, record.info)
+            file_run(self.store, task.key, task.run, record, labels)
         return failures
+
+
+def file_run(store: Store, key: Key, run: Run, record: Record, labels: list[str]) -> None:
+    """The entry says which run it is, and has the digests of the `labels` of `run.reads`. So it
+    can be scored without the study that made it."""
+    arrays = dict(record.arrays)
+    for name in arrays.keys() & {"predictions", "clean_predictions"}:
+        arrays[name] = narrowed(arrays[name])
+    if not run.confidences:
+        arrays.pop("confidences", None)
+    store.put(key, arrays, record.info | {"run": run.to_json(), "label_digests": labels})
 
 
 def bundle(runs: Iterable[Adapting], store: Store) -> list[Bundle]:
@@ -180,6 +207,12 @@ def bundle(runs: Iterable[Adapting], store: Store) -> list[Bundle]:
         for group in groups
         for start in range(0, len(group), RUNS_IN_A_BUNDLE)
     ]
+
+
+def _check_precision(run: Run, record: Record) -> None:
+    asked = run.settings["precision"]
+    if record.info["precision"] != asked:
+        raise ShiftlabError(f"A worker's device has no {asked}. Set `precision` to fp32.")
 
 
 def _cause(fault: Exception) -> str:

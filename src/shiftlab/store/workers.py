@@ -26,7 +26,7 @@ from funcy import group_by
 from tqdm import tqdm
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.store import devices
+from shiftlab.store import devices, forking
 
 Task = TypeVar("Task", bound=Callable[[torch.device], Any])
 
@@ -89,16 +89,16 @@ class Workers:
         groups = group_by(self.suited_to, tasks)
         for workers, group in groups.items():
             # Only the end of a process frees all its GPU memory for the next group.
-            if min(workers.count, len(group)) > 1 or (self.device == "cuda" and len(groups) > 1):
+            frees_the_gpu = self.device == "cuda" and len(groups) > 1
+            if min(workers.count, len(group)) > 1 or frees_the_gpu or forking.in_a_notebook():
                 yield from workers._run_in_pool(group)
             else:
                 yield from ((task, workers.perform(task)) for task in group)
 
     def _run_in_pool(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Any]]:
-        # A fork spares each worker the import of torch. But OpenMP's threads do not survive one,
-        # nor do those that autograd starts wherever it sees a GPU, even for tensors on the CPU.
-        forks = sys.platform == "linux" and self.threads == 1 and not torch.cuda.device_count()
-        context: Any = multiprocessing.get_context("fork" if forks else "spawn")
+        # OpenMP's threads do not survive a fork, nor do those that autograd starts wherever it
+        # sees a GPU, even for tensors on the CPU.
+        context = forking.context(may_fork=self.threads == 1 and not torch.cuda.device_count())
         waiting, failures = dict(enumerate(tasks)), 0
         while waiting:
             start = (self, context.Value("i", 0))

@@ -3,195 +3,263 @@
 Nothing here reads an image or computes. A key says UNKNOWN for what the store does not hold yet.
 """
 
-from collections.abc import Iterable
-from functools import cache
-from pathlib import Path
-from typing import Any
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from shiftlab.data.cache import PixelCache
+from shiftlab.data.images import Indices
 from shiftlab.engine.numbering import Numbering
 from shiftlab.engine.spec import Run
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import value_digest
+from shiftlab.methods import METHODS
 from shiftlab.models.weights import card
-from shiftlab.store import rows
-from shiftlab.store.code import COMPUTES, DECISIVE, READS, TRAINS, Code, own_files
+from shiftlab.store.code import COMPUTES, DECODERS, READS, SHIP_DIGITS, TRAINS, Code
 from shiftlab.store.entries import Key
-from shiftlab.store.parts import Dataset, Part
+from shiftlab.store.parts import Dataset, Part, labels_key
+from shiftlab.store.rows import Rows
 from shiftlab.store.tasks import Adapting, Measuring, Scoring, Training
 from shiftlab.study import manifests
 from shiftlab.study.numbering import numbering
+from shiftlab.study.settings import precision_here
 from shiftlab.study.study import Study
 
 UNKNOWN = "unknown"
-_TRAINED_BY = {"architecture", "options", "entry", "size", "mean", "std", "recipe"}
-_DECODERS = ("numpy", "pillow", "scipy")
-_SHIP_DIGITS = ("mlxtend", "scikit-learn")
+DECIDE_TRAINING = {"architecture", "options", "entry", "size", "mean", "std", "recipe"}
+
+
+class ImageInfo(NamedTuple):
+    """What the store knows of a part, once its images have been read."""
+
+    digest: str = UNKNOWN  # of the pixels and the labels
+    labels_digest: str = ""
+    labels: Indices = np.empty(0, np.int64)
+    class_names: tuple[str, ...] = ()
 
 
 class Tasks:
+    """It remembers what it looks up. So make a new one after computing images or weights."""
+
     def __init__(self, study: Study) -> None:
-        self.study, self.store = study, study.store
-        self._cache = PixelCache(study.layout.store / "pixels", study.params.compute.cache_gb * 1e9)
-        self._seen: dict[Part, dict[str, Any]] = {}
-        self._code, self._start = cache(Code.of), cache(lambda n: manifests.of_weights(study, n))
-        self.dataset, self.code_of = cache(self._dataset), cache(self._method_code)
+        self.study = study
+        self.store = study.store
+        self._pixels = PixelCache(
+            study.layout.store / "pixels", study.params.compute.cache_gb * 1e9
+        )
+        self.code_of = cache(self._method_code)
+        self.dataset = cache(self._dataset)
+        self.image_info = cache(self._image_info)
+        self.training = cache(self._training)
+        self.measuring = cache(self._measuring)
+        self._code = cache(Code.of)
+        self._part = cache(self._new_part)
+        self._numbering = cache(self._new_numbering)
+        self._weights_digest = cache(self._read_weights_digest)
+        self._start = cache(partial(manifests.of_weights, study))
 
     def parts(self) -> list[Part]:
-        """All the images that the other tasks read."""
+        """All the images that the other tasks read, and the clean ones that those are made from."""
         study = self.study
-        models, runs = study.used_models(), study.all_runs(every_setting=True)
+        models = study.used_models()
         data = study.used_datasets()
-        found = [
-            *map(self._taught_by, models),
-            *(self._tested_on(m) for m in models if study.models.spec(m).source in data),
-            *map(self._measured_on, study.measured_models()),
-            *(part for run in runs for part in self._read_by(run)),
+        parts = [
+            *map(self._training_images, models),
+            *(self._test_images(m) for m in models if study.models.spec(m).source in data),
+            *map(self._measured_images, study.measured_models()),
+            *(part for run in study.all_runs(every_setting=True) for part in self._read_by(run)),
         ]
-        return list(dict.fromkeys(found))
-
-    def seen(self, part: Part) -> dict[str, Any]:
-        """The digest, labels and class names of some images."""
-        if part not in self._seen and self.store.holds(part.key):
-            arrays, info = self.store.get(part.key)
-            self._seen[part] = info | arrays
-        return self._seen.get(part, {"digest": UNKNOWN, "classes": 0, "names": []})
-
-    def training(self, model: str) -> Training:
-        spec, part = self.study.models.spec(model), self._taught_by(model)
-        seen, start, code = self.seen(part), self._start(model), self._code(TRAINS)
-        made_of = {
-            "recipe": value_digest(spec.model_dump(mode="json", include=_TRAINED_BY)),
-            "start": card.start(start) if start else UNKNOWN,
-            "images": seen["digest"] if spec.needs_training else f"{seen['classes']} classes",
-        }
-        key = Key("weights", model, made_of | code.parts)
-        train = part if spec.needs_training else None
-        return Training(key, self.store, code, self.study.models, train, seen["classes"])
+        clean = (self._clean(part.dataset.name, part.split, part.images) for part in parts)
+        return list(dict.fromkeys([*filter(None, clean), *parts]))
 
     def scoring(self, model: str) -> Scoring:
-        (weights, made_of), test = self._weights(model), self._tested_on(model)
-        recipe, code = self.study.models.spec(model).recipe, self.code_of("source")
-        precision = recipe.precision if recipe else "fp32"
-        made_of |= {"images": self.seen(test)["digest"], "spec": precision}
-        key = Key("score", model, made_of | code.parts)
-        return Scoring(key, self.store, code, weights, test, precision)
-
-    def measuring(self, model: str) -> Measuring:
-        (weights, made_of), train = self._weights(model), self._measured_on(model)
-        fisher, layers = self.study.models.spec(model).fisher_images, self.study.layers_of(model)
-        made_of |= {"images": self.seen(train)["digest"], "spec": " ".join([str(fisher), *layers])}
-        key = Key("moments", model, made_of | (code := self._code(COMPUTES)).parts)
-        return Measuring(key, self.store, code, weights, train, fisher, layers)
+        test = self._test_images(model)
+        code = self.code_of("source")
+        parts = {"weights": self._weights_digest(model), "images": self.image_info(test).digest}
+        key = Key("score", model, parts | code.parts)
+        return Scoring(key, self.store, code, self.training(model).key, test)
 
     def runs(self, method: str | None = None, every_setting: bool = False) -> list[Adapting]:
         """One method's runs, or the whole study's with Source's on the same streams. With
         `every_setting`, all that a sweep may choose."""
         runs = self.study.all_runs(method, every_setting)
-        return self.adapting(runs if method else [*runs, *(run.twin for run in runs)])
+        twins = [] if method else [run.twin for run in runs]
+        return [self.adapting(run) for run in dict.fromkeys([*runs, *twins])]
 
-    def adapting(self, runs: Iterable[Run]) -> list[Adapting]:
-        weights_of, measuring, tasks = cache(self._weights), cache(self.measuring), []
-        classes_of = cache(self._classes)
-        for run in dict.fromkeys(runs):
-            (weights, made_of), parts = weights_of(run.model), self._read_by(run)
-            code, classes = self.code_of(run.method), tuple(classes_of(run.model, p) for p in parts)
-            stats = measuring(run.model) if self.study.method(run.method).needs_stats else None
-            images = [self.seen(part)["digest"] for part in parts]
-            for each in dict.fromkeys(classes):
-                images += [each.numbers, each.among] if each.numbers or each.among else []
-            made_of = made_of | {
-                "spec": value_digest(run.spec),
-                "images": value_digest(images),
-                # Statistics count by their inputs, since another CPU rounds them otherwise.
-                "moments": f"{stats.key.parts['images']} {stats.fisher_images}" if stats else "",
-            }
-            key, own = Key("run", run.id, made_of | code.parts), self.study.own_file(run.method)
-            moments = stats.key if stats else None
-            tasks.append(Adapting(key, code, run, own, weights, moments, parts, classes))
-        return tasks
+    def adapting(self, run: Run) -> Adapting:
+        reads = self._read_by(run)
+        numberings = tuple(self._numbering(run.model, part) for part in reads)
+        images: list[object] = [self.image_info(part).digest for part in reads]
+        for each in dict.fromkeys(numberings):
+            if each.numbers or each.among:
+                images += [each.numbers, each.among]
+        stats = self.measuring(run.model) if self.study.method(run.method).needs_stats else None
+        parts = {
+            "weights": self._weights_digest(run.model),
+            "images": value_digest(images),
+            # Statistics count by their inputs, since another CPU rounds them otherwise.
+            "moments": f"{stats.key.parts['images']} {stats.fisher_images}" if stats else "",
+            **_run_parts(run),
+        }
+        code = self.code_of(run.method)
+        return Adapting(
+            key=Key("run", run.id, parts | code.parts),
+            code=code,
+            run=run,
+            method=self.study.own_file(run.method) or f"shiftlab.methods.{METHODS[run.method]}",
+            weights=self.training(run.model).key,
+            stats=stats.key if stats else None,
+            parts=reads,
+            numberings=numberings,
+        )
 
     def trials(self, method: str | None = None) -> list[Adapting]:
         """The held-out runs of the study's sweeps. None may have the pixels of a reported run."""
         study = self.study
-        needs = [need for need in study.needs() if method in (None, need.method)]
-        trials = self.adapting(study.sweeps.trial_runs(needs))
-        swept = self.adapting(run for need in needs if need.sweep for run in study.runs(need))
-        reported = {self.seen(p)["digest"]: task.run for task in swept for p in task.parts}
-        for task in trials:
-            passes = task.parts[: len(task.run.stream.passes)]
-            for digest in {self.seen(p)["digest"] for p in passes} & reported.keys() - {UNKNOWN}:
-                raise ShiftlabError(
-                    f"A sweep is chosen on '{task.run.stream.data}', which has the very images of "
-                    f"the reported '{reported[digest].stream.data}'. Give `choose_on` others."
-                )
+        needs = [need for need in study.needs() if need.sweep and method in (None, need.method)]
+        trials = list(map(self.adapting, study.sweeps.trial_runs(needs)))
+        reported = {
+            self.image_info(part).digest: run
+            for need in needs
+            for run in study.runs(need)
+            for part in self._read_by(run)
+        }
+        reported.pop(UNKNOWN, None)
+        for trial in trials:
+            for part in trial.parts[: len(trial.run.stream.passes)]:
+                if same := reported.get(self.image_info(part).digest):
+                    raise ShiftlabError(
+                        f"A sweep is chosen on '{trial.run.stream.data}', which has the very "
+                        f"images of the reported '{same.stream.data}'. Give `choose_on` others."
+                    )
         return trials
 
     def settle_sweeps(self, method: str | None = None) -> None:
         """Tell the study the errors of the trials that are in the store."""
-        errors = {t.run.id: self.error(t) for t in self.trials(method) if self.store.holds(t.key)}
+        rows = Rows(self.store)
+        entries = {trial.run.id: self.store.entry(trial.key) for trial in self.trials(method)}
+        errors = {run: rows.error(entry) for run, entry in entries.items() if entry}
         self.study.sweeps.decide(self.study.needs(), errors)
 
-    def error(self, task: Adapting) -> float:
-        return rows.error(task.run, task.key, self.store, self.labels(task))
-
-    def labels(self, task: Adapting) -> np.ndarray:
-        pairs = zip(task.numberings, task.parts, strict=True)
-        return np.concatenate([each.labels(self.seen(part)["labels"]) for each, part in pairs])
-
-    def class_names(self, model: str) -> list[str]:
+    def class_names(self, model: str) -> tuple[str, ...]:
         """Those of the set that it learnt from. None are known while that set is unread."""
-        return list(self.seen(self._taught_by(model))["names"])
+        return self.image_info(self._training_images(model)).class_names
 
-    def _weights(self, model: str) -> tuple[Key, dict[str, str]]:
-        """Where the model's tensors are filed, and their share of a key."""
-        key = self.training(model).key
-        return key, {"weights": self.store.info(key).get("digest", UNKNOWN)}
+    def _image_info(self, part: Part) -> ImageInfo:
+        info = self.store.info(part.key)
+        labels = self.store.entry(labels_key(info["labels"])) if info else None
+        if labels is None:
+            return ImageInfo()
+        arrays, classes = labels.read()
+        numbers = arrays["labels"].astype(np.int64)
+        return ImageInfo(info["digest"], info["labels"], numbers, tuple(classes["names"]))
 
-    def _classes(self, model: str, target: Part) -> Numbering:
-        known, seen = self.class_names(model), self.seen(target)
-        if not known or not seen["names"]:
-            return Numbering(())
-        name = target.dataset.name
-        return numbering(self.study, model, known, name, seen["names"], seen["labels"])
-
-    def _taught_by(self, model: str) -> Part:
-        if (spec := self.study.models.spec(model)).needs_training:
-            return Part(self.dataset(spec.source), "train")
-        data, corruption, severity = self.study.classes_from(model)
-        return Part(self.dataset(data), "test", corruption, severity)
-
-    def _tested_on(self, model: str) -> Part:
-        return Part(self.dataset(self.study.models.spec(model).source))
-
-    def _measured_on(self, model: str) -> Part:
+    def _training(self, model: str) -> Training:
         spec = self.study.models.spec(model)
-        return Part(self.dataset(spec.source), "train", images=spec.stats_images)
+        images = self._training_images(model)
+        info = self.image_info(images)
+        start = self._start(model)
+        recipe = spec.model_dump(mode="json", include=DECIDE_TRAINING)
+        parts = {"start": card.start(start) if start else UNKNOWN}
+        if spec.needs_training:
+            recipe["recipe"]["precision"] = precision_here(
+                self.study, recipe["recipe"]["precision"]
+            )
+            parts["images"] = info.digest
+        elif spec.trained:  # such a file is checked against the names
+            parts["images"] = value_digest(info.class_names)
+        else:
+            parts["images"] = f"{len(info.class_names)} classes"
+        code = self._code(TRAINS)
+        key = Key("weights", model, parts | {"recipe": value_digest(recipe)} | code.parts)
+        train = images if spec.needs_training else None
+        return Training(key, self.store, code, self.study.models, train, info.class_names)
+
+    def _measuring(self, model: str) -> Measuring:
+        train = self._measured_images(model)
+        fisher_images = self.study.models.spec(model).fisher_images
+        layers = self.study.layers_of(model)
+        parts = {
+            "weights": self._weights_digest(model),
+            "images": self.image_info(train).digest,
+            "spec": " ".join([str(fisher_images), *layers]),
+        }
+        code = self._code(COMPUTES)
+        key = Key("moments", model, parts | code.parts)
+        weights = self.training(model).key
+        return Measuring(key, self.store, code, weights, train, fisher_images, layers)
+
+    def _read_weights_digest(self, model: str) -> str:
+        return self.store.info(self.training(model).key).get("digest", UNKNOWN)
+
+    def _new_numbering(self, model: str, target: Part) -> Numbering:
+        known = self.class_names(model)
+        info = self.image_info(target)
+        if not known or not info.class_names:
+            return Numbering(())
+        data = target.dataset.name
+        return numbering(self.study, model, known, data, info.class_names, info.labels)
+
+    def _training_images(self, model: str) -> Part:
+        """For a model that is not trained here, some images that have its classes."""
+        spec = self.study.models.spec(model)
+        if spec.needs_training:
+            return self._part(spec.source, "train", None, None, None)
+        data, corruption, severity = self.study.classes_from(model)
+        return self._part(data, "test", corruption, severity, None)
+
+    def _test_images(self, model: str) -> Part:
+        return self._part(self.study.models.spec(model).source, "test", None, None, None)
+
+    def _measured_images(self, model: str) -> Part:
+        spec = self.study.models.spec(model)
+        return self._part(spec.source, "train", None, None, spec.stats_images)
 
     def _read_by(self, run: Run) -> tuple[Part, ...]:
         return tuple(
-            Part(self.dataset(data), "test", corruption, severity, run.stream.images)
+            self._part(data, "test", corruption, severity, run.stream.images)
             for data, corruption, severity in run.reads
         )
+
+    def _new_part(
+        self,
+        data: str,
+        split: str,
+        corruption: str | None,
+        severity: int | None,
+        images: int | None,
+    ) -> Part:
+        clean = self._clean(data, split, images)
+        digest = self.image_info(clean).digest if clean else ""
+        return Part(self.dataset(data), split, corruption, severity, images, digest)
+
+    def _clean(self, data: str, split: str, images: int | None) -> Part | None:
+        """The images from which those of a set with generated corruptions are made."""
+        if self.study.data.spec(data).kind != "corrupted":
+            return None
+        return self._part(self.study.data.lineage(data)[1], split, None, None, images)
 
     def _dataset(self, name: str) -> Dataset:
         data = self.study.data
         packaged = data.spec(data.lineage(name)[-1]).kind == "digits"
-        code = self._code(READS, (*_DECODERS, *(_SHIP_DIGITS if packaged else ())))
+        code = self._code(READS, (*DECODERS, *SHIP_DIGITS) if packaged else DECODERS)
         manifest = manifests.of_data(self.study, name)
-        return Dataset(data, name, manifest, code, self._cache, self.store)
+        return Dataset(data, name, manifest, code, self._pixels, self.store)
 
     def _method_code(self, name: str) -> Code:
-        """The files of its class and of its bases. A user's method may call any of ours."""
-        method = self.study.method(name)  # a user's file may say where its imports are, as it runs
-        if own := self.study.own_file(name):
-            others = [self.study.layout.own_method(each) for each in self.study.params.own_methods]
-            files, libraries = own_files(own, others)
-            return Code.of([*COMPUTES, "methods", *files], [*DECISIVE, *libraries])
-        modules = [base.__module__.split(".") for base in method.__mro__]
-        ours = [
-            Path(*module[1:]).with_suffix(".py") for module in modules if module[0] == "shiftlab"
-        ]
-        return Code.of([*COMPUTES, *ours], name=method.__name__)
+        own = self.study.own_file(name)
+        if own is None:
+            return Code.of_method(name)
+        self.study.method(name)  # a user's file may say where its imports are, as it runs
+        others = [self.study.layout.own_method(each) for each in self.study.params.own_methods]
+        return Code.of_own_method(own, others)
+
+
+def twin_key(run: Run, key: Key) -> Key:
+    """That of Source on the weights and images of the run's `key`, but with the run's own code."""
+    return Key("run", run.twin.id, {**key.parts, "moments": "", **_run_parts(run.twin)})
+
+
+def _run_parts(run: Run) -> dict[str, str]:
+    return {"method": run.method, "settings": value_digest(run.spec)[:16], "seed": str(run.seed)}

@@ -11,16 +11,21 @@ from shiftlab.files import downloads
 class Layout:
     root: Path
     scale: str
-    kept: bool = False  # read results from their copy in the report
 
     def __post_init__(self) -> None:
         # Finished work, by content. DVC and git ignore it.
         self.store = self.root / Path(os.environ.get("SHIFTLAB_STORE") or ".store").expanduser()
+        # The part of the store that a scale with `keep_results` has in git.
+        self.committed = self.root / "results" / self.scale
+        self.ledger = self.root / "results" / "ledger.jsonl"
         self.downloads = downloads(self.root)
         self.outputs = self.root / "data" / self.scale
         self.report = self.root / "reports" / self.scale
-        self.kept_cards = self.report / "results" / "models.json"
-        self.kept_roles = self.report / "results" / "roles.json"
+
+    def committed_folders(self) -> list[Path]:
+        """Those of all scales, this one's first."""
+        others = (path for path in sorted(self.root.glob("results/[!.]*")) if path.is_dir())
+        return list(dict.fromkeys([self.committed, *others]))
 
     def data_manifest(self, data: str) -> Path:
         return self.manifest(f"data_{data}")
@@ -35,10 +40,13 @@ class Layout:
         return self.outputs / "stats" / f"{model}.safetensors"
 
     def results(self, method: str) -> Path:
-        return (self.report if self.kept else self.outputs) / "results" / f"{method}.parquet"
+        return self.outputs / "results" / f"{method}.parquet"
 
     def costs(self, method: str) -> Path:
-        return (self.report if self.kept else self.outputs) / "costs" / f"{method}.parquet"
+        return self.outputs / "costs" / f"{method}.parquet"
+
+    def entries(self, stage: str) -> Path:
+        return self.outputs / "entries" / stage
 
     def manifest(self, name: str) -> Path:
         return self.outputs / "manifests" / f"{name}.json"
@@ -46,8 +54,8 @@ class Layout:
     def method_manifest(self, method: str) -> Path:
         return self.outputs / "methods" / f"{method}.json"
 
-    def score(self, model: str) -> Path:
-        return self.outputs / "models" / "scores" / f"{model}.safetensors"
+    def figure(self, stem: str) -> Path:
+        return self.report / "figures" / f"{stem}.png"
 
     def own_method(self, method: str) -> Path:
         return self.root / "methods" / f"{method}.py"

@@ -1,10 +1,16 @@
-"""What the `download` stage recorded, and whether the files still match it. It imports no torch."""
+"""What the `download` stage recorded of each data set and checkpoint. It imports no torch.
 
+A manifest is true while the files match it. A committed one also stands for files that are not
+on this machine, as long as params.yaml still names the same ones.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from shiftlab.data.catalog import REDO
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import file_digest, read_json
+from shiftlab.files import file_digest, read_json, value_digest, write_json
 from shiftlab.models.weights import references
 from shiftlab.study.study import Study
 
@@ -12,29 +18,56 @@ Manifest = dict[str, Any]
 
 
 def of_data(study: Study, name: str) -> Manifest:
-    """The set's manifest. It is empty if there is none, or if it is no longer true."""
-    manifest = read_json(study.layout.data_manifest(name))
+    """The manifest that stands for a data set. It is empty if there is none."""
+    path = study.layout.data_manifest(name)
+    local = read_json(path)
+    if describes_data(study, name, local):
+        return local
+    # A published set has the same images in every copy, which the next download will confirm.
+    published = study.data.spec(study.data.lineage(name)[-1]).official
+    present = study.data.present(name)
+    for committed in _committed(study, path, _declared_data(study, name)):
+        if published or not present or describes_data(study, name, committed):
+            return committed
+    if published and not present and local.get("spec") == study.data.settings(name):
+        return local
+    return {}
+
+
+def describes_data(study: Study, name: str, manifest: Manifest) -> bool:
+    """Whether the set's files are here, and are as the manifest says."""
     try:
         study.data.verify(name, manifest)
     except ShiftlabError:
-        return {}
-    return manifest
+        return False
+    return True
 
 
 def of_weights(study: Study, model: str) -> Manifest:
-    """The same for the files that a model starts from. A download has its sum checked on use."""
-    manifest, weights = read_json(study.layout.weights_manifest(model)), None
-    now = trained(study, model)
-    if (given := study.models.spec(model).weights) is not None:
-        weights, path = references.shown(given), study.models.path(model)
-        if references.kind(given) == "file":
-            now["sha256"] = path and path.is_file() and file_digest(path)
-    return manifest if manifest | now | {"weights": weights} == manifest else {}
+    """The manifest that stands for the files that a model starts from. It is empty if there is
+    none. A download has its sum checked when it is used."""
+    path = study.layout.weights_manifest(model)
+    facts = _facts_of_weights(study, model)
+    local = read_json(path)
+    if facts.items() <= local.items():
+        return local
+    known = {name: fact for name, fact in facts.items() if fact is not False}
+    committed = _committed(study, path, _declared_weights(study, model))
+    return next((manifest for manifest in committed if known.items() <= manifest.items()), {})
 
 
 def trained(study: Study, model: str) -> Manifest:
+    """The digest of the model's `trained` file: None if it has none, False if that is absent."""
     path = study.models.trained(model)
     return {"trained": path and path.is_file() and file_digest(path)}
+
+
+def write_data(study: Study, name: str, manifest: Manifest) -> None:
+    _write(study, study.layout.data_manifest(name), manifest, _declared_data(study, name))
+
+
+def write_weights(study: Study, model: str, manifest: Manifest) -> None:
+    _write(study, study.layout.weights_manifest(model), manifest, _declared_weights(study, model))
 
 
 def require(study: Study) -> None:
@@ -44,3 +77,42 @@ def require(study: Study) -> None:
     if changed := data + weights:
         said = "The {} has no manifest, or has changed since its manifest was written. " + REDO
         raise ShiftlabError("\n".join(map(said.format, changed)))
+
+
+def _facts_of_weights(study: Study, model: str) -> Manifest:
+    """What can be told without a download. The digest of a file that is absent is False."""
+    spec = study.models.spec(model)
+    facts = trained(study, model)
+    facts["weights"] = spec.weights and references.shown(spec.weights)
+    if spec.weights and references.kind(spec.weights) == "file":
+        path = study.models.path(model)
+        facts["sha256"] = path and path.is_file() and file_digest(path)
+    elif spec.weights and spec.checksum:
+        facts["sha256"] = spec.checksum
+    return facts
+
+
+def _declared_data(study: Study, name: str) -> str:
+    """A digest of all that params.yaml says of a set, the places of a user's own files included."""
+    unimportant = {"label", "path", "url", "unpacked_bytes", "among"}
+    specs = map(study.data.spec, study.data.lineage(name))
+    return value_digest([spec.model_dump(mode="json", exclude=unimportant) for spec in specs])
+
+
+def _declared_weights(study: Study, model: str) -> str:
+    spec = study.models.spec(model)
+    return value_digest([spec.weights, spec.trained])
+
+
+def _committed(study: Study, local: Path, declared: str) -> Iterator[Manifest]:
+    for folder in study.layout.committed_folders():
+        note = read_json(folder / "manifests" / local.name)
+        if note.get("declared") == declared:
+            yield note["manifest"]
+
+
+def _write(study: Study, local: Path, manifest: Manifest, declared: str) -> None:
+    write_json(local, manifest)
+    if study.store.committed:
+        note = {"declared": declared, "manifest": manifest}
+        write_json(study.store.committed / "manifests" / local.name, note)

@@ -1,34 +1,57 @@
-"""A scale's output files carry their keys, so the store can be filled from them again."""
+"""A stage's outputs are copies of entries of the store, which `dvc push` and `dvc pull` carry."""
 
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from shiftlab import tensorfile
-from shiftlab.store import rows
-from shiftlab.store.entries import Key, Store
+from shiftlab.files import keep_folder, writing
+from shiftlab.store.entries import LARGE, VERSIONS, Entry, Key, Store
 from shiftlab.study.layout import Layout
 
 
-def absorb(layout: Layout) -> None:
+def export(store: Store, keys: Iterable[Key], folder: Path) -> None:
+    """Commit the entries of these keys, and make them all that `folder` holds."""
+    with writing(folder):
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        for key in {key.digest: key for key in keys}.values():
+            store.commit(key)
+            path = store.path(key)
+            shutil.copyfile(path, folder / f"{key.kind}.{path.name}")
+    keep_folder(folder)
+
+
+def export_whole(store: Store, key: Key, destination: Path, **news: Any) -> None:
+    """Write weights or moments as a file for people to use, with `news` laid over its info."""
+    entry = store.whole(key)
+    arrays, info = entry.read()
+    assert entry.key is not None
+    tensorfile.write(
+        destination, key.kind, VERSIONS[key.kind], arrays, info | news, entry.key.stamp
+    )
+
+
+def restore(layout: Layout, store: Store) -> None:
     """File what `dvc pull` brought. It must come first: DVC deletes a stage's outputs to run it."""
-    store = Store(layout.store)
-    for path in _entries(layout):
-        store.absorb(path)
-    for path in _results(layout):
-        rows.absorb(path, layout.costs(path.stem), store)
+    for entry in _exported(layout):
+        name = entry.path.name.partition(".")[2]
+        if not store.has_namesake(entry.kind, name) and entry.is_sound():
+            entry.copy_to(store.local, name)
+    for entry in _exported_whole(layout):
+        if entry.key and all(each.is_card for each in store.find(entry.key)) and entry.is_sound():
+            store.put(entry.key, *entry.read(), commit=False)
 
 
-def keys(layout: Layout) -> Iterator[Key]:
-    for header in map(tensorfile.peek, _entries(layout)):
-        if key := Key.stamped(header.get("format", ""), header.get("stamp")):
-            yield key
-    for path in _results(layout):
-        yield from rows.keys(path).values()
+def _exported(layout: Layout) -> Iterator[Entry]:
+    for kind in VERSIONS:
+        for path in layout.entries("*").parent.glob(f"*/{kind}.*"):
+            yield Entry(path, kind)
 
 
-def _entries(layout: Layout) -> list[Path]:
-    return sorted(layout.outputs.glob("**/[!.]*.safetensors"))
-
-
-def _results(layout: Layout) -> list[Path]:
-    return sorted(layout.results("any").parent.glob("[!.]*.parquet"))
+def _exported_whole(layout: Layout) -> Iterator[Entry]:
+    folders = layout.weights("*").parent, layout.stats("*").parent
+    for kind, folder in zip(LARGE, folders, strict=True):
+        for path in sorted(folder.glob("[!.]*.safetensors")):
+            yield Entry(path, kind)

@@ -76,6 +76,7 @@ class Thinning(Strict):
     images: PositiveInt | None = None
     precision: Precision = "fp32"
     rate_factor: PositiveFloat = 1.0
+    confidences: bool = True  # whether a run keeps one for each image, which triples its size
     skip: Annotated[tuple[Name, ...], Listed] = ()  # methods and roles whose runs are left out
 
 
@@ -88,7 +89,7 @@ class Scale(Strict):
     tables: Names
     roles: Annotated[dict[Name, Name], Mapped]
     grid: Annotated[Grid, Mapped]
-    keep_results: bool = False  # a copy in the report, from which `shiftlab redraw` works
+    keep_results: bool = False  # in results/<scale>, to be committed
     verdicts: bool = True  # false where the stand-ins are too small to test a claim
     left_out: Annotated[dict[Name, str], Mapped] = Field(default_factory=dict)  # name → reason
     see_also: Annotated[dict[str, str], Mapped] = Field(default_factory=dict)  # title → link

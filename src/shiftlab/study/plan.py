@@ -15,10 +15,12 @@ from tabulate import tabulate
 from shiftlab.engine.spec import Run
 from shiftlab.errors import ShiftlabError
 from shiftlab.store import devices
-from shiftlab.study import footprint, timing
-from shiftlab.study.state import ADOPTABLE, NEW, Index, State, states
+from shiftlab.store.ledger import Maker
+from shiftlab.study import footprint, released, timing
+from shiftlab.study.state import NEW, Reasons, State, states
 from shiftlab.study.study import Study
 from shiftlab.study.sweeps import candidates
+from shiftlab.study.wanted import wanted
 
 COPIES_OF_WEIGHTS = 4  # as downloaded, in the store, in the workspace and in DVC's cache
 BYTES_FOR_AN_IMAGE = 8  # its prediction, in the store, the results and DVC's cache
@@ -28,8 +30,7 @@ MOST_ON_A_CPU = 20_000_000  # images
 def plan(study: Study) -> dict[str, Any]:
     """Totals, then the same figures for each paper and for each table and figure on its own."""
     work = states(study)
-    done = {task.key.name for task in work if task.done and task.key.kind == "run"}
-    index = Index(study.store)
+    done = {state.task.key.name for state in work if state.done and state.task.key.kind == "run"}
     groups = group_by(lambda item: item.group, study.items)
     return {
         "scale": study.name,
@@ -41,8 +42,8 @@ def plan(study: Study) -> dict[str, Any]:
         "training_images": timing.trainings(study),
         "training_notes": list(timing.training_notes(study)),
         "memory_gib": footprint.demands(study),
-        "stale": _stale(work, index),
-        "earlier_entries": len(index.unkeyed),
+        "stale": _stale(work, Reasons(study.store)),
+        "earlier_entries": len(released.unconverted(study)),
     }
 
 
@@ -83,7 +84,9 @@ def settings(study: Study) -> str:
 
 def obstacles(study: Study) -> list[str]:
     """Missing data, missing weights and lack of disk space, all at once."""
-    data, models = study.used_datasets(), study.used_models()
+    files = wanted(study)
+    data = [name for name in study.used_datasets() if name in files.data]
+    models = sorted(files.models)
     found = [problem for name in data for problem in study.data.problems(name)]
     found += [problem for name in models for problem in study.models.problems(name)]
 
@@ -93,13 +96,13 @@ def obstacles(study: Study) -> list[str]:
     unmade = [name for name in models if not layout.weights(name).exists()]
     pixels = layout.store / "pixels"
     cached = sum(file.stat().st_size for file in pixels.glob("*.rows"))
-    wanted = [
+    demands = [
         (layout.downloads, sum(study.data.disk_bytes(name) for name in absent)),
         (layout.root, _weights_bytes(study, unmade) + BYTES_FOR_AN_IMAGE * study.images_of(runs)),
         (layout.store, max(footprint.cache_bytes(study, runs) - cached, 0)),
     ]
     disks: dict[int, tuple[Path, int]] = {}
-    for folder, size in wanted:
+    for folder, size in demands:
         existing = next(path for path in (folder, *folder.parents) if path.exists())
         first, so_far = disks.get(existing.stat().st_dev, (existing, 0))
         disks[existing.stat().st_dev] = (first, so_far + size)
@@ -155,10 +158,10 @@ def _weights_bytes(study: Study, models: list[str]) -> int:
     return COPIES_OF_WEIGHTS * sum(map(study.models.disk_bytes, models))
 
 
-def _stale(states: list[State], index: Index) -> list[dict[str, Any]]:
+def _stale(states: list[State], reason: Reasons) -> list[dict[str, Any]]:
     """How much work of each kind is to be computed, and why."""
-    wanted = (task for task in states if not task.done and task.key.kind != "images")
-    counts = Counter((task.what, index.reason(task.key)) for task in wanted)
+    missing = (state for state in states if not state.done and state.task.key.kind != "images")
+    counts = Counter((state.what, reason(state.task.key)) for state in missing)
     return [{"work": what, "count": count, "why": why} for (what, why), count in counts.items()]
 
 
@@ -168,6 +171,6 @@ def _advice(summary: dict[str, Any]) -> Iterator[str]:
     if summary["done"] or any(each["why"] != NEW for each in stale):
         yield "\n" + tabulate(map(dict.values, stale), ["to compute", "count", "why"], intfmt=",")
     if earlier := summary["earlier_entries"]:
-        yield f"\nThe store has {earlier:,} entries of shiftlab 0.1. Run `shiftlab adopt`."
-    elif any(part in each["why"] for each in stale for part in ADOPTABLE):
+        yield f"\nAn earlier shiftlab left {earlier:,} files of work. Run `shiftlab adopt`."
+    elif any(part in each["why"] for each in stale for part in Maker._fields):
         yield "\nIf the new code or libraries should give the same numbers, run `shiftlab adopt`."

@@ -1,17 +1,22 @@
-"""How earlier releases filed their work, so that `shiftlab adopt` can take their stores over.
+"""What earlier releases stored, read as it is or filed again in today's form.
 
-The entries of shiftlab 0.1 do not say what they were made of. But today's inputs, with the digests
-of that release's files in `released.json`, give the keys under which it would have filed them.
-Those of 0.2 have today's keys, except that they know source statistics by their contents.
+A converted entry keeps the digest of the code that made it. So it is outdated work like any other,
+until `shiftlab adopt` or the shipped ledger vouches for that code.
+
+- 0.3 filed an entry under one digest of its key, and wrote the key into it.
+- 0.2 did the same, but knew source statistics by their contents.
+- 0.1 wrote no key. Today's inputs, with the digests of that release's files in `released.json`,
+  give the names under which it would have filed them.
 """
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from funcy import group_values
@@ -21,115 +26,284 @@ from shiftlab.data.folders.photo_sets import FolderProvider
 from shiftlab.data.folders.trees import bounded_digest, size_digest
 from shiftlab.data.readers.imagenet import ImageFolders
 from shiftlab.engine import meters
+from shiftlab.engine.execute import Record
+from shiftlab.engine.spec import Run
 from shiftlab.files import file_digest, read_json, value_digest
 from shiftlab.methods.core.stats import LAYER
 from shiftlab.models.weights import card
-from shiftlab.store.entries import Entry, Kind
-from shiftlab.store.tasks import Adapting
-from shiftlab.study.keys import Tasks
-from shiftlab.study.state import Index
+from shiftlab.store import table
+from shiftlab.store.entries import VERSIONS, Entry, Key, Kind
+from shiftlab.store.ledger import Maker
+from shiftlab.store.parts import file_labels
+from shiftlab.store.rows import JSON
+from shiftlab.store.tasks import Adapting, Training, file_run
+from shiftlab.study.keys import DECIDE_TRAINING, Tasks
+from shiftlab.study.study import Study
 
-ROUNDING = 1e-4  # relative
+if TYPE_CHECKING:
+    import pandas as pd
+
 FILES = Path(__file__).with_suffix(".json")
+FIRST = Maker("0.1", "")
+ROUNDING = 1e-4  # relative
 DEVICES = ("cpu", "cuda")
+_ARRAYS = {"predictions": "i4", "confidences": "f2", "first_layer": "f4", "clean_predictions": "i4"}
+_PLAIN = ("images", "pass_sizes", "normalisation", "precision", "device", "served", *table.COUNTS)
+_COSTS = table.COSTS.names[1:]
 
 
-class Released:
-    def __init__(self, tasks: Tasks, index: Index) -> None:
-        self.tasks, self.study, self.index = tasks, tasks.study, index
-        self.files, self._alike = read_json(FILES), cache(self._alike_moments)
-        self.entries: dict[Kind, dict[str, Entry]] = {
-            kind: {entry.path.stem: entry for entry in entries if not entry.key}
-            for kind, entries in index.entries.items()
-        }
-        seen = [entry.info.get("versions") for entry in self.entries["run"].values()]
-        self.versions = list({repr(v): v for v in [meters.versions(), *seen] if v}.values())
-        self._data, self._code = cache(self._data_digest), cache(self._code_digest)
-        self._recorded = cache(lambda name: self._manifest(tasks.dataset(name).manifest))
+def is_release(maker: Maker) -> bool:
+    """Releases kept the whole SHA-256 of their code."""
+    return maker.code == FIRST.code or len(maker.code) == 64
 
-    def weights(self, model: str) -> Entry | None:
+
+def results_files(study: Study) -> list[Path]:
+    """Those that the stages last wrote, and the copies that 0.2 and 0.3 kept in the report."""
+    folders = study.layout.outputs, study.layout.report
+    return [path for folder in folders for path in sorted(folder.glob("results/[!.]*.parquet"))]
+
+
+def read_results(path: Path, columns: Sequence[str]) -> "pd.DataFrame":
+    """A results file of any format, with its costs. A column that it lacks is empty."""
+    runs = table.read(path)
+    costs = path.parents[1] / "costs" / path.name
+    if costs.is_file():
+        runs = runs.merge(table.read(costs), "left", "id")
+    if "rounds" not in runs:
+        runs["rounds"] = 1
+    lacking = [name for name in (*columns, *_COSTS) if name not in runs]
+    return runs.assign(**dict.fromkeys(lacking))[[*columns, *_COSTS]]
+
+
+def entries(study: Study, kind: Kind) -> list[Entry]:
+    """The files of this kind that an earlier release left in the store."""
+    paths = (study.layout.store / kind).glob("*/[!.]*.safetensors")
+    return [Entry(path, kind) for path in sorted(paths) if "-" not in path.name]
+
+
+def unconverted(study: Study) -> list[Path]:
+    """The weights, runs and kept results of earlier releases that have no entry of today's form."""
+    earlier = [entry.path for kind in ("weights", "run") for entry in entries(study, kind)]
+    earlier += [path for path in results_files(study) if study.layout.report in path.parents]
+    if not earlier:
+        return []
+    today = (entry for kind in ("weights", "run") for entry in study.store.entries(kind))
+    converted = {entry.info.get("converted") for entry in today}
+    return [path for path in earlier if path.name not in converted]
+
+
+def convert_weights(tasks: Tasks) -> None:
+    """Those that took a training. The others are made again from their files."""
+    study = tasks.study
+    for training in map(tasks.training, study.used_models()):
+        if not training.train or study.store.find(training.key):
+            continue
+        for entry, maker in _earlier_weights(tasks, training):
+            arrays, info = entry.read()
+            info = card.digested(info, arrays) | {"converted": entry.path.name}
+            key = training.key.made_by(_completed(maker, training.key, {}))
+            study.store.put(key, arrays, info, commit=False)
+
+
+def convert_runs(tasks: Tasks) -> None:
+    """The images, weights and moment files of the study must be known."""
+    store = tasks.store
+    earlier = _EarlierRuns(tasks)
+    for task in tasks.runs(every_setting=True):
+        if store.find(task.key):
+            continue
+        for stored, record in earlier.of(task):
+            key = task.key.made_by(_completed(stored.maker, task.key, record.info["versions"]))
+            if not store.find(key):
+                labels = [
+                    file_labels(store, each.labels(tasks.image_info(part).labels), each.classes)
+                    for each, part in zip(task.numberings, task.parts, strict=True)
+                ]
+                record.info["converted"] = stored.file.name
+                file_run(store, key, task.run, record, labels)
+
+
+def _completed(maker: Maker, today: Key, versions: dict[str, str]) -> Maker:
+    """Releases had fewer libraries in their keys. One that is not on record counts as today's."""
+    releases = dict(each.split() for each in today.maker.libraries.split(", "))
+    then = {name: version.partition("+")[0] for name, version in versions.items()}
+    then |= dict(each.split() for each in maker.libraries.split(", ") if each)
+    libraries = ", ".join(f"{name} {then.get(name, now)}" for name, now in releases.items())
+    return Maker(maker.code, libraries)
+
+
+def _earlier_weights(tasks: Tasks, training: Training) -> Iterator[tuple[Entry, Maker]]:
+    study = tasks.study
+    model = training.key.name
+    recipe = study.models.spec(model).model_dump(mode="json", include=DECIDE_TRAINING)
+    wanted = {**training.key.parts, "recipe": value_digest(recipe)}
+    stored = [*entries(study, "weights"), Entry(study.layout.weights(model), "weights")]
+    for entry in stored:
+        if entry.key is None or not is_release(entry.key.maker):
+            continue
+        if all(entry.key.parts[part] == wanted[part] for part in ("recipe", "start", "images")):
+            yield entry, entry.key.maker
+            return
+    for name in _FirstRelease(tasks).weights_names(model) if entries(study, "weights") else ():
+        yield from ((entry, FIRST) for entry in stored if entry.path.stem == name)
+
+
+class _Stored(NamedTuple):
+    """A run of an earlier release: an entry of its store, or a row of a results file."""
+
+    file: Path
+    key: Key | None
+
+    @property
+    def maker(self) -> Maker:
+        return self.key.maker if self.key else FIRST
+
+    def record(self) -> Record:
+        if self.file.suffix != ".parquet":
+            arrays, info = tensorfile.read(self.file, "run", VERSIONS["run"], "Delete it.")
+            if self.key is None:  # 0.1 also stored what is derived today
+                info = {name: info[name] for name in (*_PLAIN, *JSON, *_COSTS) if name in info}
+            info.pop("adopted", None)
+            return Record({name: arrays[name] for name in _ARRAYS if name in arrays}, info)
+        assert self.key is not None
+        costs = self.file.parents[1] / "costs" / self.file.name
+        (row,) = table.read_arrow(self.file, ids=[self.key.name]).to_pylist()
+        (cost,) = table.read_arrow(costs, ids=[self.key.name]).to_pylist()
+        row = {name: value for name, value in (row | cost).items() if value is not None}
+        info = {name: row[name] for name in (*_PLAIN, *_COSTS) if name in row}
+        info |= {name: json.loads(row[name]) for name in JSON}
+        return Record({k: np.array(row[k], kind) for k, kind in _ARRAYS.items() if k in row}, info)
+
+
+class _EarlierRuns:
+    """Finds what earlier releases computed from the inputs of one of today's runs."""
+
+    def __init__(self, tasks: Tasks) -> None:
+        self.tasks = tasks
+        study = tasks.study
+        stored = [_Stored(entry.path, entry.key) for entry in entries(study, "run")]
+        stored += [each for path in results_files(study) for each in _rows(path)]
+        self._by_id = group_values((each.key.name, each) for each in stored if each.key)
+        self._unkeyed = {each.file.stem: each for each in stored if not each.key}
+        self._first = _FirstRelease(tasks)
+        self._alike = cache(self._alike_moments)
+
+    def of(self, task: Adapting) -> Iterator[tuple[_Stored, Record]]:
+        precision = task.run.settings["precision"]
+        for stored in self._candidates(task):
+            record = stored.record()
+            if record.info["precision"] == precision:
+                yield stored, record
+
+    def _candidates(self, task: Adapting) -> Iterator[_Stored]:
+        today = task.key.parts
+        moments = {today["moments"]}
+        alike = self._alike(task.run.model) if task.stats else {}
+        layers = self.tasks.study.method(task.run.method).inner_layers
+        moments.update(_digest_of_what_is_read(arrays, layers) for arrays in alike.values())
+        for run in _as_asked(task.run):
+            for stored in self._by_id.get(run.id, ()):
+                assert stored.key is not None
+                then = stored.key.parts
+                same = all(then[part] == today[part] for part in ("weights", "images"))
+                if same and then["moments"] in moments:
+                    yield stored
+            if self._unkeyed:
+                names = self._first.run_names(
+                    run, today["weights"], alike if task.stats else [None]
+                )
+                yield from filter(None, map(self._unkeyed.get, names))
+
+    def _alike_moments(self, model: str) -> dict[str, tensorfile.Arrays]:
+        """By its SHA-256, each earlier moment file that is today's but for rounding."""
+        study = self.tasks.study
+        key = self.tasks.measuring(model).key
+        if not study.store.holds(key):
+            return {}
+        now, info = study.store.get(key)
+        alike = {}
+        for entry in entries(study, "moments"):
+            if entry.info.get("digest") == info["digest"]:  # of the weights
+                then, _ = entry.read()
+                shared = [name for name in then if name in now or not name.startswith(LAYER)]
+                if all(name in now and _close(then[name], now[name]) for name in shared):
+                    alike[file_digest(entry.path)] = then
+        return dict(alike)
+
+
+class _FirstRelease:
+    """The names under which 0.1 filed its work."""
+
+    def __init__(self, tasks: Tasks) -> None:
+        self.tasks = tasks
+        self.study = tasks.study
+        self._files = read_json(FILES)
+        self._manifest = cache(lambda name: self._as_recorded(tasks.dataset(name).manifest))
+
+    def weights_names(self, model: str) -> Iterator[str]:
         spec = self.study.models.spec(model)
         start = read_json(self.study.layout.weights_manifest(model))
         del start["trained"]
         fields = spec.model_dump(mode="json", exclude={"trained"})
-        keys = (
-            [model, fields, start, self._data(spec.source, at), code, device]
-            for at, device in product(range(len(self.versions)), DEVICES)
-            for code in [self._code("finetune", at)]
-        )
-        return self._find("weights", keys) if self.entries["weights"] else None
-
-    def run(self, task: Adapting) -> Entry | None:
-        run, precision = task.run, task.run.settings["precision"]
-        alike = self._alike(run.model) if task.stats else []
-        for _, moments in alike:
-            digest = _contents(moments, self.study.method(run.method).inner_layers)
-            then = replace(task.key, parts={**task.key.parts, "moments": digest})
-            if found := self.index.predecessor(then):
-                return found
-        if not self.entries["run"] or run.stream.protocol:
-            return None
-        fields = asdict(run)
-        fields["stream"] = dict(list(fields["stream"].items())[:7])  # it had no protocols
-        keys = (
-            [
-                fields,
-                [weights, stats, self._data(run.stream.data, at)],
-                self._code("run", at, run.method),
-                [device, resolved],
-            ]
-            for at, weights, stats, device, resolved in product(
-                range(len(self.versions)),
-                self._weights_files[task.key.parts["weights"]],
-                [file for file, _ in alike] if task.stats else [None],
-                DEVICES,
-                ("fp32", "bf16") if precision == "auto" else [precision],
+        for versions, device in product(self._versions, DEVICES):
+            data = self._data(spec.source, versions)
+            yield value_digest(
+                [model, fields, start, data, self._code("finetune", versions), device]
             )
-        )
-        return self._find("run", keys)
 
-    def _alike_moments(self, model: str) -> list[tuple[str, Any]]:
-        """The SHA-256 and the arrays of each moment file that is today's but for rounding."""
-        key, found = self.tasks.measuring(model).key, []
-        now, info = self.study.store.get(key) if self.study.store.holds(key) else ({}, {})
-        for entry in self.index.entries["moments"]:
-            if now and entry.info.get("digest") == info["digest"]:  # of the weights
-                then, _ = entry.read()
-                shared = [name for name in then if name in now or not name.startswith(LAYER)]
-                if all(name in now and _close(then[name], now[name]) for name in shared):
-                    found.append((file_digest(entry.path), then))
-        return found
+    def run_names(self, run: Run, weights: str, moments: Iterable[str | None]) -> Iterator[str]:
+        if run.stream.protocol:  # it had none
+            return
+        fields = asdict(run)
+        del fields["confidences"]
+        fields["stream"] = dict(list(fields["stream"].items())[:7])
+        asked = run.settings["precision"]
+        precisions = ("fp32", "bf16") if asked == "auto" else [asked]
+        for versions in self._versions:
+            data = self._data(run.stream.data, versions)
+            code = self._code("run", versions, run.method)
+            files = product(self._weights_files.get(weights, ()), moments)
+            for inputs, *hardware in product(files, DEVICES, precisions):
+                yield value_digest([fields, [*inputs, data], code, hardware])
 
-    def _find(self, kind: Kind, keys: Iterator[Any]) -> Entry | None:
-        return next(filter(None, map(self.entries[kind].get, map(value_digest, keys))), None)
+    @cached_property
+    def _versions(self) -> list[dict[str, str]]:
+        """Today's libraries, and each set that some run records."""
+        versions = [meters.versions()]
+        for entry in entries(self.study, "run"):
+            if not entry.key and entry.info.get("versions", versions[0]) not in versions:
+                versions.append(entry.info["versions"])
+        return versions
 
     @cached_property
     def _weights_files(self) -> dict[str, list[str]]:
         """The SHA-256 of its weights files, by today's digest of their contents."""
-        files = ((entry.path, *entry.read()) for entry in self.entries["weights"].values())
-        return group_values(
-            (card.digested(info, arrays)["digest"], file_digest(path))
-            for path, arrays, info in files
-        )
+        pairs = []
+        for entry in entries(self.study, "weights"):
+            if not entry.key:
+                arrays, info = entry.read()
+                pairs.append((card.digested(info, arrays)["digest"], file_digest(entry.path)))
+        return group_values(pairs)
 
-    def _code_digest(self, work: str, at: int, method: str | None = None) -> str:
-        files = self.files[work]
+    def _code(self, work: str, versions: dict[str, str], method: str | None = None) -> str:
+        files = self._files[work]
         if method:
             own = self.study.own_file(method)
-            its = [own.name, file_digest(own)] if own else self.files["methods"].get(method)
+            its = [own.name, file_digest(own)] if own else self._files["methods"].get(method)
             files = [its, *files]
-        return value_digest([files, self.versions[at]])
+        return value_digest([files, versions])
 
-    def _data_digest(self, name: str, at: int) -> str:
-        return value_digest([self._recorded(name), self._code("data", at)])
+    def _data(self, name: str, versions: dict[str, str]) -> str:
+        return value_digest([self._manifest(name), self._code("data", versions)])
 
-    def _manifest(self, today: dict[str, Any]) -> dict[str, Any]:
+    def _as_recorded(self, today: dict[str, Any]) -> dict[str, Any]:
         if today["spec"].get("constants") == 32:  # its noise ended at severity 5
             levels = [level for level in today["spec"]["severities"] if level <= 5]
             today = today | {"spec": today["spec"] | {"severities": levels}}
         if "base" in today:
-            return today | {"base": self._manifest(today["base"])}
-        files, provider = dict(today["files"]), self.study.data.provider(today["name"])
+            return today | {"base": self._as_recorded(today["base"])}
+        files = dict(today["files"])
+        provider = self.study.data.provider(today["name"])
         today = today | {"spec": {k: v for k, v in today["spec"].items() if k != "always_resize"}}
         if isinstance(provider, FolderProvider):
             for split in provider.splits:  # it knew a large folder by names and sizes alone
@@ -140,13 +314,29 @@ class Released:
         return today | {"files": files}
 
 
-def _contents(moments: tensorfile.Arrays, layers: tuple[str, ...]) -> str:
-    """The digest of what a method with these inner layers reads."""
+def _rows(path: Path) -> Iterator[_Stored]:
+    """The runs of a results file that an earlier release wrote. Those of 0.1 have no key."""
+    rows = table.read_arrow(path)
+    for stamp in rows["key"].to_pylist() if "key" in rows.column_names else ():
+        key = Key.stamped("run", json.loads(stamp or "null"))
+        if key and "spec" in key.parts:
+            yield _Stored(path, key)
 
-    def read(name: str) -> bool:
+
+def _as_asked(run: Run) -> Iterator[Run]:
+    """The runs that an earlier release knew this one as. It did not resolve the precision."""
+    for precision in dict.fromkeys([run.settings["precision"], "auto", "tf32"]):
+        settings = json.dumps(run.settings | {"precision": precision}, sort_keys=True)
+        yield replace(run, settings_json=settings, confidences=True)
+
+
+def _digest_of_what_is_read(moments: tensorfile.Arrays, layers: tuple[str, ...]) -> str:
+    """By a method that has these inner layers."""
+
+    def is_read(name: str) -> bool:
         return not name.startswith(LAYER) or any(fnmatchcase(name, LAYER + n) for n in layers)
 
-    return tensorfile.arrays_digest({name: array for name, array in moments.items() if read(name)})
+    return tensorfile.arrays_digest({k: array for k, array in moments.items() if is_read(k)})
 
 
 def _close(then: np.ndarray, now: np.ndarray) -> bool:

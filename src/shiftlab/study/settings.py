@@ -40,6 +40,9 @@ def resolve(study: Study, need: Need) -> dict[str, Setting]:
             else:
                 given[key], origins[key] = value, origin
     values = study.method(name).Settings.parse(given, f"{section}.{name}").model_dump(mode="json")
+    if (precision := precision_here(study, values["precision"])) != values["precision"]:
+        origins["precision"] += f", which says {values['precision']}"
+        values["precision"] = precision
     if values.get("optimizer") == "sgd":
         factors.append(("lr", grid.rate_factor, "rate_factor"))
     for key, factor, origin in factors:
@@ -49,6 +52,24 @@ def resolve(study: Study, need: Need) -> dict[str, Setting]:
     if values.get("optimizer") == "sgd":  # 25 × 0.001 must be the same run as 0.025
         values["lr"] = float(f"{values['lr']:.12g}")
     return {key: Setting(value, origins.get(key, DEFAULT)) for key, value in values.items()}
+
+
+def precision_here(study: Study, asked: str) -> str:
+    """What `auto` and `tf32` come to on the study's device, so that a key names the real one."""
+    import torch
+
+    from shiftlab.methods.core.precision import resolve
+
+    if asked in ("fp32", "bf16"):
+        return asked
+    compute = study.params.compute
+    if compute.device == "cpu":
+        return resolve(asked, "cpu")
+    if torch.cuda.is_available() and not compute.ray:
+        return resolve(asked, "cuda")
+    if compute.device == "cuda" or compute.ray:  # a GPU elsewhere, whose worker will check this
+        return "bf16" if asked == "auto" else asked
+    return resolve(asked, "cpu")
 
 
 def _width(study: Study, need: Need) -> int:

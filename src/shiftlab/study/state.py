@@ -1,68 +1,82 @@
 """The state of a study's tasks: what is done, and why the rest is not."""
 
-from typing import NamedTuple, get_args
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
 
-from funcy import group_values
+from funcy import group_by
 
-from shiftlab.store.entries import Entry, Key, Kind, Store
+from shiftlab.store.entries import Key, Kind, Store
+from shiftlab.store.parts import Part
+from shiftlab.store.tasks import Adapting, Measuring, Scoring, Training
 from shiftlab.study import outputs
 from shiftlab.study.keys import Tasks
 from shiftlab.study.study import Study
 
-ADOPTABLE = {"code", "libraries"}  # the parts of a key that `shiftlab adopt` can bridge
+Task = Part | Training | Scoring | Measuring | Adapting
+
 NEW = "new"
 _WORDS = {
-    "code": "code",
     "images": "images (or the code that reads them)",
-    "libraries": "libraries",
     "moments": "source statistics",
     "recipe": "network or recipe",
     "spec": "settings",
     "start": "starting weights",
-    "weights": "weights",
 }
-
-
-class Index:
-    """The headers of all that a store holds."""
-
-    def __init__(self, store: Store) -> None:
-        self.entries = {kind: list(store.entries(kind)) for kind in get_args(Kind)}
-        every = [entry for entries in self.entries.values() for entry in entries]
-        self._named = group_values(((e.key.kind, e.key.name), e) for e in every if e.key)
-        adopted = {entry.info["adopted"]["from"] for entry in every if "adopted" in entry.info}
-        # The entries of shiftlab 0.1 that `shiftlab adopt` has not carried over.
-        self.unkeyed = [e for e in every if not e.key and e.path.stem not in adopted]
-
-    def namesakes(self, key: Key) -> list[tuple[Entry, list[str]]]:
-        """Other entries made for the same model or run, and the parts in which each differs."""
-        pairs = [(e, key.differences(e.key)) for e in self._named[key.kind, key.name]]
-        return [(entry, parts) for entry, parts in pairs if parts]
-
-    def predecessor(self, key: Key) -> Entry | None:
-        """The newest entry that only other code or libraries made from the same inputs."""
-        return next((e for e, parts in self.namesakes(key) if set(parts) <= ADOPTABLE), None)
-
-    def reason(self, key: Key) -> str:
-        """Why the store lacks `key`."""
-        nearest = min((parts for _, parts in self.namesakes(key)), key=len, default=None)
-        return "other " + ", ".join(_WORDS[part] for part in nearest) if nearest else NEW
 
 
 class State(NamedTuple):
     what: str  # such as "models" or "tent runs"
-    key: Key
+    task: Task
     done: bool
+
+
+def current_tasks(study: Study, method: str | None = None) -> Tasks:
+    """The study's tasks, once the store has all that `dvc pull` brought and sweeps have chosen."""
+    outputs.restore(study.layout, study.store)
+    tasks = Tasks(study)
+    tasks.settle_sweeps(method)
+    return tasks
 
 
 def states(study: Study) -> list[State]:
     """Of all the tasks of a scale. It reads no image and computes nothing."""
-    outputs.absorb(study.layout)
-    tasks, models = Tasks(study), study.used_models()
-    tasks.settle_sweeps()
-    keys = [("models", tasks.training(name).key) for name in models]
-    keys += [("clean errors", tasks.scoring(name).key) for name in models]
-    keys += [("moment files", tasks.measuring(name).key) for name in study.measured_models()]
-    keys += [(f"{task.run.method} runs", task.key) for task in tasks.runs()]
-    keys += [("sets of images", part.key) for part in tasks.parts()]
-    return [State(what, key, study.store.path(key).exists()) for what, key in keys]
+    tasks = current_tasks(study)
+    return [State(what, task, bool(study.store.find(task.key))) for what, task in named(tasks)]
+
+
+def named(tasks: Tasks) -> Iterator[tuple[str, Task]]:
+    """Each task, after the words for its kind of work."""
+    study = tasks.study
+    for model in study.used_models():
+        yield "models", tasks.training(model)
+    for model in study.used_models():
+        if study.models.spec(model).source in study.used_datasets():
+            yield "clean errors", tasks.scoring(model)
+    for model in study.measured_models():
+        yield "moment files", tasks.measuring(model)
+    for task in tasks.runs():
+        yield f"{task.run.method} runs", task
+    for part in tasks.parts():
+        yield "sets of images", part
+
+
+class Reasons:
+    """Says why the store lacks a key, from the entry of the same name that is most like it."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._by_name = cache(self._read_keys)
+
+    def __call__(self, key: Key) -> str:
+        differences = (
+            key.differences(other) for other in self._by_name(key.kind).get(key.name, ())
+        )
+        nearest = min(filter(None, differences), key=len, default=None)
+        if nearest is None:
+            return NEW
+        return "other " + ", ".join(_WORDS.get(part, part) for part in nearest)
+
+    def _read_keys(self, kind: Kind) -> dict[str, list[Key]]:
+        keys = (entry.key for entry in self.store.entries(kind) if entry.key)
+        return group_by(lambda key: key.name, keys)

@@ -1,6 +1,7 @@
 """A study: the selected tables and figures, bound by a scale to concrete runs."""
 
 import json
+import os
 from collections.abc import Iterable
 from copy import copy
 from functools import cache
@@ -19,6 +20,7 @@ from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.spec import ModelSpec
 from shiftlab.papers.declare import CLEAN, Item, Need
+from shiftlab.store import ledger
 from shiftlab.store.entries import Store
 from shiftlab.study import comparisons
 from shiftlab.study.check import check
@@ -43,7 +45,14 @@ class Study:
             )
         self.scale = params.scales[self.name]
         self.layout = Layout(root.resolve(), self.name)
-        self.store = Store(self.layout.store)
+        committed = self.layout.committed if self.scale.keep_results else None
+        self.store = Store(
+            local=self.layout.store,
+            committed=committed,
+            others=tuple(each for each in self.layout.committed_folders() if each != committed),
+            ledgers=(ledger.SHIPPED, self.layout.ledger),
+            recompute=os.environ.get("SHIFTLAB_RECOMPUTE") == "1",
+        )
         places = self.layout.downloads, self.layout.root
         self.data = DataCatalog(params.datasets, *places, self.layout.store / "files")
         self.models = ModelCatalog(params.models, *places)
@@ -100,6 +109,8 @@ class Study:
             last = own or grid.thin.get(f"{experiment}_{target}")
             for layer in filter(None, [grid.thin.get(group), grid.thin.get(experiment), last]):
                 values |= layer.model_dump(include=_THINNING, exclude_unset=True)
+            if own and own.calibration:
+                values["confidences"] = True
             self._grids[experiment, target] = Thinning(**values)
         return self._grids[experiment, target]
 
@@ -142,7 +153,7 @@ class Study:
         seeds = (0,) if need.method == "source" else grid.seeds[: 1 if need.one_seed else None]
         model, settings = self.bind(need.model), json.dumps(self.settings(need), sort_keys=True)
         return [
-            Run(model, stream, need.method, settings, seed)
+            Run(model, stream, need.method, settings, seed, grid.confidences)
             for stream, seed in product(self._streams(need, grid), seeds)
         ]
 

@@ -15,6 +15,7 @@ from shiftlab.models.nets.architectures import build
 from shiftlab.models.spec import ModelSpec
 from shiftlab.models.weights.pretrained import new_card
 from shiftlab.study import footprint
+from shiftlab.study.keys import Tasks
 from shiftlab.study.study import Study
 
 BUDGET = 40  # seconds of timing. The models left over are scaled from the last one timed.
@@ -74,9 +75,10 @@ def hours(study: Study, runs: Iterable[Run], speed: dict[str, Speed]) -> float:
 
 def trainings(study: Study) -> dict[str, int]:
     """For each model that has yet to be trained, the images that it learns from, in every view."""
+    tasks = Tasks(study)
     found = {}
     for spec in map(study.models.spec, study.used_models()):
-        untrained = spec.needs_training and not study.layout.weights(spec.name).exists()
+        untrained = spec.needs_training and not study.store.find(tasks.training(spec.name).key)
         if untrained and (recipe := spec.recipe):
             per_epoch = (study.data.count(spec.source, "train") or 0) // recipe.batch_size
             steps = recipe.steps or per_epoch * (recipe.epochs or 0)

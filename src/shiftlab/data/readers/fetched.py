@@ -16,7 +16,7 @@ from shiftlab.data.provider import Provider
 from shiftlab.data.readers import archives, download
 from shiftlab.data.specs import Download, Published
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import writable, writing
+from shiftlab.files import how_to_get, writable, writing
 
 
 class FetchedProvider(Provider[Published]):
@@ -73,9 +73,8 @@ class FetchedProvider(Provider[Published]):
 
     def problems(self) -> list[str]:
         if self.spec.path and not self.home.is_dir():
-            return [
-                f"datasets.{self.name}.path: there is nothing at {self.home}. Correct the path."
-            ]
+            cure = how_to_get(self.home, "Correct the path.")
+            return [f"datasets.{self.name}.path: there is nothing at {self.home}. {cure}"]
         lacking, problems = self.lacking(), []
         absent = [file for file in lacking if not self.find(file)]
         if absent and (self.spec.path or not self.spec.url):

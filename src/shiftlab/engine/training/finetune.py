@@ -63,9 +63,9 @@ def produce(
     return Classifier(start.module, learner.card)
 
 
-def error(classifier: Classifier, images: ImageSet, precision: str = "fp32") -> float:
+def error(classifier: Classifier, images: ImageSet) -> float:
     """Top-1 error in percent."""
     batches = in_batches(np.arange(len(images)), BATCH_SIZE)
-    source = Source(classifier.module, precision=precision)
+    source = Source(classifier.module)
     (answers,) = passes.stream([source], classifier, images, batches, "clean error")
     return 100 * int((answers.predictions != images.labels).sum()) / len(images)

@@ -56,8 +56,8 @@ def assemble(catalog: ModelCatalog, name: str, classes: int) -> Classifier:
             )
     if spec.weights is not None:
         load_state(module, state, card["weights"], new_head=spec.recipe is not None)
-    if trained := catalog.trained(name):
-        card = update.load(trained, module, card)
+    if spec.recipe and (trained := catalog.trained(name)):
+        card = update.load(trained, module, card, spec.recipe)
     return Classifier(module, card)
 
 

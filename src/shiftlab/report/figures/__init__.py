@@ -18,16 +18,13 @@ from shiftlab.report.results import Results
 from shiftlab.report.setup import setup_link
 
 _HEADLINE = Figure(name="headline", title="Mean error by method")
-_OF_IMAGES = {
+DRAWINGS: dict[str, Callable[[Results, Figure], Drawing]] = {
     "cfa_fig2": examples.corruptions,
     "cfa_fig3": examples.noise_levels,
     "cfa_fig4": examples.domains,
     "cfa_fig5": examples.sample,
     "nhl_figs1": nhl.predictions,
     "nhl_figs2": nhl.feature_maps,
-}
-DRAWINGS: dict[str, Callable[[Results, Figure], Drawing]] = {
-    **_OF_IMAGES,
     "cfa_fig1": cfa.sensitivity,
     "cfa_fig6": cfa.backbones,
     **dict.fromkeys(["later_fig1", "later_fig2", "benchmark_fig1"], bars.streams),
@@ -68,21 +65,29 @@ def write_figures(
             caption = save(bars.headline(results, contests), folder / "headline")
             drawn.append(DrawnFigure(_HEADLINE, caption, "headline"))
         for item in (item for item in results.study.items if isinstance(item, Figure)):
-            stem = item.name if item.group == "own" else item.name.replace("_fig", "_")
+            if any(map(results.is_pending, item.needs())):
+                continue
             try:
                 if item.images or any(map(results.summaries, item.needs())):
-                    drawn.append(DrawnFigure(item, _draw(results, item, folder / stem), stem))
+                    caption = _draw(results, item, folder / item.stem)
+                    drawn.append(DrawnFigure(item, caption, item.stem))
             except NotDrawn as reason:
                 undrawn[item.name] = str(reason)
     return drawn, undrawn
 
 
 def _draw(results: Results, figure: Figure, stem: Path) -> str:
-    """Gives the caption. A report's copy of the results has no images, so their figures stay."""
-    if not (results.layout.kept and figure.name in _OF_IMAGES):
+    """Gives the caption. Where the images that it shows are not here, its last drawing stays."""
+    if not figure.shows_images or _has_its_files(results, figure):
         return save(DRAWINGS[figure.drawing or figure.name](results, figure), stem)
     try:
         with PIL.Image.open(stem.with_suffix(".png")) as picture:
             return picture.info["Description"]
     except (OSError, KeyError):
-        raise NotDrawn("It shows images, so only `dvc repro` draws it.") from None
+        raise NotDrawn("It shows images, which `dvc repro` fetches.") from None
+
+
+def _has_its_files(results: Results, figure: Figure) -> bool:
+    study = results.study.only([figure])
+    weights = map(study.layout.weights, study.used_models())
+    return all(map(study.data.present, study.used_datasets())) and all(map(Path.is_file, weights))

@@ -25,7 +25,7 @@ COSTS = {
     "flops": "GFLOPs for an image",
 }
 # Where our runs differ in one of these, a published error does not belong on the same axis.
-_ANOTHER_SCALE = {"source data", "corruptions", "severities"}
+_ANOTHER_SCALE = {"source data"}
 _BESIDE: dict[str, Any] = {"xytext": (2.5, 0), "textcoords": "offset points", "size": 6.5}
 _WHITE = {"facecolor": "white", "linewidth": 0, "pad": 0.4}
 

@@ -1,12 +1,13 @@
 """The published numbers, each tied to the runs that would reproduce it. README.md credits them."""
 
 import csv
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from shiftlab.papers import PAPERS, benchmark, cfa, generated, later, nhl
@@ -33,6 +34,7 @@ class Published:
     mean: float
     std: float | None = None
     unmatched: tuple[str, ...] = ()  # the fields in which no run of ours can match it
+    is_printed: bool = True  # False for a mean that we took of printed cells
 
 
 @cache
@@ -56,9 +58,30 @@ def lookup(table: str, need: Need) -> Published | None:
     return index.get(_key(need)) if index else None
 
 
+def over(whole: Published, streams: Collection[tuple[str, int]]) -> Published | None:
+    """A published mean, taken again over these corruptions and severities alone. It is None if
+    the paper does not print each of them."""
+    parts = []
+    for corruption, severity in streams:
+        key = _key(replace(whole.need, corruptions=(corruption,), severities=(severity,)))
+        if (part := _index(whole.table).get(key) or _index_of_all().get(key)) is None:
+            return None
+        parts.append(part.mean)
+    corruptions = tuple(dict.fromkeys(corruption for corruption, _ in streams))
+    severities = tuple(dict.fromkeys(severity for _, severity in streams))
+    need = replace(whole.need, corruptions=corruptions, severities=severities)
+    return replace(whole, need=need, mean=fmean(parts), std=None, is_printed=False)
+
+
 @cache
 def _index(table: str) -> dict[tuple[Any, ...], Published]:
     return {_key(cell.need): cell for cell in cells() if cell.table == table}
+
+
+@cache
+def _index_of_all() -> dict[tuple[Any, ...], Published]:
+    """The errors of every table. Seconds are no errors."""
+    return {_key(cell.need): cell for cell in cells() if cell.table != "nhl_s2"}
 
 
 def _key(need: Need) -> tuple[Any, ...]:

@@ -54,7 +54,8 @@ class RenderedTable:
 def render_tables(results: Results) -> list[RenderedTable]:
     """The selected tables that have something to show. Nothing is written."""
     grids = (fill(results, item) for item in results.study.items if isinstance(item, Table))
-    return [RenderedTable(results, grid) for grid in grids if grid.rows]
+    shown = (grid for grid in grids if any(cell.runs for cell in grid.cells) or not grid.columns)
+    return [RenderedTable(results, grid) for grid in shown if grid.rows]
 
 
 def _forms(stem: str) -> str:

@@ -75,8 +75,8 @@ def _key(results: Results, grid: Filled) -> Iterator[str]:
     yield f"Published by {PAPERS[table.group].source},{who} on {data}."
     if fields := [field for cell in cells for field in cell.differs]:
         yield f"Our runs differ in {named(fields)}; the CSV file says which for each cell."
-    if "corruptions" in fields:
-        yield "Our means cover other corruptions than the published ones, so do not compare them."
+    if any(cell.published and not cell.published.is_printed for cell in cells):
+        yield "Each published mean is taken over the corruptions and severities that ran here."
     if not all(cell.differs for cell in cells):
         yield "A difference is this run less the published, and is given where the setups match."
     yield key(results, grid, cells)
@@ -86,4 +86,4 @@ def _key(results: Results, grid: Filled) -> Iterator[str]:
     topics = {table.group, *(x for cell in cells for x in (cell.need.target, cell.need.method))}
     yield from (caveat for topic, caveat in _CAVEATS.items() if topic in topics)
     if len(cells) < sum(cell.table == table.name for cell in published.cells()):
-        yield "Published cells that have no run here are left out."
+        yield "Published cells that no run here is like are left out."

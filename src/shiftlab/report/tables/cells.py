@@ -3,22 +3,24 @@
 import json
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import groupby, product
 from statistics import fmean
-from typing import get_args
+from typing import Any, get_args
 
 from funcy import group_by, group_values
 
 from shiftlab.papers.declare import Check, Need
 from shiftlab.papers.table import ABBREVIATIONS, Column, Count, Harm, Relative, Row, Table
 from shiftlab.report.calibration import has_confidence
-from shiftlab.report.published import Published, lookup
+from shiftlab.report.published import Published, lookup, over, reference
 from shiftlab.report.published.match import Matcher
 from shiftlab.report.results import Results, Summary
 from shiftlab.report.verdicts import gain
 
-OFF_GRID, NOT_RUN, NOT_MEASURED = "off grid", "not run", "not measured"
+OFF_GRID = "off grid"
+PENDING = "pending"
+NOT_MEASURED = "not measured"
 INCOMPARABLE = "not comparable"
 _CONTESTED = (*get_args(Harm), "seconds")  # the measures whose lowest value is set in bold
 
@@ -79,9 +81,13 @@ class Filled:
     def rivals(self, among: Callable[[Column], bool]) -> list[list[Cell]]:
         """The means that compete: those of a row, or those of a column within one block."""
         means = (cell for cell in self.cells if cell.mean is not None and among(cell.column))
-        across = self.table.best == "row"
-        groups = group_by(lambda c: id(c.row) if across else (c.row.block, id(c.column)), means)
-        return list(groups.values())
+        return list(group_by(self._contest, means).values())
+
+    def compete(self, one: Cell, other: Cell) -> bool:
+        return self._contest(one) == self._contest(other)
+
+    def _contest(self, cell: Cell) -> object:
+        return id(cell.row) if self.table.best == "row" else (cell.row.block, id(cell.column))
 
     def comparisons(self) -> list[list[Cell]]:
         """The rivals over whole streams. The same runs count only once."""
@@ -115,18 +121,38 @@ def fill(results: Results, table: Table) -> Filled:
             printed = [round(cell.mean or 0, table.decimals) for cell in rivals]
             for cell, value in zip(rivals, printed, strict=True):
                 cell.best = len(rivals) > 1 and value == min(printed)
+        for waiting in (cell for cell in grid.cells if cell.empty == PENDING):
+            for cell in grid.cells:  # a rival that is still to come may beat it
+                cell.best = cell.best and not grid.compete(cell, waiting)
     matcher = Matcher(results.study)
     for cell in grid.cells:
-        if cell.runs and (theirs := lookup(table.name, cell.need)):
-            cell.published, cell.differs = theirs, matcher.differences(cell.need, cell.runs, theirs)
+        if cell.runs and (theirs := _like_for_like(table, cell)):
+            streams: dict[str, Any] = {
+                "corruptions": theirs.need.corruptions,
+                "severities": theirs.need.severities,
+            }
+            cell.published = theirs
+            cell.differs = matcher.differences(replace(cell.need, **streams), cell.runs, theirs)
     return grid
+
+
+def _like_for_like(table: Table, cell: Cell) -> Published | None:
+    """The paper's number for the corruptions and severities that the cell averages."""
+    need = cell.need
+    if (printed := lookup(table.name, need)) is None:
+        return None
+    offered = reference().target_spec(need).corruptions
+    ours = [(name, run["severity"]) for run in cell.runs for name in run["corruption"].split("+")]
+    if not offered or set(ours) == set(product(need.corruptions or offered, need.severities)):
+        return printed
+    return over(printed, dict.fromkeys(ours))
 
 
 def _cell(results: Results, table: Table, row: Row, column: Column) -> Cell:
     study, need = results.study, table.need(row, column)
     offered = set(need.corruptions or ()) <= set(study.target_spec(need).corruptions)
     if not offered or not (runs := results.summaries(need)):
-        return Cell(row, column, need, [], NOT_RUN if offered and study.runs(need) else OFF_GRID)
+        return Cell(row, column, need, [], PENDING if offered and study.runs(need) else OFF_GRID)
     if column.measure == "filters":
         return Cell(row, column, need, runs, text=_filters(runs))
     if column.measure in get_args(Relative):
@@ -153,7 +179,8 @@ def _add_gains(results: Results, lines: list[list[Cell]], number: int) -> None:
     rival = lines[number]
     for cells in lines:
         ours, theirs = (tuple(cell.need for cell in _wholes(side)) for side in (cells, rival))
-        found = None if cells is rival else gain(Check(ours, theirs), results)
+        waiting = any(cell.empty == PENDING for cell in (*cells, *rival))
+        found = None if cells is rival or waiting else gain(Check(ours, theirs), results)
         for cell in (cell for cell in cells if cell.column.rival == number):
             if found and cell.column.measure == "gain":
                 cell.mean, cell.interval = found.mean, found.interval
@@ -168,6 +195,8 @@ def _add_choice(results: Results, table: Table, lines: list[list[Cell]]) -> None
     assert isinstance(main, Table)
     swept = main.need(main.rows[int(lines[0][0].row.block)], lines[0][0].column)
     if not (errors := results.study.sweeps.errors(swept)) or not _wholes(lines[0]):
+        return
+    if any(cell.empty == PENDING for cells in lines for cell in cells):
         return
     reported = [fmean(cell.mean or 0 for cell in _wholes(cells)) for cells in lines]
     roles = {"choice": results.study.sweeps.choice(swept), "oracle": reported.index(min(reported))}

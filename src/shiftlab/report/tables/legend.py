@@ -6,7 +6,7 @@ from shiftlab.papers.table import ABBREVIATIONS, in_words
 from shiftlab.report.captions import Account
 from shiftlab.report.results import Results
 from shiftlab.report.setup import omissions
-from shiftlab.report.tables.cells import INCOMPARABLE, NOT_MEASURED, NOT_RUN, OFF_GRID, Cell, Filled
+from shiftlab.report.tables.cells import INCOMPARABLE, NOT_MEASURED, OFF_GRID, PENDING, Cell, Filled
 from shiftlab.report.words import counted, listing
 
 MARKS = {"collapsed": "†", "diverged": "‡", "inert": "§"}
@@ -15,13 +15,13 @@ _KEY = {
     "diverged": "‡ At least one run gave outputs that are not finite, and stays in the mean.",
     "inert": "§ Every run predicted what Source does.",
     OFF_GRID: "“Off grid”: this scale leaves those runs out.",
-    NOT_RUN: "“Not run”: the results lack some of those runs.",
+    PENDING: "“Pending”: some of those runs are not computed yet, or only by other code.",
     NOT_MEASURED: "“Not measured”: those runs did not record it.",
     INCOMPARABLE: "“Not comparable”: a prior correction scales the logits, and so the confidence.",
     "ece": "ECE is the expected calibration error in percent, over 15 bins.",
     "memory_mb": "Memory is the peak of a step.",
     "filters": "Filters give the share of images that passed.",
-    "gain": "Gain is in points. Its interval is paired over images, and covers seeds or drift.",
+    "gain": "Gain is in points. Its interval is paired over images, and covers any seeds.",
     "clean_error": "Clean error is that of a frozen copy after each shift.",
     "forgetting": "Forgetting is its excess over Source's, in points.",
     "flops": "Passes and GFLOPs are for one image.",

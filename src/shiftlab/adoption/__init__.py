@@ -1,0 +1,1 @@
+"""Carrying finished work over to new code or libraries, where these give the same numbers."""
