@@ -21,9 +21,7 @@ from shiftlab.files import downloads
 from shiftlab.methods import lookup
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.weights.pretrained import assemble
-from shiftlab.report.results import Results
 from shiftlab.study.fallback import CANDIDATES, OWN_SCALE, judge
-from shiftlab.study.study import Study
 
 IMAGES, CORRUPTIONS = 512, HELD_OUT[:3]  # spatter cannot be generated
 HIGH = "tent, high rate"
@@ -45,9 +43,6 @@ MODELS = {
     "vit_ti16_cifar100": ("cifar100", (1, 5), VIT),
 }
 STREAM = ["model", "corruption", "severity", "setup"]
-ARRAYS = ["predictions", "confidences", "labels"]
-ROOT = Path(__file__).parents[1]
-ABLATIONS = {"cfa_01", "cfa_05", "cfa_06", "cfa_07", "cfa_17", "nhl_s3", "nhl_m5", "nhl_figs2"}
 PAGE = """# How well the fallback chooses
 
 `studies/fallback.py` wrote this page. All figures are points of top-1 error. A *gain* is over the
@@ -66,20 +61,6 @@ Each method against the unadapted model:
 
 `--method auto`, among those of its candidates that were run on the stream. The best fixed method
 is one that was run on all the streams of its row:
-
-{}
-
-## Benchmark corruptions, with the rule unchanged
-
-These are the runs of seed 1 in `reports/real` and `reports/benchmark` that have a Source run on the
-same images, without the ablations. They use the studies' settings, and our generated corruptions
-stand in for the official ones.
-
-Each method against the unadapted model:
-
-{}
-
-`--method auto`:
 
 {}"""
 
@@ -124,31 +105,6 @@ def held_out(cache, models=MODELS):
             runs.append(run)
             pd.DataFrame(runs).to_parquet(cache)
     return pd.DataFrame(runs)
-
-
-def kept_runs(scale):
-    results = Results.load(Study.load(ROOT, scale), kept=True)
-    study = results.study
-    needs = (need for need in study.needs() if need.experiment not in ABLATIONS)
-    ids = dict.fromkeys(run.id for need in needs for run in study.runs(need))
-    return results.with_arrays(results.frame.loc[list(ids)], ARRAYS)
-
-
-def stored():
-    """The committed runs. A stream of several corruptions gets Source's runs on each, joined."""
-    runs = pd.concat(map(kept_runs, ["real", "benchmark"]), ignore_index=True)
-    runs["stream"] = [f"{r.data} {r.corruption} {r.severity} {r.images}" for r in runs.itertuples()]
-    is_source = runs["method"] == "source"
-    sources = {(run.model, run.stream): run._asdict() for run in runs[is_source].itertuples()}
-    runs, rows = runs[~is_source & (runs["seed"] == 1)].assign(setup=runs["order"]), []
-    for run in runs.drop_duplicates(["model", "setup", "stream"]).itertuples():
-        names = run.corruption.split("+")
-        apart = [f"{run.data} {name} {run.severity} {run.images // len(names)}" for name in names]
-        streams = [run.stream] if (run.model, run.stream) in sources else apart
-        if all(parts := [sources.get((run.model, stream)) for stream in streams]):
-            arrays = {key: np.concatenate([part[key] for part in parts]) for key in ARRAYS}
-            rows.append(run._asdict() | arrays | {"method": "source"})
-    return pd.concat([runs, pd.DataFrame(rows)])
 
 
 def judged(runs):
@@ -213,10 +169,7 @@ def tabled(runs, row):
 def main():
     runs = held_out(Path(sys.argv[1]))
     tuning = judged(runs.assign(stream=runs["corruption"] + runs["severity"].astype(str)))
-    benchmark = judged(stored())
-    print(
-        PAGE.format(*(table(some) for some in (tuning, benchmark) for table in (each_method, auto)))
-    )
+    print(PAGE.format(each_method(tuning), auto(tuning)))
 
 
 if __name__ == "__main__":

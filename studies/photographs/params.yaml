@@ -1,6 +1,6 @@
-# Whether our corruptions rank at 224 px as ImageNet-C's do. `shiftlab redraw` in this folder draws
-# the report again. To run it, copy this file into a new folder, run `shiftlab init --upgrade`
-# there, and put one photograph of every tenth ImageNet class in
+# Whether our corruptions rank at 224 px as ImageNet-C's do. ranking.md has the result. To run it,
+# copy this file into a new folder, run `shiftlab init --upgrade` and `dvc repro` there, after
+# putting one photograph of every tenth ImageNet class in
 # $SHIFTLAB_DATA/imagenet_photographs/<wnid>/.
 #
 # Ours are from EliSchwartz/imagenet-sample-images, as central squares of 256 px, and are not
@@ -28,7 +28,6 @@ models:
 scales:
   photos:
     tables: [cfa_13]
-    keep_results: true
     grid:
       precision: auto
       skip: [resnet101, vit_b16, vit_l16, deit_s16, deit_b16, mixer_b16, mixer_l16, vit_b16_augreg,
