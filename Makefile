@@ -42,7 +42,7 @@ gpu-check:
 	"$(PYTHON)" -m benchmarks.gpu_check
 
 $(READY): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11, 4) and "shiftlab needs Python 3.11.4 or newer. Name one, as in: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11, 5) <= sys.version_info < (3, 15) and "The pinned libraries need Python 3.11.5 to 3.14. Name one, as in: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --constraint constraints.txt --editable ".[dev,ray,transformers]"
 	touch $@

@@ -9,7 +9,7 @@
 # ## Findings
 
 # %% tags=["parameters"]
-scale = "benchmark"
+scale = "real"
 
 # %%
 from shiftlab.report import schematic, style

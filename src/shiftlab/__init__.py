@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from shiftlab.methods.core.stats import SourceStats, source_stats
     from shiftlab.report.frame import load_runs
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Batch",
     "GradientMethod",

@@ -127,9 +127,14 @@ def test_harm_from_batch_statistics_on_few_classes_is_undone_and_explained(net):
     assert "evidence is against Tent" in Path("a/report.md").read_text(encoding="utf-8")
     assert all(row["prediction"] == row["label"] for row in table("a"))
     assert any(row["method_prediction"] != row["label"] for row in table("a"))
+    torch.testing.assert_close(
+        load("a/adapted.safetensors").module.state_dict(), net.module.state_dict()
+    )
     assert "--lr" not in run(f"{command.replace('tent --lr 0', 'norm')} --out c")
     cured = run(f"{command} --batch-stats false --out b")
-    assert "0.0 % before, 0.0 % with Tent.\n" in cured
+    assert "0.0 % before, 0.0 % with Tent. No prediction changed" in cured
+    at_once = run(f"{command} --batch-stats false --batch-size 64 --out d")
+    assert "all the images fit in one batch" in at_once
 
 
 def test_saved_weights_carry_the_streams_batch_statistics():
@@ -308,6 +313,8 @@ def test_auto_is_the_default_and_gives_what_its_choice_gives_alone():
     chosen = re.search(r"Tried NORM, NEO and CFA. Without labels, (\w+) ranks first", said)[1]
     run(f"{ADAPT} --source train --method {chosen} --out alone")
     assert table("auto") == table("alone")
+    page = Path("auto/report.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"(\w+) lost: ", page)) == {"NORM", "NEO", "CFA"} - {chosen}
     assert f"with {chosen}" in run(f"{ADAPT} --source train --resume auto --out again")
 
 

@@ -96,7 +96,7 @@ def test_out_of_memory_is_retried_with_checkpointing_for_the_same_answers(method
     size = {"img_size": 8, "patch_size": 4, "embed_dim": 16, "depth": 3, "num_heads": 2}
     model = build("vit_tiny_patch16_224", 4, **size)
     classifier = Classifier(model, {"size": 8, "mean": [0.5] * 3, "std": [0.5] * 3})
-    settings = {"lr": 0.5, "modulate": modulate} | ({"margin": 2} if method == "sar" else {})
+    settings = {"lr": 0.5, "modulate": modulate} | ({"margin": 1} if method == "sar" else {})
     run = Run("net", Stream("data", batch_size=16), method, json.dumps(settings), 0)
     roomy = execute(run, lookup(method), classifier, None, [noise(96)])
 

@@ -106,7 +106,7 @@ def test_small_tasks_share_a_gpu_and_reading_takes_the_cores(card, monkeypatch):
         return [(each.device, each.count) for each in suited]
 
     assert places(choose()) == [("cpu", 48), ("cuda", 8), ("cuda", 2), ("cuda", 2)]
-    assert places(choose(workers=2)) == [("cpu", 48), *[("cuda", 2)] * 3]
+    assert places(choose(workers=2)) == [("cpu", 2), *[("cuda", 2)] * 3]
     assert places(choose("cpu")) == [("cpu", 48), *[("cpu", 8)] * 3]
     assert places(choose("cpu", workers=1)) == [("cpu", 1)] * 4
 

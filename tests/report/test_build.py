@@ -55,7 +55,7 @@ def execute(group, cwd, monkeypatch):
     for cell in notebook.cells:
         if cell.cell_type == "code":
             with capture_output() as captured, plt.rc_context():
-                shell.run_cell(re.sub('"(real|benchmark)"', '"quick"', cell.source)).raise_error()
+                shell.run_cell(re.sub('"real"', '"quick"', cell.source)).raise_error()
             cell["outputs"] = [{"data": output.data} for output in captured.outputs]
     InteractiveShell.clear_instance()
     plt.close("all")

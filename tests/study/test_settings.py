@@ -3,6 +3,7 @@
 import pytest
 
 from shiftlab.errors import ShiftlabError
+from shiftlab.methods import lookup
 from shiftlab.papers import later
 from shiftlab.report.labels import row_labels
 from shiftlab.study import plan, timing
@@ -84,3 +85,36 @@ def test_a_continual_comparison_over_two_targets_is_one_stream(tmp_path):
         ("mnist5k_c", "pixelate", 5),
         ("mnist5k", None, None),
     ]
+
+
+@pytest.mark.parametrize("order", ["continual", "gradual", "mixed"])
+def test_a_stream_that_meets_its_corruptions_in_turn_keeps_their_order(tmp_path, order):
+    listed = ["pixelate", "snow", "fog"]
+    study, table = load(tmp_path, ["tent"], corruptions=listed, order=order)
+    (run,) = study.only([table]).all_runs()
+    if order == "mixed":  # a pool has no order, so each listing is the same run
+        assert run.stream.corruptions == ("snow", "fog", "pixelate")
+    else:
+        assert list(run.stream.corruptions) == listed
+        assert [column.within for column in table.columns[:3]] == listed
+
+
+@pytest.mark.parametrize(
+    ("method", "setting", "copied", "cure"),
+    [
+        ("eata", "margin", 2.76, "divide a threshold in nats"),
+        ("sar", "margin", 2.76, "divide a threshold in nats"),
+        ("deyo", "weight_margin", 2.76, "divide a threshold in nats"),
+        ("eata", "similarity", 5, "less than or equal to 1"),
+        ("deyo", "grid", 1, "greater than or equal to 2"),
+        ("roid", "source_weight", 0.99, "write 0.01"),
+        ("cmf", "hidden_weight", 0.99, "write 0.01"),
+        ("cotta", "restore_rate", 0.99, "write 0.01"),
+        ("rotta", "teacher_momentum", 0.001, "write 0.999"),
+        ("rotta", "stats_momentum", 0.95, "write 0.05"),
+        ("neo", "stats_momentum", 0.9, "write 0.1"),
+    ],
+)
+def test_a_setting_that_was_copied_in_another_unit_is_refused(method, setting, copied, cure):
+    with pytest.raises(ShiftlabError, match=f"{setting}: .*{cure}"):
+        lookup(method).Settings.parse({setting: copied}, method)

@@ -14,10 +14,12 @@ from torch.autograd.profiler import profile
 
 
 class Stopwatch:
-    """Adds up the time of its laps. On a GPU it uses events, and so never makes the host wait."""
+    """Adds up the time of its laps. On a GPU it uses events, and so never makes the host wait.
+    On one CPU thread it takes that thread's own time, which other work does not lengthen."""
 
     def __init__(self, device: torch.device) -> None:
         self._cuda = device.type == "cuda"
+        self._clock = time.thread_time if torch.get_num_threads() == 1 else time.perf_counter
         self._seconds = 0.0
         self._events: list[tuple[torch.cuda.Event, torch.cuda.Event]] = []
 
@@ -30,9 +32,9 @@ class Stopwatch:
             end.record()
             self._events.append((start, end))
         else:
-            began = time.perf_counter()
+            began = self._clock()
             yield
-            self._seconds += time.perf_counter() - began
+            self._seconds += self._clock() - began
 
     def seconds(self) -> float:
         if self._cuda:
@@ -60,7 +62,8 @@ def hardware(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     threads = torch.get_num_threads()
-    return f"{platform.machine()} CPU, {threads} {'thread' if threads == 1 else 'threads'}"
+    cpu = f"{platform.machine()} CPU with {torch.backends.cpu.get_cpu_capability()}"
+    return f"{cpu}, {threads} {'thread' if threads == 1 else 'threads'}"
 
 
 @cache

@@ -46,6 +46,11 @@ def joins(order: Order) -> bool:
     return order not in ("shuffled", "sorted")
 
 
+def in_turn(order: Order) -> bool:
+    """Whether one run meets the corruptions one after another, so that their order matters."""
+    return order.startswith(("continual", "gradual"))
+
+
 def levels(order: Order, severity: int | None) -> list[int | None]:
     """The severities that each corruption passes through."""
     if severity and order.startswith("gradual"):

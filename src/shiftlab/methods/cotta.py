@@ -9,7 +9,15 @@ from torch import Tensor
 from shiftlab.methods.core.maths import cross_entropy, symmetric_cross_entropy
 from shiftlab.methods.core.method import GradientMethod
 from shiftlab.methods.core.parameters import Parameters
-from shiftlab.methods.core.settings import Clip, Modulate, Rate, Share, Views
+from shiftlab.methods.core.settings import (
+    Clip,
+    Modulate,
+    Rate,
+    Share,
+    ShareKept,
+    ShareReplaced,
+    Views,
+)
 from shiftlab.methods.core.views import view
 
 
@@ -29,8 +37,8 @@ class CoTTA(GradientMethod):
         lr: Rate = 0.01
         clip: Clip = None
         nesterov: bool = True
-        teacher_momentum: Share = 0.999
-        restore_rate: Share = 0.001
+        teacher_momentum: ShareKept = 0.999
+        restore_rate: ShareReplaced = 0.001
         confidence: Share = 0.1
         copies: PositiveInt = 32
         symmetric: bool = True

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Annotated
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor
 
 from shiftlab.methods.core.augment import shuffled_tiles
@@ -13,7 +13,7 @@ from shiftlab.methods.core.method import Batch
 from shiftlab.methods.core.network import TooFewImages
 from shiftlab.methods.core.parameters import Parameters, below_top
 from shiftlab.methods.core.selective import SelectiveMethod
-from shiftlab.methods.core.settings import Weight
+from shiftlab.methods.core.settings import Margin
 
 
 class DeYO(SelectiveMethod):
@@ -28,10 +28,10 @@ class DeYO(SelectiveMethod):
     """
 
     class Settings(SelectiveMethod.Settings):
-        margin: Weight = 0.5
-        weight_margin: Annotated[float, Field(ge=0, le=1)] = 0.4
+        margin: Margin = 0.5
+        weight_margin: Margin = 0.4
         min_drop: Annotated[float, Field(ge=-1, le=1)] = 0.2
-        grid: PositiveInt = 4
+        grid: Annotated[int, Field(ge=2)] = 4  # one tile cannot be shuffled
         freeze_top: bool = True
 
     title = "DeYO"

@@ -10,7 +10,7 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.maths import entropy
 from shiftlab.methods.core.method import Batch
 from shiftlab.methods.core.selective import SelectiveMethod
-from shiftlab.methods.core.settings import Weight
+from shiftlab.methods.core.settings import Margin, Share, Weight
 
 
 def default_similarity(classes: int) -> float:
@@ -36,8 +36,8 @@ class EATA(SelectiveMethod):
     """
 
     class Settings(SelectiveMethod.Settings):
-        margin: Weight = 0.4
-        similarity: Weight | None = None
+        margin: Margin = 0.4
+        similarity: Share | None = None
         fisher_weight: Weight | None = None
 
     title = "EATA"

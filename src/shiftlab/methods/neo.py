@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from shiftlab.methods.core.method import Method
-from shiftlab.methods.core.settings import Share
+from shiftlab.methods.core.settings import ShareReplaced
 
 
 class NEO(Method):
@@ -16,7 +16,7 @@ class NEO(Method):
     """
 
     class Settings(Method.Settings):
-        stats_momentum: Share | None = None
+        stats_momentum: ShareReplaced | None = None
 
     title = "NEO"
 

@@ -13,7 +13,7 @@ from shiftlab.methods.core.maths import entropy, symmetric_cross_entropy
 from shiftlab.methods.core.method import Batch
 from shiftlab.methods.core.network import TooFewImages
 from shiftlab.methods.core.selective import SelectiveMethod
-from shiftlab.methods.core.settings import Share, Views, Window
+from shiftlab.methods.core.settings import ShareReplaced, Views, Window
 from shiftlab.methods.core.views import view
 from shiftlab.schema import unrecorded
 
@@ -50,7 +50,7 @@ class ROID(SelectiveMethod):
 
     class Settings(SelectiveMethod.Settings):
         temperature: Annotated[float, Field(ge=0.02)] = 1 / 3
-        source_weight: Share = 0.01
+        source_weight: ShareReplaced = 0.01
         consistency: bool = True
         prior_correction: bool = True
         flip: bool = True

@@ -9,7 +9,14 @@ from torch import Tensor
 from shiftlab.methods.core.batchnorm import blended
 from shiftlab.methods.core.maths import cross_entropy
 from shiftlab.methods.core.method import GradientMethod
-from shiftlab.methods.core.settings import Clip, Modulate, Optimizer, Share, Views
+from shiftlab.methods.core.settings import (
+    Clip,
+    Modulate,
+    Optimizer,
+    ShareKept,
+    ShareReplaced,
+    Views,
+)
 from shiftlab.methods.core.views import view
 
 Memory = tuple[Tensor, float, int]  # an image, its uncertainty u / ln C, and when it was offered
@@ -33,8 +40,8 @@ class RoTTA(GradientMethod):
         clip: Clip = None
         memory: PositiveInt = 64
         update_every: PositiveInt = 64
-        teacher_momentum: Share = 0.999
-        stats_momentum: Share = 0.05
+        teacher_momentum: ShareKept = 0.999
+        stats_momentum: ShareReplaced = 0.05
         flip: bool = True
         views: Views = "random"
 

@@ -11,7 +11,7 @@ from torch.nn.utils import get_total_norm
 from shiftlab.methods.core.maths import entropy
 from shiftlab.methods.core.parameters import Parameters, below_top
 from shiftlab.methods.core.selective import SelectiveMethod
-from shiftlab.methods.core.settings import Weight
+from shiftlab.methods.core.settings import Margin, Weight
 
 # The authors' threshold of 0.2 nats for 1,000 classes, as a share of ln C.
 RECOVERY_MARGIN = 0.2 / log(1000)
@@ -35,9 +35,9 @@ class SAR(SelectiveMethod):
     """
 
     class Settings(SelectiveMethod.Settings):
-        margin: Weight = 0.4
+        margin: Margin = 0.4
         rho: Weight = 0.05
-        recovery_margin: Weight = RECOVERY_MARGIN
+        recovery_margin: Margin = RECOVERY_MARGIN
         freeze_top: bool = True
 
     title = "SAR"

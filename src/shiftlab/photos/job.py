@@ -57,13 +57,15 @@ def adapt(request: Request, listing: Listing) -> str:
     def make(choice: Choice) -> Method:
         return choice.make(classifier.module, moments, request.seed, among)
 
+    refusals: list[str] = []
     if auto:
-        choices = _suitable(choices, make, photos, request.batch_size)
+        choices, refusals = _suitable(choices, make, photos, request.batch_size)
     results = result.run(request, photos, list(map(make, choices)), among)
     if auto:
         best = max(range(len(results)), key=lambda number: results[number].verdict)
         tried = words.listing(each.adapted.title for each in results)
         notes.append(f"Tried {tried}. Without labels, {results[best].adapted.title} ranks first.")
+        notes += [*report.candidates(results, results[best]), *refusals]
         choices, results = [choices[best]], [results[best]]
     outputs.write(request, choices, results, notes)
     return "\n".join([*notes, *report.summary(results), f"See {request.out / REPORT}"])
@@ -85,8 +87,8 @@ def stats(
 
 def _suitable(
     choices: list[Choice], make: Callable[[Choice], Method], photos: Photos, batch_size: int
-) -> list[Choice]:
-    """The candidates that take a first batch. NORM, for one, does not suit a ViT."""
+) -> tuple[list[Choice], list[str]]:
+    """The candidates that take a first batch, and why each other does not."""
     first = np.arange(min(batch_size, len(photos.folder)))
     suitable, refusals = [], []
     for choice in choices:
@@ -94,10 +96,10 @@ def _suitable(
             passes.stream([make(choice)], photos.classifier, photos.images, [first], choice.name)
             suitable.append(choice)
         except ShiftlabError as refusal:
-            refusals.append(str(refusal))
+            refusals.append(f"{choice.method.title} was not tried: {refusal}")
     if not suitable:
         raise ShiftlabError("\n".join(["No candidate suits. Name a --method.", *refusals]))
-    return suitable
+    return suitable, refusals
 
 
 def _among(file: Path, photos: Photos) -> tuple[int, ...]:

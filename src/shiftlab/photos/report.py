@@ -1,7 +1,7 @@
 """A page and a plot that say what adapting did."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import cycle
 from pathlib import Path
 from urllib.parse import quote
@@ -14,7 +14,9 @@ from scipy.stats import binomtest
 from shiftlab import __version__
 from shiftlab.data.classes import Classes
 from shiftlab.engine.passes import Answers
+from shiftlab.methods.core.method import GradientMethod
 from shiftlab.methods.core.stats import SourceStats
+from shiftlab.methods.source import Source
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.weights.references import shown
 from shiftlab.photos.request import PLOT, REPORT, WEIGHTS, Request, short_name
@@ -38,13 +40,37 @@ def headline(result: Result) -> str:
             f" The main predictions are the unadapted model's, since without labels the evidence "
             f"is against {title}: {objection}. {remedy(result.adapted)}"
         )
+    elif (before == after).all() and not isinstance(result.adapted, Source):
+        line += f" {_why_nothing_changed(result)}"
     return line
+
+
+def _why_nothing_changed(result: Result) -> str:
+    adapted = result.adapted
+    learns = isinstance(adapted, GradientMethod)
+    if learns and not adapted.updates_first and len(result.order) <= result.batch_size:
+        return (
+            f"No prediction changed, since all the images fit in one batch, and {adapted.title} "
+            "predicts a batch before it learns from it. Try a smaller --batch-size."
+        )
+    if not adapted.diagnostics()["stepped"]:
+        return f"No prediction changed, since {adapted.title} took no step. Try another --method."
+    cure = "a higher --lr, or a smaller --batch-size" if learns else "another --method"
+    return f"No prediction changed: its steps were too small. For shifted images, try {cure}."
 
 
 def summary(results: Sequence[Result]) -> list[str]:
     """The lines that the command prints."""
     notes = dict.fromkeys(note for result in results for note in result.warnings)
     return [*map(headline, results), *(f"Warning: {note}" for note in notes)]
+
+
+def candidates(results: Sequence[Result], best: Result) -> Iterator[str]:
+    """A sentence on each method that `auto` tried and passed over."""
+    for result in (each for each in results if each is not best):
+        verdict = result.verdict
+        lower = f"it scores {verdict.score:+.3f}, against {best.verdict.score:+.3f}"
+        yield f"{result.adapted.title} lost: {verdict.objection or lower}."
 
 
 def coverage(stats: SourceStats) -> str:
@@ -122,20 +148,23 @@ def _changes(result: Result, classes: Classes) -> list[str]:
 
 
 def _facts(request: Request, result: Result, weights: Classifier) -> list[tuple[str, str]]:
-    photos, adapted, card = result.photos, result.adapted, weights.card
+    photos, adapted = result.photos, result.adapted
     source = photos.classifier.module.state_dict()
     moved = any(not value.equal(source[k]) for k, value in weights.module.state_dict().items())
     saved = "the weights at the end of the stream"
     if uses_batch_stats(adapted):
         saved += ", with BatchNorm statistics of your images"
     if not result.verdict.trusted:
-        saved += ", despite the evidence against them"
+        saved = f"the source's weights, since the evidence is against {adapted.title}"
+    elif not moved:
+        saved = f"the source's weights: {adapted.title} changed none"
+    settings = adapted.settings.model_dump(mode="json")
     batches = -(-len(result.order) // result.batch_size)
     facts = {
         "Model": shown(request.model.model),
-        "Settings": ", ".join(f"{key} = {v}" for key, v in card["adapted"]["settings"].items()),
+        "Settings": ", ".join(f"{key} = {v}" for key, v in settings.items()),
         "Stream": f"seed {adapted.seed}, batch size {result.batch_size}, batches: {batches:,}",
-        WEIGHTS: saved if moved else f"the source's weights: {adapted.title} changed none",
+        WEIGHTS: saved,
         "Software": f"shiftlab {__version__}, on {adapted.device.type}",
     }
     if adapted.needs_stats:

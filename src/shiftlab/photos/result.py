@@ -63,8 +63,11 @@ class Result:
 
     @torch.no_grad()
     def weights(self) -> Classifier:
-        """The weights at the end of the stream, as an ordinary model."""
+        """The weights behind the main predictions, as an ordinary model: those at the end of the
+        stream, or the source's if the evidence is against the method."""
         source, adapted = self.photos.classifier, self.adapted
+        if not self.verdict.trusted:
+            return source
         module, state = copy.deepcopy(source.module), adapted.model.state_dict()
         module.load_state_dict({k: state.get(k, v) for k, v in module.state_dict().items()})
         if uses_batch_stats(adapted):  # the source's statistics do not suit these weights

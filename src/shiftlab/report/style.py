@@ -51,8 +51,11 @@ _METHODS = {
 }
 # For a user's methods. They are more vivid than any above, so that the new method stands out.
 _OWN = ("#E6007E", "#00C8E0", "#70D000", "#9D00FF", "#FFD000", "#0020FF")
+_NOT_STYLE = ("backend", "backend_fallback", "interactive")
 
+# It starts from matplotlib's defaults, so that no personal style reaches a figure.
 RC: dict[Any, Any] = {
+    **{name: value for name, value in mpl.rcParamsDefault.items() if name not in _NOT_STYLE},
     "figure.figsize": (PAGE, 2.6),
     "figure.dpi": 110,
     "figure.constrained_layout.use": True,

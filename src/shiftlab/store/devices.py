@@ -1,6 +1,8 @@
 """Which kind of device to use, and setting a process up for it."""
 
+import ctypes
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -69,6 +71,7 @@ def prepare(kind: str, gpu: int | None, threads: int, deterministic: bool = Fals
     """Set this process up to give the same numbers as any other worker. It keeps to its GPU."""
     torch.set_num_threads(threads)
     if kind == "cpu":
+        _keep_freed_memory()
         return torch.device("cpu")
     torch.backends.cudnn.deterministic = True
     if deterministic:  # attention's backward pass above all
@@ -77,3 +80,13 @@ def prepare(kind: str, gpu: int | None, threads: int, deterministic: bool = Fals
     if gpu is not None:
         torch.cuda.set_device(gpu % torch.cuda.device_count())
     return torch.device("cuda", torch.cuda.current_device())
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands a large tensor's memory back to the system, and has it zeroed again for the
+    next. That can take a third of a step's time."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # as malloc.h numbers them
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**30)
+        libc.mallopt(mmap_threshold, 2**25)  # the most that it allows

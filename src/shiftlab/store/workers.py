@@ -67,7 +67,7 @@ class Workers:
     def suited_to(self, task: object) -> "Workers":
         """These workers, as the task's needs change them."""
         if getattr(task, "cpu_only", False):
-            count = self.count if self.fixed and self.device == "cpu" else joblib.cpu_count()
+            count = self.count if self.fixed else joblib.cpu_count()
             return replace(self, device="cpu", count=count)
         if self.device == "cuda" and not self.fixed and 0 < getattr(task, "gib", 0) <= SMALL_GIB:
             return replace(self, count=self.count * SMALL_ON_A_GPU, on_a_gpu=SMALL_ON_A_GPU)

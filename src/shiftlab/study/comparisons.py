@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from shiftlab.data.kinds import held_out_name
-from shiftlab.engine.streams import joins
+from shiftlab.engine.streams import in_turn, joins
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.papers.declare import Figure, Item, Need, Sweep
 from shiftlab.papers.table import (
@@ -75,17 +75,18 @@ def _table(name: str, comparison: Comparison, offered: Offered) -> Table:
     """Methods down. Across go the corruptions of a single target, or else the targets."""
     targets, order = comparison.targets, comparison.order
     make = partial(Need, f"own_{name}", comparison.model, **comparison.model_dump(include=_STREAM))
-    in_turn = order.startswith(("continual", "gradual"))
     names = offered(targets[0])
-    if in_turn and targets[1:]:
+    if in_turn(order) and "corruptions" in comparison.model_fields_set:
+        names = tuple(name for name in comparison.corruptions if name in names) or names
+    if in_turn(order) and targets[1:]:
         make = partial(make, target=targets[0], then=targets[1:])
         parts = [f"target_{n}" for n in range(1, len(targets) + 1)]
         columns = [*(Column(About(each), part=True, within=each) for each in parts), column("All")]
-    elif targets[1:] or not names or (joins(order) and not in_turn):
+    elif targets[1:] or not names or (joins(order) and not in_turn(order)):
         columns = [column(TARGET, target=target) for target in targets]
     else:
         make = partial(make, target=targets[0])
-        columns = along(names, "gradual" in order) if in_turn else by_corruption(names)
+        columns = along(names, "gradual" in order) if in_turn(order) else by_corruption(names)
     against = tuple(_rival(name, comparison, wanted) for wanted in comparison.against or ())
     columns += _measures(comparison, [each for each in columns if not each.part], against)
     levels = comparison.severities if any(map(offered, targets)) else comparison.severities[:1]

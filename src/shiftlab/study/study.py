@@ -15,7 +15,7 @@ from shiftlab.data.corruptions import HELD_OUT
 from shiftlab.data.kinds import held_out_name
 from shiftlab.data.specs import Spec
 from shiftlab.engine.spec import Read, Run, Stream
-from shiftlab.engine.streams import joins, levels
+from shiftlab.engine.streams import in_turn, joins, levels
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.spec import ModelSpec
@@ -219,7 +219,10 @@ class Study:
     def _streams(self, need: Need, grid: Thinning) -> list[Stream]:
         def corruptions(data: str) -> list[str]:
             offered = need.corruptions or self.data.spec(data).corruptions
-            return [c for c in offered if c in (*grid.corruptions, *HELD_OUT)]
+            listed = (*grid.corruptions, *HELD_OUT)
+            if in_turn(need.order):
+                return [name for name in listed if name in offered]
+            return [name for name in offered if name in listed]
 
         def passes(data: str, severity: int | None) -> list[Read]:
             if not self.data.spec(data).corrupted:

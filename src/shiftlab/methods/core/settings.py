@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
 from shiftlab.errors import suggest
 from shiftlab.schema import Folded, Precision, Strict, fold, unrecorded
@@ -39,12 +39,43 @@ def _off(value: Any) -> Any:
     return None if fold(value) in ("off", "none", "null") else value
 
 
+def _share_of_entropy(value: float) -> float:
+    if value > 1:
+        raise ValueError(
+            f"{value:g} is more than any entropy. It is a share of ln C, for C classes, so divide "
+            "a threshold in nats by ln C."
+        )
+    return value
+
+
+def _share_kept(value: float) -> float:
+    if 0 < value < 0.5:
+        raise ValueError(
+            f"it is the share of its weights that the teacher keeps at each step. For a teacher "
+            f"that takes {value:g} of the student's, write {1 - value:g}."
+        )
+    return value
+
+
+def _share_replaced(value: float) -> float:
+    if 0.5 < value < 1:
+        raise ValueError(
+            f"it is the share that each step replaces, and not a momentum. For a momentum of "
+            f"{value:g}, write {1 - value:g}."
+        )
+    return value
+
+
 Modulate = Annotated[tuple[str, ...], BeforeValidator(_union)]
 Optimizer = Annotated[Literal["sgd", "adam"], Folded]
 Rate = Annotated[float, Field(ge=0, le=1e30)]
 Weight = Annotated[float, Field(ge=0)]
 Clip = Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(_off)]
 Share = Annotated[float, Field(ge=0, le=1)]
+# Other programs give these three in other units, or as their complements.
+Margin = Annotated[Weight, AfterValidator(_share_of_entropy)]
+ShareKept = Annotated[Share, AfterValidator(_share_kept)]
+ShareReplaced = Annotated[Share, AfterValidator(_share_replaced)]
 Views = Annotated[Literal["random", "fixed"], Folded]
 
 # The loop obeys the settings with this mark. A method's own setting of the same name is its own.
