@@ -14,18 +14,16 @@ from shiftlab.cli.main import app
 from shiftlab.methods import METHODS, lookup
 from shiftlab.methods.core.settings import GradientSettings
 from shiftlab.papers import ITEMS
-from shiftlab.papers.nhl import FAIR
 from shiftlab.report.findings import HOW as HOW_IN_FULL
 from shiftlab.report.markup import seen_from
 from shiftlab.report.words import spell
 
 PAGE = Path(__file__).with_name("reference.md")
 README = PAGE.parents[1] / "README.md"
-REPORTS = PAGE.parents[1] / "reports"
+REPORT = PAGE.parents[1] / "reports/real"
 HOW = "Gain is in points of error, on the claim's [weakest check](docs/claims.md)."
-WIDER = "NHL also ran [on all 15 corruptions](reports/benchmark/tables/nhl_s4.md), at severity 4."
 ROW = (
-    "On the [class-sorted continual stream](reports/benchmark/README.md) of "
+    "On the [class-sorted continual stream](reports/real/tables/benchmark_01_published.md) of "
     "[mariodoebler/test-time-adaptation](https://github.com/mariodoebler/test-time-adaptation), "
     "with its checkpoint and all 150,000 images:"
 )
@@ -101,28 +99,17 @@ def page():
     )
 
 
-def opening(scale):
-    front = (REPORTS / scale / "README.md").read_text(encoding="utf-8")
-    return seen_from(front.split("\n## ")[1].partition("\n")[2].strip(), f"reports/{scale}")
-
-
 def findings():
-    """The real report's first section with four columns of its verdicts, and NHL in full."""
-    cells = ([x.strip() for x in line.split("|")[:5]] for line in opening("real").splitlines())
+    """The real report's first section, with four columns of its verdicts."""
+    front = (REPORT / "README.md").read_text(encoding="utf-8")
+    opening = seen_from(front.split("\n## ")[1].partition("\n")[2].strip(), "reports/real")
+    cells = ([x.strip() for x in line.split("|")[:5]] for line in opening.splitlines())
     text = "\n".join(" | ".join([*row, ""]).strip() if row[1:] else row[0] for row in cells)
-    text = re.sub("-{4,}", "---", text).replace(HOW_IN_FULL, HOW)
-    ours = pd.read_csv(REPORTS / "benchmark/tables/nhl_s4.csv", index_col="Method").Mean
-    cells = pd.read_csv(REPORTS / "benchmark/tables/nhl_s4_published.csv")
-    theirs = cells[cells.column == "Mean"].set_index("Method").published
-    return (
-        f"{text}\n\n{WIDER} The error is {ours['Source']:.1f} % for Source (published: "
-        f"{theirs['Source']}), {ours['NHL']:.1f} % for NHL (published: {theirs['NHL']}) and "
-        f"{ours[FAIR]:.1f} % for “{FAIR}”."
-    )
+    return re.sub("-{4,}", "---", text).replace(HOW_IN_FULL, HOW)
 
 
 def published_row():
-    cells = pd.read_csv(REPORTS / "benchmark/tables/benchmark_01_published.csv")
+    cells = pd.read_csv(REPORT / "tables/benchmark_01_published.csv")
     rows = {"Ours, on our corruptions": cells.value, "Published, on CIFAR-10-C": cells.published}
     return table(
         ["Error (%)", *cells.Method],
