@@ -101,6 +101,7 @@ stages:
   adapt_cfa_c: {<<: *adapt, vars: [{method: cfa_c, file: cfa}]}
   adapt_cfa: {<<: *adapt, vars: [{method: cfa, file: cfa}]}
   adapt_norm: {<<: *adapt, vars: [{method: norm, file: norm}]}
+  adapt_early_norm: {<<: *adapt, vars: [{method: early_norm, file: early_norm}]}
   adapt_dua: {<<: *adapt, vars: [{method: dua, file: dua}]}
   adapt_ttt: {<<: *adapt, vars: [{method: ttt, file: ttt}]}
   adapt_nhl: {<<: *adapt, vars: [{method: nhl, file: nhl}]}

@@ -37,32 +37,29 @@ unadapted = adapt.run(study, method)
 results = Results.load(study, method)
 
 # %% [markdown]
-# ## Against no adaptation
-#
-# The plot shows the model, target and settings that have the most runs. Source is the same model
-# without adaptation, so a bar below Source's is a gain.
+# The `figures` stage sorts these runs into the tables. `shiftlab plan --settings` says where each
+# setting came from.
 
 # %%
-runs = pages.main_runs(results)
-pages.against_source(study, runs, pd.Series(unadapted)[runs.index])
+pages.settings(results)
 
 # %% [markdown]
 # ## Error along the stream
 #
-# A line that falls shows a model recovering from the shift; one that rises, a model making itself
-# worse. The first few batches are noisy.
+# The plots show the model, target and settings that have the most runs. A line that falls shows a
+# model recovering from the shift, and one that rises a model making itself worse. The first few
+# batches are noisy.
 
 # %%
+runs = pages.main_runs(results)
 pages.curves(results, runs)
 
 # %% [markdown]
-# ## All the runs
+# ## What was found
 #
-# The `figures` stage sorts these runs into the tables. `shiftlab plan --settings` says where
-# each setting came from.
+# Source is the same model without adaptation, so a bar that is shorter than Source's is a gain.
+# The table covers all the method's runs, whatever their settings.
 
 # %%
+pages.against_source(study, runs, pd.Series(unadapted)[runs.index])
 pages.summary(results)
-
-# %%
-pages.settings(results)

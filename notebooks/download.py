@@ -33,7 +33,7 @@ datasets = download.run(study)
 pages.samples(study)
 
 # %% [markdown]
-# ## Result
+# ## What was found
 #
 # Only a set marked `official` can reproduce a published number.
 

@@ -9,7 +9,7 @@ scale = "quick"
 
 # %%
 from shiftlab.report.build import write_report
-from shiftlab.report.reader import Reader
+from shiftlab.report.reader import Report
 from shiftlab.report.results import Results
 from shiftlab.study.study import Study
 
@@ -24,12 +24,13 @@ print(
 # ## The headline
 
 # %%
-Reader(scale, kept_in="notebooks").show("headline")
+Report(results, kept_in="notebooks").figure("headline")
 
 # %% [markdown]
-# ## What `dvc metrics show` reports
+# ## What was found
 #
 # Mean error in percent on the main comparisons, and the number of claims with each verdict.
+# `dvc metrics show` reports the same.
 
 # %%
 report.metrics

@@ -24,12 +24,14 @@ cards = finetune.run(study)
 
 # %% [markdown]
 # ## Training
+#
+# A shipped model's curve was recorded when it was trained. This stage does not train it again.
 
 # %%
-pages.training(cards)
+pages.training(study, cards)
 
 # %% [markdown]
-# ## Result
+# ## What was found
 #
 # The clean error is measured on the source's own test split. Where a paper gives one, it stands
 # beside ours.

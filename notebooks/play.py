@@ -2,7 +2,7 @@
 # # Watch a model adapt
 #
 # Pick a corruption and a method, and run the cells again. This notebook is not a stage of the
-# pipeline. It trains a tiny model of its own on digits, and changes no result.
+# pipeline. It trains tiny models of its own on digits, and changes no result.
 
 # %% tags=["parameters"]
 scale = "quick"
@@ -13,7 +13,7 @@ from shiftlab.stages.play import Playground
 from shiftlab.study.study import Study
 
 style.use()
-play = Playground(Study.load(scale=scale), model="tiny_vit_b16", data="mnist5k_strong")
+play = Playground(Study.load(scale=scale), data="mnist5k_strong")
 
 # %% [markdown]
 # ## The shift
@@ -26,9 +26,9 @@ play.shift("brightness", severity=5)
 # %% [markdown]
 # ## The error along the stream
 #
-# Try `tent`, `t3a`, `shot_im` or `spa`, or the path of a method of your own. Further arguments are
-# its settings. This stream makes only 32 updates, so a method that uses SGD gets 25 times its usual
-# rate, unless you give `lr`.
+# Try `tent`, `t3a`, `nhl` or any other method, or the path of one of your own. Each gets a model
+# that suits it, unless you name a `model`. Further arguments are its settings. This stream makes
+# only 32 updates, so a method that uses SGD gets 25 times its usual rate, unless you give `lr`.
 
 # %%
 adapted = play.adapt("cfa")

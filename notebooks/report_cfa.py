@@ -3,20 +3,23 @@
 #
 # Kojima, Matsuo and Iwasawa (IJCAI 2022) propose CFA, which adapts a vision transformer to shifted
 # images without labels. We put their claims to our own runs, and keep their numbering of tables
-# and figures. Every sentence about a result is computed from that result.
+# and figures.
 #
-# ## Findings
+# Each table is a data frame of mean errors in percent, so lower is better. Change its line to sort
+# it, or start from `report.runs(name)`, which has the runs behind each cell.
+#
+# ## Do the claims hold?
 
 # %% tags=["parameters"]
 scale = "real"
 
 # %%
 from shiftlab.report import schematic, style
-from shiftlab.report.reader import Reader
+from shiftlab.report.reader import Report
 
 style.use()
-report = Reader(scale, "cfa")
-report.findings()
+report = Report.load(scale)
+report.verdicts("cfa")
 
 # %% [markdown]
 # ## The methods
@@ -50,22 +53,31 @@ report.methods("t3a", "tent", "pl", "shot_im", "tfa", "cfa")
 # This is the paper's main result. It covers corruptions, digits from another source, and sketches.
 
 # %%
-report.show("cfa_02", "cfa_fig2", "cfa_fig4", "cfa_fig5")
+report.show(report.table("cfa_02"))
+
+# %%
+report.figure("cfa_fig2")
+
+# %%
+report.figure("cfa_fig4")
+
+# %%
+report.figure("cfa_fig5")
 
 # %% [markdown]
 # ## Is its gain spread over the corruptions?
 #
-# A mean can hide a method that wins only once. These lines draw each method's gain over Source.
-# Edit them, or start from `shiftlab.load_runs(scale=scale)`, which has every run and its settings.
+# A mean can hide a method that wins only once. These lines draw each method's gain over Source, on
+# the table's first target. A row of one colour is a gain that does not depend on the corruption.
 
 # %% tags=["example"]
-import pandas as pd
 import seaborn as sns
 
-runs = pd.read_csv(report.folder / "tables/headline.csv").query("paper == 'cfa'")
-errors = runs.pivot_table("error", "method", "corruption", sort=False)
-if "Source" in errors.index:
-    gains = errors.loc["Source"] - errors.drop("Source")
+runs = report.runs("cfa_02").query("corruption != ''")
+if "source" in runs["method"].array:
+    runs = runs[runs["column"] == runs["column"].iloc[0]]
+    errors = runs.pivot_table("error", "method", "corruption", sort=False)
+    gains = errors.loc["source"] - errors.drop("source")
     axes = sns.heatmap(gains, annot=True, fmt=".1f", center=0, cmap="PuOr", cbar=False)
     axes.set(title="Gain over Source, in points", xlabel="", ylabel="")
     axes.tick_params(axis="y", rotation=0)
@@ -77,7 +89,7 @@ if "Source" in errors.index:
 # and All rows are equal.
 
 # %%
-report.show("cfa_01")
+report.show(report.table("cfa_01"))
 
 # %% [markdown]
 # ## Does it work on other backbones?
@@ -86,7 +98,10 @@ report.show("cfa_01")
 # normalisation, part of any method's gain comes from using the test batch's statistics.
 
 # %%
-report.show("cfa_backbones", "cfa_03", "cfa_fig6")
+report.show(report.table("cfa_03"))
+
+# %%
+report.figure("cfa_fig6")
 
 # %% [markdown]
 # ## Does it last as the shift grows?
@@ -95,7 +110,13 @@ report.show("cfa_backbones", "cfa_03", "cfa_fig6")
 # usual severities with stronger noise, to show where Tent breaks down.
 
 # %%
-report.show("cfa_04", "cfa_07", "cfa_fig3")
+report.show(report.table("cfa_04"))
+
+# %%
+report.show(report.table("cfa_07"))
+
+# %%
+report.figure("cfa_fig3")
 
 # %% [markdown]
 # ## Does it need tuning?
@@ -103,7 +124,7 @@ report.show("cfa_04", "cfa_07", "cfa_fig3")
 # There are no labels at test time to tune with, so a flatter line is a safer method.
 
 # %%
-report.show("cfa_rate", "cfa_clipping", "cfa_fig1")
+report.figure("cfa_fig1")
 
 # %% [markdown]
 # ## Which of its parts matter?
@@ -112,7 +133,10 @@ report.show("cfa_rate", "cfa_clipping", "cfa_fig1")
 # features. TFA(-) gets a fair chance too, with several weights.
 
 # %%
-report.show("cfa_both_terms", "cfa_normalised", "cfa_05", "cfa_06")
+report.show(report.table("cfa_05"))
+
+# %%
+report.show(report.table("cfa_06"))
 
 # %% [markdown]
 # ## Limits
@@ -122,10 +146,11 @@ report.show("cfa_both_terms", "cfa_normalised", "cfa_05", "cfa_06")
 # long or ordered streams.
 
 # %%
-report.limits()
+report.links()
 
 # %% [markdown]
 # ## Appendix: the models, and the tables by corruption
 
 # %%
-report.appendix()
+for name in report.unshown("cfa"):
+    report.show(report.table(name))

@@ -6,25 +6,25 @@
 # stream runs through the corruptions with no reset, and a mixed one pools them. In a sorted or
 # Dirichlet stream the classes arrive in runs, so that a batch no longer resembles the source.
 #
-# ## Findings
+# Each table is a data frame of mean errors in percent, so lower is better.
 
 # %% tags=["parameters"]
 scale = "real"
 
 # %%
 from shiftlab.report import schematic, style
-from shiftlab.report.reader import Reader
+from shiftlab.report.reader import Report
 
 style.use()
-report = Reader(scale, "later")
-report.findings()
+report = Report.load(scale)
+report.links()
 
 # %% [markdown]
 # ## The methods
 #
 # Most later methods guard Tent's update, by choosing the images that it learns from or by pulling
 # the weights back to the source. A few train nothing. Each arrow runs from what a method measures
-# to what it changes. Each method's notebook, linked from the report's front page, has its equation.
+# to what it changes. The page of all the methods has each one's equation and cost.
 
 # %%
 schematic.draw(
@@ -45,13 +45,31 @@ report.methods("eata", "roid", "lame")
 # A published checkpoint meets our generated corruptions, unadapted and then under five methods.
 
 # %%
-report.show("generated_01", "benchmark_01")
+report.show(report.table("generated_01"))
+
+# %%
+report.show(report.table("benchmark_01"))
 
 # %% [markdown]
 # ## Which method is best on which stream?
 
 # %%
-report.show("benchmark_02", "benchmark_fig1", "later_01", "later_fig1", "later_02", "later_fig2")
+report.show(report.table("benchmark_02"))
+
+# %%
+report.figure("benchmark_fig1")
+
+# %%
+report.show(report.table("later_01"))
+
+# %%
+report.figure("later_fig1")
+
+# %%
+report.show(report.table("later_02"))
+
+# %%
+report.figure("later_fig2")
 
 # %% [markdown]
 # ## Do they drift along a continual stream?
@@ -60,7 +78,13 @@ report.show("benchmark_02", "benchmark_fig1", "later_01", "later_fig1", "later_0
 # when the shifts recur.
 
 # %%
-report.show("benchmark_fig2", "later_fig5", "later_fig6")
+report.figure("benchmark_fig2")
+
+# %%
+report.figure("later_fig5")
+
+# %%
+report.figure("later_fig6")
 
 # %% [markdown]
 # ## Do they forget, and can they keep up?
@@ -69,7 +93,7 @@ report.show("benchmark_fig2", "later_fig5", "later_fig6")
 # batches.
 
 # %%
-report.show("benchmark_03")
+report.show(report.table("benchmark_03"))
 
 # %% [markdown]
 # ## What do they cost?
@@ -77,7 +101,16 @@ report.show("benchmark_03")
 # A method that rarely steps is cheap, and scores much like the model that it started from.
 
 # %%
-report.show("later_fig3", "later_03", "later_fig4", "later_04")
+report.figure("later_fig3")
+
+# %%
+report.show(report.table("later_03"))
+
+# %%
+report.figure("later_fig4")
+
+# %%
+report.show(report.table("later_04"))
 
 # %% [markdown]
 # ## Limits
@@ -85,11 +118,9 @@ report.show("later_fig3", "later_03", "later_fig4", "later_04")
 # Each method keeps published settings, and several of those were made for ImageNet. None is tuned
 # here, so a method's rank says how it fares as shipped, and not how well it could do.
 
-# %%
-report.limits()
-
 # %% [markdown]
 # ## Appendix
 
 # %%
-report.appendix()
+for name in report.unshown("later", "benchmark", "generated"):
+    report.show(report.table(name))

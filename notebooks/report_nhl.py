@@ -3,20 +3,23 @@
 #
 # Tang et al. (CVPR 2023) propose NHL, which adapts a network's first convolution without any loss.
 # We put their claims to our own runs. Tables marked S are their supplement's, and those marked M
-# stand for their main paper's. Every sentence about a result is computed from that result.
+# stand for their main paper's.
 #
-# ## Findings
+# Each table is a data frame of mean errors in percent, so lower is better. Change its line to sort
+# it, or start from `report.runs(name)`, which has the runs behind each cell.
+#
+# ## Do the claims hold?
 
 # %% tags=["parameters"]
 scale = "real"
 
 # %%
 from shiftlab.report import schematic, style
-from shiftlab.report.reader import Reader
+from shiftlab.report.reader import Report
 
 style.use()
-report = Reader(scale, "nhl")
-report.findings()
+report = Report.load(scale)
+report.verdicts("nhl")
 
 # %% [markdown]
 # ## The methods
@@ -50,22 +53,29 @@ report.methods("norm", "dua", "ttt", "tent", "nhl")
 # lead comes from.
 
 # %%
-report.show("nhl_m1", "nhl_m2", "nhl_m3")
+report.show(report.table("nhl_m1"))
+
+# %%
+report.show(report.table("nhl_m2"))
+
+# %%
+report.show(report.table("nhl_m3"))
 
 # %% [markdown]
 # ## Is its gain spread over the corruptions?
 #
-# These lines draw each method's gain over NORM. Edit them, or start from
-# `shiftlab.load_runs(scale=scale)`, which has every run and its settings.
+# These lines draw each method's gain over NORM, on the first benchmark. Where NHL's row equals that
+# of Tent set up as NHL, the Hebbian step adds nothing.
 
 # %% tags=["example"]
-import pandas as pd
 import seaborn as sns
 
-runs = pd.read_csv(report.folder / "tables/headline.csv").query("paper == 'nhl'")
-errors = runs.pivot_table("error", "method", "corruption", sort=False)
-if "NORM" in errors.index:
-    gains = errors.loc["NORM"] - errors.drop(["NORM", "Source"], errors="ignore")
+runs = report.runs("nhl_m1").query("column == 'Mean' and method != 'source'")
+if "norm" in runs["method"].array:
+    runs = runs[runs["model"] == runs["model"].iloc[-1]]
+    errors = runs.pivot_table("error", "row", "corruption", sort=False)
+    norm = runs.query("method == 'norm'")["row"].iloc[0]
+    gains = errors.loc[norm] - errors.drop(norm)
     axes = sns.heatmap(gains, annot=True, fmt=".1f", center=0, cmap="PuOr", cbar=False)
     axes.set(title="Gain over NORM, in points", xlabel="", ylabel="")
     axes.tick_params(axis="y", rotation=0)
@@ -77,7 +87,13 @@ if "NORM" in errors.index:
 # sets how sharply the filters compete.
 
 # %%
-report.show("nhl_hebbian", "nhl_modulator", "nhl_m5", "nhl_s3", "nhl_figs2")
+report.show(report.table("nhl_m5"))
+
+# %%
+report.show(report.table("nhl_s3"))
+
+# %%
+report.figure("nhl_figs2")
 
 # %% [markdown]
 # ## Does it help under milder corruption?
@@ -85,13 +101,22 @@ report.show("nhl_hebbian", "nhl_modulator", "nhl_m5", "nhl_s3", "nhl_figs2")
 # There is less to gain here, and adaptation can do harm.
 
 # %%
-report.show("nhl_s4", "nhl_s5", "nhl_s6")
+report.show(report.table("nhl_s4"))
+
+# %%
+report.show(report.table("nhl_s5"))
+
+# %%
+report.show(report.table("nhl_s6"))
 
 # %% [markdown]
 # ## Does it carry over to another style of digits?
 
 # %%
-report.show("nhl_digits", "nhl_m4", "nhl_figs1")
+report.show(report.table("nhl_m4"))
+
+# %%
+report.figure("nhl_figs1")
 
 # %% [markdown]
 # ## What does it cost?
@@ -99,7 +124,7 @@ report.show("nhl_digits", "nhl_m4", "nhl_figs1")
 # Times depend on the hardware, so compare the methods with one another.
 
 # %%
-report.show("nhl_s2")
+report.show(report.table("nhl_s2"))
 
 # %% [markdown]
 # ## Limits
@@ -110,10 +135,11 @@ report.show("nhl_s2")
 # from a checkpoint of its own.
 
 # %%
-report.limits()
+report.links()
 
 # %% [markdown]
 # ## Appendix: the tables by corruption
 
 # %%
-report.appendix()
+for name in report.unshown("nhl"):
+    report.show(report.table(name))

@@ -28,7 +28,7 @@ study = Study.load(scale=scale)
 models = source_stats.run(study)
 
 # %% [markdown]
-# ## Result
+# ## What was found
 #
 # The plots show what CFA pulls a target batch towards: the moments on the left, and on the right
 # the centre of each class.

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from shiftlab.errors import ShiftlabError
 
 if TYPE_CHECKING:
+    from shiftlab.handles import open_study
     from shiftlab.methods import adapt
     from shiftlab.methods.core.method import Batch, GradientMethod, Method
     from shiftlab.methods.core.stats import SourceStats, source_stats
@@ -26,6 +27,7 @@ __all__ = [
     "SourceStats",
     "adapt",
     "load_runs",
+    "open_study",
     "source_stats",
 ]
 
@@ -33,6 +35,7 @@ __all__ = [
 _HOMES = {
     "adapt": "methods",
     "load_runs": "report.frame",
+    "open_study": "handles",
     "Batch": "methods.core.method",
     "Method": "methods.core.method",
     "GradientMethod": "methods.core.method",

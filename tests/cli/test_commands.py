@@ -20,9 +20,10 @@ from shiftlab.cli.photos import split_settings
 from shiftlab.data.folders import photo_sets
 from shiftlab.data.folders.photos import read_photo
 from shiftlab.errors import ShiftlabError
+from shiftlab.methods.fallback import Verdict
 from shiftlab.models.checkpoint import Classifier, load
 from shiftlab.models.nets.architectures import build
-from shiftlab.photos import report
+from shiftlab.photos import report, result
 
 NAMES = ["cat", "=1+1", "<b>é|l, *x*"]
 PIXELS = np.random.default_rng(0).integers(0, 256, (18, 16, 16, 3), np.uint8)
@@ -31,9 +32,9 @@ ADAPT = "adapt photos --model net.safetensors --classes classes.txt --batch-size
 
 
 def run(line):
-    result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.output
+    done = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.output
 
 
 def table(out):
@@ -71,7 +72,8 @@ def net(tmp_path, monkeypatch, request):
     return classifier
 
 
-def test_the_command_equals_the_python_interface(net, plot):
+def test_the_command_equals_the_python_interface(net, plot, monkeypatch):
+    monkeypatch.setattr(result, "verdict", lambda *_: Verdict(trusted=True, score=0))
     settings = "--lr 0.5 --class-weight=2 --clip none"
     output = run(f"{ADAPT} --method cfa --source train --seed 3 --out out {settings}")
 
@@ -137,10 +139,12 @@ def test_harm_from_batch_statistics_on_few_classes_is_undone_and_explained(net):
     assert "all the images fit in one batch" in at_once
 
 
-def test_saved_weights_carry_the_streams_batch_statistics():
-    run(f"{ADAPT} --method norm --batch-size 18 --out a")
+@pytest.mark.parametrize("method", ["norm", "early_norm", "neo", "t3a"])
+def test_saved_weights_give_the_predictions_that_were_kept(method, monkeypatch):
+    monkeypatch.setattr(result, "verdict", lambda *_: Verdict(trusted=True, score=0))
+    run(f"{ADAPT} --method {method} --batch-size 18 --out a")
     run(f"{ADAPT} --model a/adapted.safetensors --method source --out b")
-    first, again = ([float(row["method_confidence"]) for row in table(out)] for out in "ab")
+    first, again = ([float(row["confidence"]) for row in table(out)] for out in "ab")
     assert again == pytest.approx(first, abs=0.005)
 
 
@@ -310,11 +314,11 @@ def test_source_images_that_are_the_test_images_are_warned_about():
 
 def test_auto_is_the_default_and_gives_what_its_choice_gives_alone():
     said = run(f"{ADAPT} --source train --out auto")
-    chosen = re.search(r"Tried NORM, NEO and CFA. Without labels, (\w+) ranks first", said)[1]
-    run(f"{ADAPT} --source train --method {chosen} --out alone")
+    chosen = re.search(r"Tried Early NORM, NORM and CFA. Without labels, (.+) ranks first", said)[1]
+    run(f"{ADAPT} --source train --method {chosen.replace(' ', '_')} --out alone")
     assert table("auto") == table("alone")
     page = Path("auto/report.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"(\w+) lost: ", page)) == {"NORM", "NEO", "CFA"} - {chosen}
+    assert set(re.findall(r"(.+) lost: ", page)) == {"Early NORM", "NORM", "CFA"} - {chosen}
     assert f"with {chosen}" in run(f"{ADAPT} --source train --resume auto --out again")
 
 

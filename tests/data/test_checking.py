@@ -12,9 +12,12 @@ from torchvision.datasets.folder import pil_loader
 
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.data.folders.photos import read_photo
+from shiftlab.data.provider import Provider
 from shiftlab.data.readers import digits
 from shiftlab.errors import ShiftlabError
-from shiftlab.stages import download
+from shiftlab.report.results import Results
+from shiftlab.stages import adapt, download
+from shiftlab.study import manifests
 from tests import mirror, studies
 
 
@@ -146,3 +149,57 @@ def test_a_published_image_is_read_as_torchvision_reads_it_whatever_its_profile(
     image.save(tmp_path / "a.JPEG", "PNG" if mode == "RGBA" else "JPEG", icc_profile=b"odd" * 50)
     ours = read_photo(tmp_path / "a.JPEG", None, 16, upright=False)
     assert (ours == np.array(pil_loader(tmp_path / "a.JPEG"))).all()
+
+
+def test_download_looks_at_each_file_once_and_a_stage_only_at_what_it_reads(tmp_path, monkeypatch):
+    pixels = np.random.default_rng(0).integers(0, 256, (128, 32, 32, 3), np.uint8)
+    for name in ("field", "lab"):
+        np.savez(tmp_path / f"{name}.npz", images=pixels, labels=np.arange(128) % 10)
+        pixels = 255 - pixels
+    own = {name: {"kind": "arrays", "test": f"{name}.npz"} for name in ("field", "lab")}
+    own["foggy"] = {"kind": "corrupted", "base": "field", "constants": 32}
+    values = studies.params(datasets=own)
+    values["comparisons"] = {
+        "a": {"model": "net", "targets": ["foggy"], "methods": ["source"]},
+        "b": {"model": "net", "targets": ["lab"], "methods": ["pl"]},
+    }
+    study = studies.load(tmp_path, values)
+    studies.prepare(study)
+
+    looks = []
+    watched = Provider.watched
+
+    def counted(provider, entry):
+        looks.append(provider.name)
+        return watched(provider, entry)
+
+    monkeypatch.setattr(Provider, "watched", counted)
+    download.run(study)
+    assert sorted(looks) == ["field", "lab", "mnist5k"]
+    looks.clear()
+    studies.prepare(study)
+    assert sorted(looks) == ["field", "lab", "mnist5k"]
+    looks.clear()
+    shutil.rmtree(tmp_path / ".store/pixels")
+    adapt.run(study, "pl")
+    Results.load(study, "pl")
+    assert set(looks) == {"lab"}
+
+
+def test_an_unpacked_copy_is_called_unverified_and_an_archives_contents_are_not(served, tmp_path):
+    with mirror.serve(served) as server:
+        own = mirror.overrides(server.url)
+        catalog = DataCatalog(own, tmp_path / "downloads")
+        for name in ("cifar10", "cifar10_c", "mnist"):
+            assert catalog.prepare(name)["verified"]
+    for name, file in {"cifar10": "test_batch.bin", "cifar10_c": "fog.npy"}.items():
+        copy = shutil.copytree(catalog.provider(name).get(file).parent, tmp_path / name)
+        own[name] |= {"path": str(copy)}
+        assert DataCatalog(own, tmp_path / "elsewhere").prepare(name)["verified"] is False
+
+    values = studies.params(datasets=own)
+    values["comparisons"]["mini"] |= {"targets": ["cifar10_c"], "images": None}
+    study = studies.load(tmp_path / "study", values)
+    manifests.write_data(study, "cifar10_c", study.data.prepare("cifar10_c"))
+    Results.load(study)
+    assert study.data.spec("cifar10_c").label.endswith("CIFAR-10-C (unverified copy)")

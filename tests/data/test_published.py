@@ -114,7 +114,8 @@ def test_small_sets_keep_pixels_and_labels(
 ):
     images = catalog.open(name, split)
     originals = [Image.fromarray(row) for row in mirror.pixels(split, side, channels)]
-    expected = np.stack([o.convert("RGB").resize((32, 32), Image.BILINEAR) for o in originals])
+    size = (28, 28) if name.startswith("mnist") else (32, 32)  # the model resizes those, once
+    expected = np.stack([o.convert("RGB").resize(size, Image.BILINEAR) for o in originals])
     order = np.arange(len(images))
     if name.startswith("cifar") and (name, split) != ("cifar10", "test"):
         order = by_checksum(expected)
@@ -167,6 +168,8 @@ def test_photographs_have_true_classes_and_geometry(catalog, manifests, argument
     for path, pixels in zip(paths, everything(images), strict=True):
         if resize is None:
             expected = Image.open(io.BytesIO(mirror.photo(path, (224, 224), shift=8)))
+            if arguments[0] == "imagenet_c_5000":
+                expected = expected.resize((256, 256), Image.BILINEAR).crop((16, 16, 240, 240))
         else:
             width, left, top = {256: (341, 58, 16), 224: (298, 37, 0)}[resize]
             whole = Image.open(io.BytesIO(mirror.photo(path)))
@@ -200,7 +203,7 @@ def test_every_imagenet_layout_gives_the_same_set(fresh, catalog, manifests, tmp
         lines = ["ImageId,PredictionString", *(f"{p[10:-5]},{p[:9]} 1 2 3 4 " for p in mirror.VAL)]
         (copy / "LOC_val_solution.csv").write_text("\n".join(lines))
     before = snapshot(copy)
-    assert own.prepare("imagenet") == manifests["imagenet"]
+    assert own.prepare("imagenet") == manifests["imagenet"] | {"verified": False}
     assert np.array_equal(everything(own.open("imagenet")), everything(catalog.open("imagenet")))
     assert snapshot(copy) == before and not (tmp_path / "root").exists()
 
@@ -219,7 +222,7 @@ def test_an_unpacked_copy_in_a_read_only_root_is_used(server, fresh, manifests, 
     extract(name, root / {"mnist_m": "MNISTM/processed", "imagenet_c": "ImageNet-C"}.get(name, ""))
     root.chmod(0o555)
     before = snapshot(root)
-    assert fresh().prepare(name) == manifests[name]
+    assert fresh().prepare(name) == manifests[name] | {"verified": False}
     assert snapshot(root) == before and server.requests == []
 
 

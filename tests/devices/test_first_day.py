@@ -1,6 +1,7 @@
 """What a GPU would meet, with torch's view of the hardware replaced where there is none."""
 
 import json
+import shutil
 import threading
 from dataclasses import replace
 from types import SimpleNamespace
@@ -20,9 +21,11 @@ from shiftlab.methods import lookup
 from shiftlab.methods.core.precision import resolve
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build
+from shiftlab.stages import compute
 from shiftlab.store import tasks
+from shiftlab.store.workers import Workers
+from shiftlab.study import disk, plan, timing
 from shiftlab.study import footprint as memory
-from shiftlab.study import plan, timing
 from shiftlab.study.params import Params, read_yaml
 from shiftlab.study.study import Study
 from tests.studies import REPOSITORY
@@ -63,8 +66,8 @@ def test_fp32_and_tf32_really_differ_on_a_gpu():
 
 def test_a_study_too_large_for_a_cpu_does_not_start_on_one_unasked(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
-    for compute, refused in [({}, True), ({"device": "cpu"}, False)]:
-        obstacles = plan.obstacles(paper(tmp_path, ["cfa_02"], compute=compute))
+    for chosen, refused in [({}, True), ({"device": "cpu"}, False)]:
+        obstacles = plan.obstacles(paper(tmp_path, ["cfa_02"], compute=chosen))
         assert any("sees no GPU" in each for each in obstacles) == refused
 
 
@@ -165,11 +168,12 @@ def test_the_plan_counts_the_streams_that_the_workers_hold_open(tmp_path, worker
 
 
 def test_the_plan_counts_training_and_says_how_to_put_off_the_longest(tmp_path):
+    """TTT's code for ImageNet shows each image as it is, and with one random turn."""
     study = paper(tmp_path, ["nhl_s6"])
-    assert timing.trainings(study) == {"resnet18_ttt": 90 * (1_281_167 // 256) * 256 * 5}
+    assert timing.trainings(study) == {"resnet18_ttt": 90 * (1_281_167 // 256) * 256 * 2}
     # A step is three times ResNet-18's 3.6 billion operations, and an H100 does 67 trillion.
     _, advice = timing.training_notes(study)
-    assert "takes 26 hours" in advice
+    assert "takes 10 hours" in advice
     assert "add resnet18_ttt to `scales.paper.grid.skip`" in advice
 
     values = read_yaml(REPOSITORY / "params.yaml")
@@ -177,3 +181,63 @@ def test_the_plan_counts_training_and_says_how_to_put_off_the_longest(tmp_path):
     later = Study(Params.parse(values), tmp_path, "paper")
     assert "resnet18_ttt" not in timing.trainings(later)
     assert len(list(timing.training_notes(later))) == 1
+
+
+def test_the_plan_counts_a_pixel_cache_for_each_worker_on_a_gpu(tmp_path, monkeypatch):
+    """Four small models share the GPU, and each has its next stream ready."""
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    study = paper(tmp_path, ["nhl_m3"], compute={"cache_gb": 1})
+    assert memory.cache_bytes(study, study.all_runs()) == 8 * 5000 * 224**2 * 3
+
+
+def test_a_run_whose_seconds_are_shown_has_a_gpu_to_itself(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    study = paper(tmp_path, ["nhl_s2", "nhl_m1"])
+    timed = study.timed_runs()
+    runs = [run for run in study.all_runs("dua") if run.model == "resnet26" and run.seed == 1]
+    workers = Workers("cuda", count=1, threads=1, ray=None)
+    alone = []
+    for run in runs:
+        work = compute._placed(study, tasks.Bundle((MagicMock(run=run),), None), workers, timed)
+        assert work.shared == (workers.suited_to(work).count == 4)
+        alone += [] if work.shared else run.stream.corruptions
+    assert (len(runs), alone) == (15, ["gaussian_noise"])
+
+
+@pytest.fixture
+def free(monkeypatch, tmp_path):
+    """Sets the gigabytes that every disk has free."""
+    monkeypatch.setenv("SHIFTLAB_DATA", str(tmp_path / "downloads"))
+
+    def set_free(gigabytes):
+        usage = SimpleNamespace(free=gigabytes * 1e9)
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+
+    return set_free
+
+
+@pytest.mark.parametrize(("room", "refused", "warned"), [(20, 1, 1), (40, 0, 1), (900, 0, 0)])
+def test_only_a_certain_lack_of_disk_refuses(tmp_path, free, room, refused, warned):
+    """ImageNet-C's largest archive has 22.6 GB, and the whole set 65."""
+    free(room)
+    study = paper(tmp_path, ["cfa_04"], datasets={"imagenet": {"path": "."}})
+    (tmp_path / "train/n01440764").mkdir(parents=True)
+    (tmp_path / "val/n01440764").mkdir(parents=True)
+    assert len(list(disk.obstacles(study))) == refused
+    assert len(list(disk.warnings(study))) == warned
+
+
+def test_each_copy_is_charged_where_it_lies_and_unpacked_archives_are_not(tmp_path, free):
+    study = paper(tmp_path, ["cfa_04"])
+    weights = 4 * 304_400_000  # of BeiT-L/16
+    store, folder = disk._work(study)
+    assert store.likely - memory.cache_bytes(study, study.all_runs()) == weights
+    assert folder.likely - 8 * study.images_of(study.all_runs()) == 2 * weights
+
+    provider = study.data.provider("imagenet_c")
+    assert provider.bytes_to_fetch()[0] == 22_565_673_785
+    for path in provider.needs()["noise.tar"]:
+        (provider.unpacked("noise.tar") / path).mkdir(parents=True)
+    certain, likely = provider.bytes_to_fetch()
+    assert certain == 12_797_438_995
+    assert likely == pytest.approx(65e9 * (1 - 22.57 / 50.23) + certain, rel=0.01)

@@ -10,7 +10,7 @@ from torch import nn
 import shiftlab
 from benchmarks import baseline, feeding, real, steps
 from benchmarks.timing import noise
-from shiftlab.methods.core import fast
+from shiftlab.methods.core import fast, shortcuts
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build, seeded
 
@@ -30,7 +30,7 @@ def vit():
 def every_path(monkeypatch):
     """Treat the small model as a large one: oneDNN, and slices of three images."""
     monkeypatch.setattr(fast, "ONEDNN_PRODUCTS", 0)
-    monkeypatch.setattr(fast, "SLICE_VALUES", 3 * 4 * 16)
+    monkeypatch.setattr(shortcuts, "SLICE_VALUES", 3 * 4 * 16)
 
 
 @pytest.mark.parametrize("method", baseline.METHODS)
@@ -41,8 +41,8 @@ def test_float32_equals_the_plain_loop(vit, every_path, method):
     adapted = shiftlab.adapt(vit, method, stats=shiftlab.source_stats(vit, stream), **rate)
     for images, _ in stream:
         torch.testing.assert_close(adapted(images + 1), plain(images + 1), atol=1e-4, rtol=0)
-    with fast.class_token_only(adapted.model):
-        assert isinstance(adapted.model.blocks[-1], fast.ClassTokenBlock)
+    with shortcuts.class_token_only(adapted.model):
+        assert isinstance(adapted.model.blocks[-1], shortcuts.ClassTokenBlock)
     assert type(adapted.model.blocks[-1]) is type(vit.blocks[-1])
     assert list(adapted.model.state_dict()) == list(vit.state_dict())
 

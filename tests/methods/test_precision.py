@@ -39,6 +39,10 @@ def test_the_stated_precision_holds_and_the_callers_comes_back(caller, device, p
         before = switches(device)
         with arithmetic(precision, torch.device(device)):
             assert set(switches(device)) == {expected}
+            if device == "cuda":  # torch.compile reads the older ones
+                older = torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
+                assert set(older) == {precision == "tf32"}
+                assert torch.get_float32_matmul_precision() in ("high", "highest")
         assert switches(device) == before
         if caller == "older switch":
             assert torch.get_float32_matmul_precision() == "medium"

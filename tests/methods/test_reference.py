@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from shiftlab.methods import reference
-from shiftlab.methods.core import fast
+from shiftlab.methods.core import fast, shortcuts
 
 pytestmark = pytest.mark.parametrize("name", reference.MODELS)
 
@@ -26,7 +26,7 @@ LARGE, CUDA = (
 def test_every_case_matches(name, monkeypatch, way):
     if way == "large":  # the paths that only full-size models take: oneDNN, and slices of the batch
         monkeypatch.setattr(fast, "ONEDNN_PRODUCTS", 0)
-        monkeypatch.setattr(fast, "SLICE_VALUES", 20 * 16 * 24)
+        monkeypatch.setattr(shortcuts, "SLICE_VALUES", 20 * 16 * 24)
     gaps = reference.gaps(name, "cuda" if way == "cuda" else "cpu")
     assert {f"{name}.logits.{case}" for case in gaps} == {
         key for key in reference.traces() if key.startswith(f"{name}.logits.")

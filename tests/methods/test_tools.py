@@ -16,7 +16,7 @@ import shiftlab
 from benchmarks.timing import noise
 from shiftlab import ShiftlabError
 from shiftlab.methods import lookup
-from shiftlab.methods.core import fast
+from shiftlab.methods.core import shortcuts
 from shiftlab.methods.core.maths import entropy
 from shiftlab.methods.core.randomness import seeded
 from shiftlab.methods.core.views import view
@@ -29,7 +29,7 @@ EXACT = {"atol": 0, "rtol": 0}
 
 @pytest.fixture
 def vit(monkeypatch):
-    monkeypatch.setattr(fast, "SLICE_VALUES", 2 * 4 * 8)  # slices of two images
+    monkeypatch.setattr(shortcuts, "SLICE_VALUES", 2 * 4 * 8)  # slices of two images
     with seeded(0):
         return VisionTransformer(8, 4, num_classes=4, embed_dim=8, depth=2, num_heads=2).eval()
 

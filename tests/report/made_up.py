@@ -12,7 +12,7 @@ from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build
 from shiftlab.report.results import Results
 from shiftlab.store import table
-from shiftlab.study.params import Params, read_yaml
+from shiftlab.study.params import Params, read_yaml, shipped_scales
 from shiftlab.study.study import Study
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -29,7 +29,7 @@ def study(tables, grid=(), scale=(), base="quick", root=ROOT, **params):
     """The `base` scale's roles, on a grid of the test's own. It gives verdicts."""
     values = copy.deepcopy(_shipped())
     values |= {key: (values[key] or {}) | change for key, change in params.items()}
-    own = values["scales"][base]
+    own = values["scales"][base] = copy.deepcopy(shipped_scales()[base])
     small = {"seeds": [1, 2], "corruptions": ["gaussian_noise", "fog"]}
     grid = (own["grid"] if base == "paper" else small) | dict(grid)
     own |= {"tables": tables, "grid": grid, "verdicts": True} | dict(scale)

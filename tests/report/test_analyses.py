@@ -56,7 +56,7 @@ def panels(results, kind):
 
 def test_classes_count_alike_whatever_their_sizes(results, rows):
     source = rows["Source"]
-    found = [float(source[name]) for name in ("Mean", "Mean over classes", "Worst class")]
+    found = [float(source[name]) for name in ("fg", "Mean over classes", "Worst class")]
     assert found == [20, (50 + 12.5) / 2, 50]
     assert panels(results, "classes")[0].lines[-1].get_xdata().tolist() == [
         31.25,

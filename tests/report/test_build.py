@@ -26,18 +26,18 @@ from shiftlab.report.build import write_report
 from shiftlab.report.figures import DRAWINGS, write_figures
 from shiftlab.report.figures.examples import one_per_class
 from shiftlab.report.figures.lines import curve
+from shiftlab.report.front import front_page
 from shiftlab.report.headline import contests
 from shiftlab.report.html import write_html
 from shiftlab.report.markup import write_text
+from shiftlab.report.reader import Report
 from shiftlab.report.setup import stand_ins
-from shiftlab.report.story import Story
 from shiftlab.report.tables import render_tables
 from shiftlab.report.verdicts import judge
 from shiftlab.study.study import Study
 from tests.report.made_up import IMAGES, ROOT, save_weights, with_predictions
 
 FIGURES = [item for item in ITEMS if isinstance(item, Figure)]
-COMMITTED = [story.parents[1] for story in ROOT.glob("reports/*/tables/story.json")]
 LONGEST_CAPTION = 60  # words
 
 
@@ -46,8 +46,9 @@ def draw(results, name):
     return DRAWINGS[figure.drawing or name](results, figure)
 
 
-def execute(group, cwd, monkeypatch):
-    """Run a report notebook's cells in this process, on the quick scale."""
+def execute(group, results, cwd, monkeypatch):
+    """Run a report notebook's cells in this process, on these results."""
+    monkeypatch.setattr(Report, "load", lambda scale: Report(results))
     monkeypatch.chdir(cwd)
     monkeypatch.setattr(plt, "show", plt.close)
     notebook = jupytext.read(ROOT / f"notebooks/report_{group}.py")
@@ -55,7 +56,7 @@ def execute(group, cwd, monkeypatch):
     for cell in notebook.cells:
         if cell.cell_type == "code":
             with capture_output() as captured, plt.rc_context():
-                shell.run_cell(re.sub('"real"', '"quick"', cell.source)).raise_error()
+                shell.run_cell(cell.source).raise_error()
             cell["outputs"] = [{"data": output.data} for output in captured.outputs]
     InteractiveShell.clear_instance()
     plt.close("all")
@@ -69,7 +70,7 @@ def finish(results, monkeypatch, *groups):
     for stage in set(stages):
         write_text(layout.report / f"notebooks/{stage}.ipynb", '{"cells": []}')
     for group in groups:
-        notebook = execute(group, layout.root, monkeypatch)
+        notebook = execute(group, results, layout.root, monkeypatch)
         write_text(layout.report / f"notebooks/report/{group}.ipynb", notebook)
     write_html(layout.report)
     return report
@@ -117,9 +118,8 @@ def faults(folder):
                 yield f"{path.name}: {tag}"
 
 
-@pytest.mark.parametrize("folder", COMMITTED, ids=lambda folder: folder.name)
-def test_a_committed_report_has_short_captions_and_no_broken_link(folder):
-    assert list(faults(folder)) == []
+def test_the_committed_report_has_short_captions_and_no_broken_link():
+    assert list(faults(ROOT / "reports/real")) == []
 
 
 @pytest.mark.slow
@@ -154,11 +154,11 @@ def partial(tmp_path_factory):
     results = with_predictions(root, ["cfa_02"], grid, scale={"left_out": reasons})
     write_text(results.study.layout.report / "tables/cfa_01.md", "from an earlier selection")
     with pytest.MonkeyPatch.context() as monkeypatch:
-        return finish(results, monkeypatch, "cfa"), results.study.layout.report
+        return finish(results, monkeypatch, "cfa"), results.study.layout.report, results
 
 
 def test_a_report_has_its_metrics_and_verdicts(partial):
-    report, folder = partial
+    report, folder, _ = partial
     assert not (folder / "tables/cfa_01.md").exists()
     metrics = json.loads((folder / "metrics.json").read_text())
     errors = metrics["top1_error"]["cfa_02"]
@@ -174,71 +174,67 @@ def test_a_report_has_its_metrics_and_verdicts(partial):
     assert metrics["claims"]["holds"] == list(verdicts.values()).count("holds")
     readme = " ".join((folder / "README.md").read_text(encoding="utf-8").split())
     assert "stand-ins" in readme
-    assert "| 2 of 2; 1 not run |" in readme  # of the three benchmarks
-    # The published errors under Gaussian noise and fog are 77.7 and 62.9.
-    assert "50.0 % for Source (published: 70.3) and 31.5 % for CFA" in readme
-    assert "The published errors are for ViT-B/16 on ImageNet-C." in readme
+    assert "| 2 of 2 |" in readme  # of the three benchmarks
     assert "[CFA beats Tent](tables/cfa_02.md) | **holds** | +30.00 |" in readme
     assert "| Tent | 12 | 6 | 0 | 0 |" in readme  # (2 × 2 corruptions + 2 targets) × 2 seeds
 
 
 def test_the_site_tells_the_paper_and_gives_what_is_absent_one_line(partial):
-    _, folder = partial
+    _, folder, _ = partial
     assert list(faults(folder)) == []
     notebook = page(folder / "html/report_cfa.html")
-    assert "CFA has the lowest error in 4 of 4 comparisons" in notebook.text
-    assert "Not here: CFA Figure 5. No sketch stands in." in notebook.text
-    assert "Not here: CFA Tables 5 and 6. It has yet to run." in notebook.text
+    assert "31.5" in [cell.text for cell in notebook("td")]
+    assert "CFA Figure 5. No sketch stands in." in notebook.text
+    assert "CFA Table 5. It has yet to run." in notebook.text
     assert "sns.heatmap" in notebook.text
     assert notebook.find("math")
-    assert not re.search(r"cfa_\d|\\[a-z]", notebook.text)
+    assert not re.search(r"\\[a-z]", notebook.text)
     assert all(str(folder) not in path.read_text("utf-8") for path in folder.glob("html/*.html"))
 
 
+def test_a_notebook_gets_a_table_as_a_frame_that_its_runs_give_too(partial):
+    report = Report(partial[2])
+    table = report.table("cfa_02").droplevel([1, 2])
+    assert table.loc["CFA"].tolist() == [31.5] * 4
+    means = report.runs("cfa_02").pivot_table("error", "row", "column", sort=False)
+    assert means.to_numpy().tolist() == table.to_numpy().tolist()
+    assert report.table("cfa_05").empty
+
+
+def test_every_method_has_its_equation_one_click_from_the_front_page(partial):
+    _, folder, _ = partial
+    assert page(folder / "html/index.html").find("a", href="methods.html")
+    methods = page(folder / "html/methods.html")
+    assert len(methods("h2")) == len(METHODS) <= len(methods.select("math[display=block]"))
+
+
 def test_a_notebooks_links_work_from_jupyter_too(partial, monkeypatch):
+    """JupyterLab and GitHub spell a heading's anchor differently, so no link has one."""
     root = partial[1].parents[1]
     write_text(root / "notebooks/any.py", "")
-    write_text(root / "params.yaml", "")
-    text = markdown_of(execute("cfa", root / "notebooks", monkeypatch), True)
+    text = markdown_of(execute("cfa", partial[2], root / "notebooks", monkeypatch), True)
+    assert not re.search(r"\]\([^)]*#", text)
     assert "(../reports/quick/tables/cfa_02_published.md)" in text
     assert list(broken_links(text, root / "notebooks")) == []
 
 
-def front_page(results, tables=()):
+def front(results):
     found = [judge(claim, results) for claim in CLAIMS if results.study.scale.verdicts]
-    return Story(results, contests(results, tables), found, tables, [], {}).front_page()
+    return front_page(results, found, [], [], {})
 
 
 def test_a_scale_without_verdicts_points_to_one_that_has_them(tmp_path):
     write_text(tmp_path / "reports/real/README.md", "")
-    text = front_page(with_predictions(tmp_path, ["cfa_05"], scale={"verdicts": False}))
-    assert "only that the machinery works" in text
+    text = front(with_predictions(tmp_path, ["cfa_05"], scale={"verdicts": False}))
     assert "(../real/README.md)" in text
     assert "holds" not in text
 
 
-@pytest.mark.parametrize("corruptions", [["fog"], ["fog", "snow"]])
-def test_a_verdict_links_to_the_table_with_its_rival_and_says_when_it_is_narrow(
-    tmp_path, corruptions
-):
-    grid = {"seeds": [1], "corruptions": corruptions, "thin": {"cfa_02": {"skip": ["tfa"]}}}
-    text = front_page(
-        with_predictions(tmp_path, ["cfa_02", "cfa_06"], grid, scale={"verdicts": True})
-    )
+def test_a_verdict_links_to_the_table_with_its_rival(tmp_path):
+    grid = {"seeds": [1], "thin": {"cfa_02": {"skip": ["tfa"]}}}
+    text = front(with_predictions(tmp_path, ["cfa_02", "cfa_06"], grid))
     assert "[CFA beats Tent](tables/cfa_02.md)" in text
     assert "[CFA beats TFA(-)](tables/cfa_06.md)" in text
-    # Six rivals and both terms meet the corruptions, and the claim about styles has three targets.
-    assert ("single corruption or target in 7 of the 8 verdicts" in text) == (len(corruptions) == 1)
-
-
-def test_where_our_own_tables_disagree_the_front_page_says_so(tmp_path):
-    def change(run):
-        return {"error": 20} if (run.method, run.stream.order) == ("tent", "continual") else {}
-
-    skip = [name for name in METHODS if name not in ("source", "tent", "cfa", "memo")]
-    results = with_predictions(tmp_path, ["benchmark_02"], {"seeds": [1], "skip": skip}, change)
-    (said,) = re.findall("Against the claims.*", front_page(results, render_tables(results)))
-    assert said.endswith("“Continual”: CFA (31.0 %) is behind Tent (20.0).")
 
 
 @pytest.mark.slow
@@ -362,8 +358,8 @@ def test_the_paper_scale_alone_has_no_stand_ins():
     assert "ImageNet-C" in dict(stand_ins(Study.load(ROOT, "quick")))
 
 
-def test_reading_a_report_needs_no_torch():
-    code = "import sys, shiftlab.report.html; sys.exit('torch' in sys.modules)"
+def test_reading_a_report_imports_no_network_library():
+    code = "import sys, shiftlab.report.reader; sys.exit('torchvision' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

@@ -59,9 +59,10 @@ def test_the_published_cells_give_back_the_published_means(fed):
     ]
     assert [cell.table for cell in incomplete] == ["nhl_s4"] * 2
     rows = [row for name in tables.keys() - whole_only for row in beside(tables[name])]
-    assert not any(row["differs_in"] for row in rows)
+    assert {row["differs_in"].partition(" (")[0] for row in rows} == {"", "checkpoint"}
     # The parts and the whole are each rounded to 0.05, and 15 cells differ by 0.1 between tables.
-    far = [float(row["published"]) for row in rows if abs(float(row["difference"])) > 0.1001]
+    pairs = [(float(row["value"]), float(row["published"])) for row in rows]
+    far = [theirs for ours, theirs in pairs if abs(ours - theirs) > 0.1001]
     assert sorted(far) == sorted(cell.mean for cell in incomplete)
     assert len(rows) > 3900
 
@@ -117,6 +118,23 @@ def test_a_run_that_differs_names_the_field_and_gets_no_difference(change, field
     assert ("match the published setup" in table.files["cfa_04_published.md"]) == (not field)
     words = field.replace("size", "number of images").split()
     assert not words or words[-1] in table.files["cfa_04_published.md"]
+
+
+def test_a_retrained_model_and_an_unverified_copy_are_named_and_are_no_match():
+    paper = study(["nhl_s4", "nhl_s6", "cfa_04"], {"corruptions": ["fog"], "severities": [1]})
+    paper.data.doubt("imagenet_c")
+    rows = [row for table in render_tables(results(paper)) for row in beside(table)]
+    differences = {row["model"]: row["differs_in"] for row in rows}
+    assert differences["wrn28_10"] == differences["resnet18"] == ""
+    assert "retrained" in differences["resnet26"]
+    assert "published one is unknown" in differences["resnet18_ttt"]
+    assert differences["beit_l16"] == "data (an unverified copy)"
+
+
+def test_robustbenchs_subset_matches_only_as_robustbench_resized_it():
+    paper = study(["nhl_s3"], datasets={"imagenet_c_5000": {"resize": None}})
+    (table,) = render_tables(results(paper))
+    assert {row["differs_in"] for row in beside(table)} == {"data"}
 
 
 def test_some_corruptions_are_set_against_the_papers_mean_over_the_same_ones():

@@ -15,6 +15,7 @@ from shiftlab.report.captions import Account
 from shiftlab.report.labels import column_label
 from shiftlab.report.results import Results
 from shiftlab.report.tables import latex, render_tables
+from shiftlab.store.tasks import SHARED
 from tests.report import made_up
 from tests.report.made_up import results
 
@@ -33,10 +34,11 @@ def lines(table):
 
 
 def set_up(made):
-    """Each topic of the set-up page's last table, with our value and the published one."""
+    """Each topic of the set-up page's last experiment, with our value and the published one."""
     page = setup.page(results(made), made.items).rpartition("\n## ")[2]
-    cells = ([cell.strip() for cell in line.split("|")[1:-1]] for line in page.splitlines())
-    return {line[0]: line[1:] for line in cells if line}
+    cells = [[cell.strip() for cell in line.split("|")[1:-1]] for line in page.splitlines()]
+    topics, *_, ours, theirs = filter(None, cells)
+    return {topic: values for topic, *values in zip(topics, ours, theirs, strict=True)}
 
 
 def rows(table):
@@ -78,20 +80,27 @@ def test_values_that_print_alike_share_the_mark_and_a_collapse_stays_in_the_mean
 def test_a_caption_says_what_was_run_and_links_to_the_set_up():
     (table,) = render_tables(results(made := study("cfa_04", {"images": 100})))
     label = made.models.spec("tiny_beit_l16").label
-    for fact in [label, "MNIST", "100 images", "2 seeds", "2 corruptions at severity 1 to 5"]:
+    for fact in [
+        label,
+        "MNIST",
+        "100 images",
+        "2 seeds",
+        "fog and contrast at severity 1 to 5",
+        "batches of 64",
+    ]:
         assert fact in table.sheet.caption
-    assert "(tables/setup.md#cfa-table-4)" in table.markdown
+    assert "(tables/setup.md)" in table.markdown
 
 
 def test_the_set_up_gives_both_values_of_each_difference():
     facts = set_up(study("cfa_04", {"images": 100, "methods": {"cfa": {"moments": 2}}}))
-    assert facts["Images in a pass"] == ["100", "50,000"]
+    assert facts["Images"] == ["100", "50,000"]
     assert facts["Seeds"] == ["2", "3"]
-    assert facts["Corruptions"] == ["fog and contrast", "all 15"]
-    assert facts["CFA: moments"] == ["2", "3"]
-    assert (facts["Data"][1], facts["Batch size"]) == ("ImageNet-C", ["64", "the same"])
+    assert facts["Corruptions"] == ["fog and contrast", "all 15 corruptions"]
+    assert facts["Settings"] == ["CFA's moments 2", "CFA's moments 3"]
+    assert (facts["Data"][1], facts["Batch size"]) == ("ImageNet-C", ["64", "64"])
     facts = set_up(made_up.study("cfa_04", base="paper"))
-    assert {facts[topic][1] for topic in ("Model", "Data", "Seeds", "Corruptions")} == {"the same"}
+    assert all(ours == theirs for ours, theirs in list(facts.values())[2:])
 
 
 def test_a_table_names_what_is_skipped_with_the_scales_reason():
@@ -115,6 +124,15 @@ def test_a_mark_is_true_of_its_whole_cell():
 def test_a_label_shows_the_rate_that_was_used():
     (table,) = render_tables(results(study("cfa_17", {"rate_factor": 25})))
     assert [row["Change"] for row in rows(table)[:2]] == ["rate 0.25", "rate 0.0025"]
+
+
+def test_a_mean_of_one_column_or_one_row_is_not_printed():
+    made = study(["cfa_04", "cfa_16"], {"corruptions": ["fog"], "severities": [5]})
+    by_severity, by_corruption = render_tables(results(made))
+    assert [row["Severity"] for row in rows(by_severity)] == ["5"]
+    assert by_corruption.sheet.columns == ["fg"]
+    assert "fg: fog." in by_corruption.sheet.key
+    assert "column" not in by_corruption.sheet.key
 
 
 def test_one_seed_has_no_deviation():
@@ -144,6 +162,17 @@ def test_the_cost_table_shows_a_method_that_never_stepped():
     assert [float(found[name]["Batches that stepped (%)"]) for name in ("SAR", "CFA")] == [0, 50]
     assert found["SAR"]["Filters and counts"] == "entropy 12.5 %, recoveries 1.5"
     assert "an abacus" in table.sheet.key
+
+
+@pytest.mark.parametrize("other", ["a slide rule", f"an abacus{SHARED}"])
+def test_times_from_unlike_or_shared_devices_are_not_set_side_by_side(other):
+    made = study("nhl_s2", {"corruptions": ["gaussian_noise"]})
+    (table,) = render_tables(results(made))
+    assert [float(row["Seconds"]) for row in rows(table)] == [5, 4, 4, 4]
+    (table,) = render_tables(
+        results(made, lambda run: {"hardware": other} if run.seed == 2 else {})
+    )
+    assert {row["Seconds"] for row in rows(table)} == {""}
 
 
 @pytest.fixture(scope="module")
@@ -253,5 +282,5 @@ def test_one_target_is_thinned_alone_and_named_with_its_model_if_it_shares_its_d
     ]
     assert column_label(made, table, table.columns[0]) == "CIFAR-10-C"
     said = Account(results(made), (table.need(source, column) for column in both)).streams()
-    assert said.startswith("2 corruptions (ViT-Ti/16 at 96 px) and fog (ViT-Ti/16 at 48 px) at")
+    assert said.startswith("Gaussian noise and fog (ViT-Ti/16 at 96 px); fog (ViT-Ti/16 at 48 px)")
     assert list(setup.omissions(made, table)) == []

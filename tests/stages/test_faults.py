@@ -117,8 +117,8 @@ def test_a_full_disk_keeps_the_finished_runs(study, finished, monkeypatch, capsy
 def test_too_little_disk_and_missing_files_are_reported_together(tmp_path, monkeypatch):
     chosen = studies.params(datasets={"mine": {"kind": "arrays", "test": "absent.npz"}})
     chosen["models"]["net"]["weights"] = "absent.safetensors"
-    chosen["comparisons"]["mini"]["targets"] = ["mine", "mnist5k_c"]
-    monkeypatch.setattr(plan.shutil, "disk_usage", lambda _: shutil._ntuple_diskusage(1, 1, 0))
+    chosen["comparisons"]["mini"]["targets"] = ["mine", "mnist5k_c", "svhn"]
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: shutil._ntuple_diskusage(1, 1, 0))
     with pytest.raises(ShiftlabError, match=r"(?s)absent\.npz.*absent\.safetensors.*GB free"):
         download.run(studies.load(tmp_path, chosen))
     assert not (tmp_path / "data").exists()
@@ -212,9 +212,11 @@ def test_own_data_is_only_read_and_a_change_to_it_is_refused(study, tmp_path):
 
     folder.chmod(0o755)
     np.savez(folder / "test.npz", images=255 - pixels, labels=digits.labels)  # of the same size
-    with pytest.raises(ShiftlabError, match=r"'mine' .* has changed.*dvc repro -f download"):
-        adapt.run(study, "cfa")
     assert plan.plan(study)["done"] == 0
+    studies.forget_runs(study.layout.root)
+    shutil.rmtree(study.layout.store / "pixels")
+    with pytest.raises(ShiftlabError, match=r"'mine' has changed.*dvc repro -f download"):
+        adapt.run(study, "cfa")
 
 
 @pytest.fixture

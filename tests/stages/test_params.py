@@ -123,6 +123,9 @@ def test_the_paper_plan_names_all_that_is_missing_together(tmp_path):
     summary = plan(Study.load(tmp_path, "paper"))
     assert summary["groups"]["cfa"]["runs"] == 5679 + 96 + 30  # with NORM, and Source's twins
     assert summary["runs"] == sum(group["runs"] for group in summary["groups"].values())
+    manual = (studies.REPOSITORY / "docs/paper_scale.md").read_text(encoding="utf-8")
+    for counts in (summary, *summary["groups"].values()):
+        assert f"| {counts['runs']:,} |" in manual
     assert summary["done"] == 0
     assert summary["uncounted"] == []
     assert "ILSVRC2012_img_val.tar" in "\n".join(summary["obstacles"])
@@ -138,3 +141,17 @@ def test_the_plan_names_a_set_whose_images_it_leaves_out(tmp_path, cap, images, 
     summary = plan(studies.load(tmp_path, params))
     assert summary["images"] == images
     assert ("not opened: scans." in describe(summary)) == named
+
+
+def test_a_scale_takes_over_a_shipped_one_only_with_like_and_its_own_keys_win(tmp_path):
+    params = read_yaml(studies.REPOSITORY / "params.yaml")
+    changes = {"roles": {"usps": "mnist5k"}, "grid": {"thin": {"cfa_01": {"seeds": [9]}}}}
+    params["scales"]["quick"] = {"like": "quick", **changes}
+    study = studies.load(tmp_path, params)
+    assert (study.bind("usps"), study.bind("vit_b16")) == ("mnist5k", "tiny_vit_b16")
+    assert (study.grid("cfa_01").seeds, study.grid("cfa_03").seeds) == ((9,), (1,))
+    assert study.grid("cfa_01").rate_factor == 25
+
+    params["scales"]["quick"] = {"tables": ["cfa_02"], **changes}
+    assert studies.load(tmp_path, params).bind("vit_b16") == "vit_b16"
+    assert len(SHIPPED.splitlines()) <= 100

@@ -38,8 +38,8 @@ def adopt(study: Study, sample: int = 1, python: Path | None = None) -> Iterator
     tasks = Tasks(study)
     ready = [model for model in study.used_models() if study.store.knows(tasks.training(model).key)]
     compute.complete(tasks, map(tasks.scoring, ready), "clean errors")
-    measured = [model for model in study.measured_models() if model in ready]
-    compute.complete(tasks, map(tasks.measuring, measured), "moment files")
+    measurings = [task for task in tasks.measurings() if task.key.name in ready]
+    compute.complete(tasks, measurings, "moment files")
     if earlier or released.results_files(study):
         before = _stored(study)
         released.convert_runs(tasks)

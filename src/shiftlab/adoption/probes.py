@@ -42,7 +42,7 @@ _SHRUNK: dict[str, dict[str, Any]] = {
 _HALF = {"size": 32, "mean": 0.5, "std": 0.5}
 CNN = {"architecture": "resnet26", "options": _PREACT, **_HALF}
 VIT = {"architecture": "vit_tiny_patch16_224", "options": _PATCHES, **_HALF}
-# Large enough for `fast.py` to slice a batch, and to send its products to oneDNN.
+# Large enough for a batch to be sliced, and for its products to go to oneDNN.
 WIDE_VIT = VIT | {"options": {"depth": 2}, "size": 224}
 
 

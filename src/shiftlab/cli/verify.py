@@ -134,10 +134,10 @@ def run(study: Verification) -> str:
 
 def _compute(study: Verification) -> Results:
     download.run(study)
-    tasks = Tasks(study)
+    tasks = Tasks(study, check_files=False)
     compute.complete(tasks, map(tasks.training, study.used_models()), "models")
-    tasks = Tasks(study)
-    compute.complete(tasks, map(tasks.measuring, study.measured_models()), "moment files")
+    tasks = Tasks(study, check_files=False)
+    compute.complete(tasks, tasks.measurings(), "moment files")
     for method in sorted(study.used_methods()):
         adapt.run(study, method)
     return Results.load(study)

@@ -63,6 +63,7 @@ official:
     kind: robustbench
     label: ImageNet-C (RobustBench's subset)
     base: imagenet_c
+    resize: 256  # as RobustBench did by default when the NHL paper was written
     counts: {test: 5000}
     <<: *benchmark
   imagenet_sketch:

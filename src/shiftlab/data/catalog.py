@@ -33,6 +33,7 @@ class DataCatalog:
         memory: Path | None = None,
     ) -> None:
         self._memory = memory
+        self.unverified: set[str] = set()
         self._specs = kinds.parse(own)
         # Each corrupted set has a twin under the held-out corruptions, which shares its folder.
         twins = {kinds.held_out_name(name): name for name, s in self._specs.items() if s.corrupted}
@@ -58,6 +59,13 @@ class DataCatalog:
             "severities": tuple(each for each in spec.severities if each in severities),
         }
         self._specs[name] = spec.model_copy(update=kept)
+
+    def doubt(self, name: str) -> None:
+        """From now on, say that the set comes from a copy that no checksum vouches for."""
+        if name not in self.unverified:
+            self.unverified.add(name)
+            spec = self.spec(name)
+            self._specs[name] = spec.model_copy(update={"label": f"{spec.label} (unverified copy)"})
 
     def lineage(self, name: str) -> list[str]:
         """The set itself, then the sets that it is made from."""
@@ -139,6 +147,8 @@ class DataCatalog:
             }
         files = digests(provider, provider.entries(), self._memory)
         manifest = {"format": MANIFEST_FORMAT, "name": name, "splits": sizes}
+        if isinstance(spec, Published):
+            manifest["verified"] = provider.verified()
         return manifest | {"spec": self.settings(name), "files": files} | base
 
     def verify(
@@ -146,18 +156,22 @@ class DataCatalog:
         name: str,
         manifest: Mapping[str, Any],
         part: tuple[str, str | None, int | None] | None = None,
+        base: Mapping[str, Any] | None = None,
     ) -> None:
         """Refuse to go on unless the set is still what `manifest` recorded.
 
         With a `part` (split, corruption and severity), only the files behind that are looked at.
+        `base` is a manifest that is known to stand for the set that this one is made from.
         """
         provider = self.provider(name)
         if manifest.get("format") != MANIFEST_FORMAT or not isinstance(manifest.get("files"), dict):
             raise ShiftlabError(f"The manifest of '{name}' is damaged, or in a new format. {REDO}")
         if manifest.get("spec") != self.settings(name):
             raise ShiftlabError(f"The settings of '{name}' differ from its manifest's. {REDO}")
-        if isinstance(provider.spec, Derived):
+        if isinstance(provider.spec, Derived) and base is None:
             self.verify(provider.spec.base, manifest.get("base", {}), part)
+        elif manifest.get("base") != base:
+            raise ShiftlabError(f"The set that '{name}' is made from has changed. {REDO}")
         cause = f"The data of '{name}' has changed since its manifest was written"
         try:
             self._require(provider)
@@ -176,8 +190,10 @@ class DataCatalog:
         corruption: str | None = None,
         severity: int | None = None,
         images: int | None = None,
+        imbalance: float | None = None,
     ) -> ImageSet:
-        """The set's images, or a fixed subset of `images` that is the same for each corruption."""
+        """The set's images, or a fixed subset of `images` that is the same for each corruption.
+        With an `imbalance`, they are drawn from a long tail of its classes."""
         provider = self.provider(name)
         if split not in provider.splits:
             raise ShiftlabError(
@@ -186,11 +202,15 @@ class DataCatalog:
         self._check_condition(name, corruption, severity)
         self._require(provider)
         whole = self._open(provider, split, corruption or "", severity or 0)
+        what = f"the {split} split of '{name}'"
+        if imbalance:
+            whole = whole.long_tailed(imbalance)
+            what += f" with an imbalance of {imbalance:g}"
         if images is None or images == len(whole):
             return whole
         if not 0 < images < len(whole):
             raise ShiftlabError(
-                f"Asked for {images:,} images, but the {split} split of '{name}' has "
+                f"Asked for {images:,} images, but {what} has "
                 f"{len(whole):,}. Ask for 1 to {len(whole):,}."
             )
         return whole.sample(images)

@@ -26,7 +26,7 @@ KINDS: dict[str, tuple[type[specs.Spec], str]] = {
     "cifar_c": (specs.Published, "readers.cifar:CifarC"),
     "imagenet": (specs.Published, "readers.imagenet:ImageNet"),
     "imagenet_c": (specs.Published, "readers.imagenet_shifts:ImageNetC"),
-    "robustbench": (specs.Derived, "readers.imagenet_shifts:RobustBenchSubset"),
+    "robustbench": (specs.RobustBench, "readers.imagenet_shifts:RobustBenchSubset"),
     "imagenet_sketch": (specs.Published, "readers.imagenet_shifts:Sketch"),
     "imagenet_folder": (specs.Published, "readers.imagenet_shifts:NaturalShift"),
     "svhn": (specs.Published, "readers.digit_files:Svhn"),

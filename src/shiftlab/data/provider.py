@@ -55,6 +55,14 @@ class Provider(ABC, Generic[S]):
         """Make the set present, and check its files against any published sums."""
         return
 
+    def verified(self) -> bool:
+        """Whether a published sum vouches for the files. A set that has none needs none."""
+        return True
+
+    def bytes_to_fetch(self) -> tuple[int, int]:
+        """The room that `fetch` certainly needs, and about how much it will fill."""
+        return 0, 0
+
     def entries(self) -> list[str]:
         """A name for each file or folder that is read, which is the same on every machine."""
         return []

@@ -152,6 +152,10 @@ class Derived(Spec):
     base: Name
 
 
+class RobustBench(Derived):
+    resize: Annotated[int, Field(ge=224, le=1024)] | None = None  # before a crop back to 224
+
+
 class Restyled(Derived):
     style: Annotated[Literal["blend", "painted"], Folded]
     seed: Seed = 0

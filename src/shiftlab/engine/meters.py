@@ -62,7 +62,10 @@ def hardware(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     threads = torch.get_num_threads()
-    cpu = f"{platform.machine()} CPU with {torch.backends.cpu.get_cpu_capability()}"
+    # torch 2.9 has no such call.
+    facts: dict[str, str] = getattr(torch.cpu, "get_capabilities", dict)()
+    name = facts.get("cpu_name") or f"{platform.machine()} CPU"
+    cpu = f"{name} with {torch.backends.cpu.get_cpu_capability()}"
     return f"{cpu}, {threads} {'thread' if threads == 1 else 'threads'}"
 
 

@@ -13,7 +13,7 @@ from shiftlab.methods.core.settings import MethodSettings
 Read = tuple[str, str | None, int | None]  # a data set's test split, its corruption and severity
 
 # At these values a field is left out of a run's id, so that runs from before it keep theirs.
-_UNRECORDED = {"then": (), "rounds": 1, "deadline": None, "clean": None}
+_UNRECORDED = {"then": (), "rounds": 1, "deadline": None, "clean": None, "imbalance": None}
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Stream:
     rounds: int = 1  # how often the whole stream comes, with no reset
     deadline: float | None = None  # the time between two batches, in unadapted forward passes
     clean: str | None = None  # the data set on which forgetting is measured
+    imbalance: float | None = None  # the commonest class over the rarest, in a long-tailed subset
 
     @property
     def passes(self) -> list[Read]:
@@ -55,6 +56,7 @@ class Run:
     settings_json: str  # every setting, defaults included, so that equal runs compare equal
     seed: int
     confidences: bool = True  # whether its result keeps one for each image
+    stats_images: int | None = None  # behind its source statistics, if not as many as the model's
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Run":
@@ -67,7 +69,13 @@ class Run:
         return cls(stream=Stream(**stream | tuples), **others)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        """Without the fields that it does not use and that a release lacks."""
+        values = asdict(self)
+        if self.stats_images is None:
+            del values["stats_images"]
+        if self.stream.imbalance is None:
+            del values["stream"]["imbalance"]
+        return values
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -87,7 +95,7 @@ class Run:
             return self
         plain = MethodSettings(precision=self.settings.get("precision", "fp32"))
         settings = json.dumps(plain.model_dump(mode="json"), sort_keys=True)
-        return replace(self, method="source", settings_json=settings, seed=0)
+        return replace(self, method="source", settings_json=settings, seed=0, stats_images=None)
 
     @property
     def spec(self) -> list[Any]:
@@ -95,7 +103,7 @@ class Run:
         names, so that a renamed model or data set computes nothing."""
         stream = self.stream
         arrival: list[Any] = [stream.order, stream.concentration, stream.batch_size]
-        if stream.protocol:
+        if stream.protocol.keys() - {"imbalance"}:  # which shows in the digest of the images
             arrival += [len(stream.then), stream.rounds, stream.deadline, bool(stream.clean)]
         return [arrival, self.settings, self.confidences]
 
@@ -111,4 +119,6 @@ class Run:
         whole = {field.name: getattr(self, field.name) for field in fields(self)}
         if self.confidences:  # as with _UNRECORDED
             del whole["confidences"]
+        if self.stats_images is None:
+            del whole["stats_images"]
         return value_digest(whole | {"stream": stream | self.stream.protocol})[:16]

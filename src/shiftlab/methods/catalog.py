@@ -21,6 +21,7 @@ METHODS: dict[str, str] = {
     "cfa_c": "cfa:CFAC",
     "cfa": "cfa:CFA",
     "norm": "norm:Norm",
+    "early_norm": "early_norm:EarlyNorm",
     "dua": "dua:DUA",
     "ttt": "ttt:TTT",
     "nhl": "nhl:NHL",

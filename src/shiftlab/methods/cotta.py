@@ -8,6 +8,7 @@ from torch import Tensor
 
 from shiftlab.methods.core.maths import cross_entropy, symmetric_cross_entropy
 from shiftlab.methods.core.method import GradientMethod
+from shiftlab.methods.core.network import Network
 from shiftlab.methods.core.parameters import Parameters
 from shiftlab.methods.core.settings import (
     Clip,
@@ -70,6 +71,9 @@ class CoTTA(GradientMethod):
 
     def predict_only(self, images: Tensor) -> Tensor:
         return self.teacher(images).logits
+
+    def freeze_into(self, twin: Network) -> None:
+        twin.model.load_state_dict(self.teacher.model.state_dict())
 
     def targets(self, images: Tensor) -> Tensor:
         unsure = self.anchor(images).logits.softmax(1).amax(1).mean() < self.settings.confidence

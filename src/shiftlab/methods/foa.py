@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 import torch
 from pydantic import Field, NonNegativeInt
-from timm.models import VisionTransformer
 from torch import Tensor
 
 from shiftlab.errors import ShiftlabError
@@ -38,6 +37,8 @@ class FOA(Method):
     inner_layers = ("blocks.*.norm1", "norm")
 
     def replace_layers(self) -> None:
+        from timm.models import VisionTransformer
+
         if not isinstance(self.model, VisionTransformer) or self.model.global_pool != "token":
             raise ShiftlabError(
                 f"FOA needs one of timm's ViTs with a class token, and {type(self.model).__name__} "

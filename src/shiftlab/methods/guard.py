@@ -1,7 +1,7 @@
 """What `shiftlab.adapt` adds to a method. Studies go without, and run each one as published."""
 
 import warnings
-from math import log
+from math import log, sqrt
 
 import torch
 from torch import Tensor
@@ -10,30 +10,41 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.batchnorm import batch_norms
 from shiftlab.methods.core.method import Method
 from shiftlab.methods.core.network import own_modes
+from shiftlab.methods.fallback import RISE, SURE
+from shiftlab.methods.mix import effective_classes
 
-SAMPLE, PERIOD = 64, 256  # the last 64 images of every 256 are checked for a collapse
+SAMPLE = 64  # the latest images, which are the ones that are checked
+COLLAPSE_PERIOD = 256  # images between two checks
+DRIFT_PERIOD = 1024  # this check costs an unadapted pass over the sample
+FIRST_DRIFT_CHECK = 32
+DRIFT = 1.5  # times as many effective classes as the unadapted model predicts
 
 
 class Guard:
-    """Refuses a set-up that cannot work, and warns of a collapse. It changes no logit."""
+    """Refuses a set-up that cannot work, and warns of a collapse or drift. It changes no logit."""
 
-    def watch(self, adapted: Method, chose_batch_stats: bool) -> None:
+    def watch(self, adapted: Method, chose_batch_stats: bool, warns: bool = True) -> None:
         settings = adapted.settings
         by_default = settings.batch_stats and not chose_batch_stats and not settings.window
         self.needs_batches = by_default and bool(batch_norms(adapted.model))
-        self.clear()
+        self.warns = warns
+        self.clear(adapted)
         adapted.network.checks_on_gpu = True
         adapted.register_forward_pre_hook(self.before, with_kwargs=True)
         adapted.register_forward_hook(self.after, with_kwargs=True)
 
-    def clear(self) -> None:
-        self.seen, self.warned = 0, False
-        self.recent: list[tuple[Tensor, Tensor]] = []
+    def clear(self, adapted: Method) -> None:
+        self.seen = 0
+        self.next_collapse_check = COLLAPSE_PERIOD
+        self.next_drift_check = FIRST_DRIFT_CHECK
+        self.silent = not self.warns
+        self.logits: Tensor | None = None  # those of `network.recent`
+        adapted.network.recent = None
 
     def before(self, adapted: Method, args: tuple[Tensor], kwargs: dict[str, Tensor]) -> None:
         if adapted._sizes["stepped"]:  # only the first batch since a reset is judged
             return
-        self.clear()
+        self.clear(adapted)
         with own_modes():
             images = adapted.network.admit(args[0] if args else kwargs["images"])
         if self.needs_batches and len(images) == 1:
@@ -50,46 +61,75 @@ class Guard:
     def after(
         self, adapted: Method, args: tuple[Tensor], kwargs: dict[str, Tensor], output: Tensor
     ) -> None:
+        network = adapted.network
+        images = (args[0] if args else kwargs["images"]).detach()
+        network.recent = images = _latest(network.recent, images)
+        self.logits = logits = _latest(self.logits, network.readout.logits(output))[-len(images) :]
         self.seen += len(output)
-        if self.warned or self.seen <= PERIOD - SAMPLE:
+        if self.silent:
             return
-        images = args[0] if args else kwargs["images"]
-        if self.recent and self.recent[0][0].shape[1:] != images.shape[1:]:
-            self.recent.clear()
-        self.recent.append((images.detach().clone(), adapted.network.readout.logits(output)))
-        if self.seen < PERIOD:
-            return
-        images, logits = (torch.cat(parts)[-SAMPLE:] for parts in zip(*self.recent, strict=True))
-        self.clear()
-        if sign := collapse(adapted, images, logits):
-            self.warned = True
-            warnings.warn(
-                f"{adapted.title} seems to have collapsed: {sign}. Call reset(), and use larger "
-                "batches, a lower rate or another method.",
-                stacklevel=5,
-            )
+        warning = None
+        if self.seen >= self.next_collapse_check:
+            self.next_collapse_check = self.seen + COLLAPSE_PERIOD
+            warning = collapse(adapted, images, logits)
+        if self.seen >= self.next_drift_check and not warning:
+            self.next_drift_check = self.seen + DRIFT_PERIOD
+            warning = drift(adapted, images, logits)
+        if warning:
+            self.silent = True
+            warnings.warn(warning, stacklevel=5)
+
+
+def _latest(earlier: Tensor | None, new: Tensor) -> Tensor:
+    """A copy of the last rows. Images of another size start afresh."""
+    if earlier is None or len(new) >= SAMPLE or earlier.shape[1:] != new.shape[1:]:
+        return new[-SAMPLE:].clone()
+    return torch.cat([earlier.to(new)[len(new) - SAMPLE :], new])
 
 
 def collapse(adapted: Method, images: Tensor, logits: Tensor) -> str | None:
-    """A sign of collapse, if the predicted classes have under half the entropy that the unadapted
-    model's have. A stream of few classes narrows both, and so gives no sign."""
+    """A warning, if the predicted classes have under half the entropy that the unadapted model's
+    have. A stream of few classes narrows both, and so gives none."""
+    warning = (
+        f"{adapted.title} seems to have collapsed: {{}}. Call reset(), and use larger batches, a "
+        "lower rate or another method."
+    )
     if not logits.isfinite().all():
-        return "its logits are not finite"
+        return warning.replace("{}", "its logits are not finite")
     ours = logits.argmax(1)
-    if class_entropy(ours) >= log(min(logits.shape)) / 2:
+    if _classes(ours) >= sqrt(min(logits.shape)):
         return None
     theirs = unadapted(adapted, images).argmax(1)
-    if class_entropy(ours) >= class_entropy(theirs) / 2 or class_entropy(theirs) < log(2) / 2:
+    entropy = log(_classes(theirs))
+    if log(_classes(ours)) >= entropy / 2 or entropy < log(2) / 2:
         return None
-    return (
+    return warning.replace(
+        "{}",
         f"it gives {int(ours.bincount().max())} of the last {len(ours)} images one class, where "
-        f"the unadapted model gives no class more than {int(theirs.bincount().max())}"
+        f"the unadapted model gives no class more than {int(theirs.bincount().max())}",
     )
 
 
-def class_entropy(classes: Tensor) -> float:
-    """The entropy of the shares of the predicted classes."""
-    return float(torch.special.entr(classes.bincount() / len(classes)).sum())
+def drift(adapted: Method, images: Tensor, logits: Tensor) -> str | None:
+    """A warning, if the method scatters predictions that the unadapted model was sure of."""
+    if not adapted.diagnostics()["stepped"]:
+        return None
+    our_confidence, ours = logits.softmax(1).max(1)
+    their_confidence, theirs = unadapted(adapted, images).softmax(1).max(1)
+    if _classes(ours) < DRIFT * _classes(theirs) or their_confidence.mean() < SURE:
+        return None
+    if our_confidence.mean() - their_confidence.mean() > RISE:
+        return None
+    return (
+        f"{adapted.title} has drifted far from the unadapted model's mix of classes: it spreads "
+        f"the last {len(ours)} images over about {_classes(ours):.1f} classes, and not "
+        f"{_classes(theirs):.1f}. If a few classes prevail in your stream, it is ruining the "
+        "predictions. The method 'auto' guards against that."
+    )
+
+
+def _classes(predictions: Tensor) -> float:
+    return effective_classes(predictions.cpu().numpy())
 
 
 def unadapted(adapted: Method, images: Tensor) -> Tensor:

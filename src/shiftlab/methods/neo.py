@@ -2,7 +2,9 @@
 
 from torch import Tensor
 
+from shiftlab.methods.core.freezing import shift_features
 from shiftlab.methods.core.method import Method
+from shiftlab.methods.core.network import Network
 from shiftlab.methods.core.settings import ShareReplaced
 
 
@@ -21,7 +23,8 @@ class NEO(Method):
     title = "NEO"
 
     def start(self) -> None:
-        self.m, self.seen = self.constant(0.0), 0
+        self.m = self.constant(0.0)
+        self.seen = 0
 
     def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
         f = self.predict(images).features
@@ -33,3 +36,9 @@ class NEO(Method):
 
     def predict_only(self, images: Tensor) -> Tensor:
         return self.apply_head(self.predict(images).features - self.m)
+
+    def features(self, images: Tensor) -> Tensor:
+        return super().features(images) - self.m
+
+    def freeze_into(self, twin: Network) -> None:
+        shift_features(twin, -self.m)

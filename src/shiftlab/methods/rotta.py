@@ -9,6 +9,7 @@ from torch import Tensor
 from shiftlab.methods.core.batchnorm import blended
 from shiftlab.methods.core.maths import cross_entropy
 from shiftlab.methods.core.method import GradientMethod
+from shiftlab.methods.core.network import Network
 from shiftlab.methods.core.settings import (
     Clip,
     Modulate,
@@ -68,6 +69,9 @@ class RoTTA(GradientMethod):
 
     def predict_only(self, images: Tensor) -> Tensor:
         return self.teacher(images).logits
+
+    def freeze_into(self, twin: Network) -> None:
+        twin.model.load_state_dict(self.teacher.model.state_dict())
 
     def make_room(self, y: int, badness: float) -> bool:
         """Whether a newcomer of class y gets a place, perhaps that of the worst of its rivals."""

@@ -6,8 +6,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from shiftlab.errors import ShiftlabError
+from shiftlab.methods.core.freezing import replace_classifier
 from shiftlab.methods.core.maths import entropy
 from shiftlab.methods.core.method import Method
+from shiftlab.methods.core.network import Network
 
 MAX_VALUES = 2**32
 
@@ -52,6 +54,9 @@ class T3A(Method):
 
     def predict_only(self, images: Tensor) -> Tensor:
         return self.predict(images).features @ self.prototypes.T
+
+    def freeze_into(self, twin: Network) -> None:
+        replace_classifier(twin, self.prototypes)
 
     def absorb(self, features: Tensor) -> None:
         """Add supports, and update only the prototypes that they touch.

@@ -63,7 +63,7 @@ papers:
     origin: RobustBench Salman2020Do_R18, published_error: 47.08}
   resnet18_ttt: {<<: [*imagenet, *backbone], label: ResNet-18 (GroupNorm), architecture: resnet18_ttt, width: 512,
     parameters: 20_085_292, recipe: {<<: *dua, epochs: 90, drops: [30, 60], weight_decay: 1e-4, crop: 0,
-      resized_crop: true, rotation: all, micro_batch: 64}}
+      resized_crop: true, rotation: one, micro_batch: 64}}
   svhn_cnn: {<<: *cnn, label: SVHN CNN, architecture: svhn_cnn, source: svhn, width: 256, parameters: 584_746,
     recipe: {epochs: 150, batch_size: 200, optimizer: adam, lr: 1e-3, weight_decay: 1e-3, clip: null, schedule: step,
       drops: [80, 120]}}

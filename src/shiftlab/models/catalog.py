@@ -107,12 +107,12 @@ class ModelCatalog:
         spec = self.spec(name)
         return 0 if spec.weights is None or self._is_local(name) else 4 * (spec.parameters or 0)
 
-    def disk_bytes(self, name: str) -> int:
-        """About how much room the download and the finished weights file take together."""
+    def weights_bytes(self, name: str) -> int:
+        """About how large one copy of the finished weights is."""
         path = self.path(name)
         if self._is_local(name) and path is not None and path.is_file():
             return path.stat().st_size
-        return self.download_bytes(name) + 4 * (self.spec(name).parameters or 0)
+        return 4 * (self.spec(name).parameters or 0)
 
     def _is_local(self, name: str) -> bool:
         weights = self.spec(name).weights

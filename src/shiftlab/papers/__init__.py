@@ -8,3 +8,8 @@ PAPERS = {
 }
 ITEMS = tuple(item for paper in PAPERS.values() for item in paper.items)
 CLAIMS = tuple(claim for paper in PAPERS.values() for claim in paper.claims)
+
+
+def notebook_of(group: str) -> str:
+    """A group with no report notebook of its own is told with the later methods."""
+    return group if PAPERS[group].notebook else "later"

@@ -12,6 +12,7 @@ ADAM: dict[str, Any] = {"optimizer": "adam", "lr": 1e-3, "clip": None, "modulate
 CIFAR: dict[str, tuple[int, dict[str, Any]]] = {
     "source": (BATCH, {}),
     "norm": (BATCH, {}),
+    "early_norm": (BATCH, {}),
     "dua": (BATCH, {}),
     "tent": (BATCH, ADAM),
     **dict.fromkeys(["t3a", "pl", "shot_im", "tfa", "cfa_f", "cfa_c", "cfa"], (64, {})),

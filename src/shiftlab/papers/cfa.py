@@ -6,7 +6,17 @@ from itertools import product
 from typing import Any
 
 from shiftlab.papers.declare import CLEAN, Check, Claim, Figure, Need, Paper, PerWidth, beats
-from shiftlab.papers.table import METHOD, MODEL, TARGET, About, Table, by_corruption, column, row
+from shiftlab.papers.table import (
+    MEAN,
+    METHOD,
+    MODEL,
+    TARGET,
+    About,
+    Table,
+    by_corruption,
+    column,
+    row,
+)
 
 BACKBONES = (
     *("resnet50", "resnet101", "vit_b16", "vit_l16", "deit_s16", "deit_b16"),
@@ -146,7 +156,7 @@ TABLES = (
         make=partial(need, "cfa_04", model="beit_l16"),
         headings=("Severity",),
         rows=[row(str(level), severities=(level,)) for level in SEVERITIES]
-        + [row("Mean", block="mean", severities=SEVERITIES)],
+        + [row(MEAN, block="mean", severities=SEVERITIES)],
         columns=[column(METHOD, method=method) for method in _BY_SEVERITY],
         best="row",
     ),
@@ -194,6 +204,8 @@ TABLES = (
         rows=[row(MODEL, About("architecture"), About("weights"), model=m) for m in BACKBONES],
         columns=[column("Clean error")],
         best=None,
+        note="The paper prints 24.8 and 23.4 for ResNet-50 and ResNet-101, and torchvision records "
+        "23.87 and 22.63 for the same weights. So expect those two to miss by about a point.",
     ),
     Table(
         name="cfa_09",

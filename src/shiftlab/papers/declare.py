@@ -45,6 +45,10 @@ class Need:
     rounds: int = 1
     deadline: float | None = None
     forgetting: bool = False
+    images: int | None = None  # in place of the grid's
+    imbalance: float | None = None
+    stats_images: int | None = None  # in place of the model's
+    varied: Mapping[str, Any] = field(default_factory=dict)  # settings, if the method has them
     one_seed: bool = False
     sweep: "Sweep | None" = None  # further settings, which held-out data chooses among
 
@@ -158,4 +162,5 @@ class Paper:
     # Tables, each with a target. The first with the most corruptions is the report's headline.
     headline: tuple[tuple[str, str], ...] = ()
     seeds: int | None = None  # how many it averages, if it says
+    states_batch_size: bool = True
     notebook: bool = True  # whether notebooks/report_<name>.py tells it in order

@@ -260,4 +260,5 @@ PAPER = Paper(
     items=(*TABLES, *FIGURES),
     claims=CLAIMS,
     headline=(("nhl_m1", "cifar10_c"), ("nhl_s4", "cifar10_c")),
+    states_batch_size=False,
 )

@@ -15,6 +15,7 @@ ABBREVIATIONS = dict(
         strict=True,
     )
 )
+MEAN = "Mean"
 PEAK = "peak"  # the passes of a gradual stream at its highest severity
 
 
@@ -23,8 +24,8 @@ class About:
     """A label that the report fills in from what a row or column really ran.
 
     `topic` is `model`, `target`, `method`, `sigma`, `architecture`, `weights`, `mean`, `std`,
-    `batch_size`, `rival` (a column's), or the name of one of the method's settings. In
-    `form`, {} stands for that, and {lr} for the rate.
+    `batch_size`, a column's `rival` or `value`, or the name of one of the method's settings. In
+    `form`, {} stands for that, {lr} for the rate, and {rival} for the column's rival.
     """
 
     topic: str
@@ -53,6 +54,7 @@ Count = Literal["forwards", "backwards", "flops", "served"]
 Cost = Literal["seconds", "pace", "memory_mb", "stepped", "filters"]
 Relative = Literal["gain", "interval", "held_out", "role"]  # these come from the cells around
 Measure = Harm | Count | Cost | Relative
+TIMES = ("seconds", "pace")
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ class Column:
     # The part of a joined stream whose error it shows: a corruption, PEAK, `round_2`, or `target_2`
     within: str | None = None
     rival: int = 0  # for a gain or its interval: the row of each block over which it is taken
+    value: Any = None  # of the table's `vary`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +88,7 @@ class Table(Item):
     decimals: int = 1
     note: str = ""  # ends the caption
     against: tuple[int, ...] = ()  # the rows of each block over which the others' gains are taken
+    vary: str = ""  # the key of which each column has another value
 
     def need(self, row: Row, column: Column | None = None) -> Need:
         """The runs behind a cell, or what a row of labels alone is about."""
@@ -93,6 +97,11 @@ class Table(Item):
 
     def needs(self) -> Iterator[Need]:
         return iter(self._needs)
+
+    def timed(self) -> list[Need]:
+        """The needs of the cells that show a time."""
+        columns = [column for column in self.columns if column.measure in TIMES]
+        return [self.need(row, column) for row in self.rows for column in columns]
 
     @cached_property
     def _needs(self) -> list[Need]:
@@ -120,11 +129,11 @@ def in_words(corruption: str) -> str:
 def by_corruption(corruptions: Iterable[str] = CORRUPTIONS) -> list[Column]:
     """A column for each corruption, and one for their mean."""
     parts = [Column(ABBREVIATIONS[c], {"corruptions": (c,)}, part=True) for c in corruptions]
-    return [*parts, column("Mean")]
+    return [*parts, column(MEAN)]
 
 
 def along(corruptions: Iterable[str], gradual: bool = False) -> list[Column]:
     """The same for one stream through them all."""
     parts = [Column(ABBREVIATIONS[c], part=True, within=c) for c in corruptions]
     peak = [Column("At the peak", part=True, within=PEAK)] if gradual else []
-    return [*parts, column("Mean"), *peak]
+    return [*parts, column(MEAN), *peak]

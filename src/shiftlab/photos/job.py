@@ -11,7 +11,9 @@ from shiftlab.data.folders.labels import read_names
 from shiftlab.data.folders.listing import Listing
 from shiftlab.engine import passes
 from shiftlab.errors import ShiftlabError
-from shiftlab.methods import METHODS, lookup
+from shiftlab.methods import AUTO, METHODS, lookup
+from shiftlab.methods.auto import candidates
+from shiftlab.methods.core.batchnorm import batch_norms
 from shiftlab.methods.core.method import Method
 from shiftlab.methods.core.stats import SourceStats
 from shiftlab.models.weights.references import shown
@@ -30,8 +32,8 @@ CHECKSUMS = 20_000  # source files that a moment file can recognise
 def adapt(request: Request, listing: Listing) -> str:
     """Adapt to the listed images of the target folder, write the outputs, and return a summary."""
     choices = methods.choose(request)
-    auto = not request.resume and set(map(fold, request.methods)) <= {methods.AUTO}
-    request = replace(request, methods=[methods.AUTO] if auto else [each.name for each in choices])
+    auto = not request.resume and set(map(fold, request.methods)) <= {AUTO}
+    request = replace(request, methods=[AUTO] if auto else [each.name for each in choices])
     request.check_out()
     readers = [each.method for each in choices if each.method.needs_stats]
     if readers and not (request.source or request.stats):
@@ -59,6 +61,9 @@ def adapt(request: Request, listing: Listing) -> str:
 
     refusals: list[str] = []
     if auto:
+        in_batches = min(request.batch_size, len(photos.folder)) > 1
+        wanted = candidates(in_batches and bool(batch_norms(classifier.module)), bool(moments))
+        choices = [choice for choice in choices if choice.name in wanted]
         choices, refusals = _suitable(choices, make, photos, request.batch_size)
     results = result.run(request, photos, list(map(make, choices)), among)
     if auto:
@@ -68,7 +73,7 @@ def adapt(request: Request, listing: Listing) -> str:
         notes += [*report.candidates(results, results[best]), *refusals]
         choices, results = [choices[best]], [results[best]]
     outputs.write(request, choices, results, notes)
-    return "\n".join([*notes, *report.summary(results), f"See {request.out / REPORT}"])
+    return "\n".join([*notes, *report.summary(request, results), f"See {request.out / REPORT}"])
 
 
 def stats(
@@ -88,9 +93,10 @@ def stats(
 def _suitable(
     choices: list[Choice], make: Callable[[Choice], Method], photos: Photos, batch_size: int
 ) -> tuple[list[Choice], list[str]]:
-    """The candidates that take a first batch, and why each other does not."""
-    first = np.arange(min(batch_size, len(photos.folder)))
-    suitable, refusals = [], []
+    """The candidates that take a first small batch, and why each other does not."""
+    first = np.arange(min(batch_size, len(photos.folder), 2))
+    suitable = []
+    refusals = []
     for choice in choices:
         try:
             passes.stream([make(choice)], photos.classifier, photos.images, [first], choice.name)

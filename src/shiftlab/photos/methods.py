@@ -8,14 +8,13 @@ import torch
 
 from shiftlab import tensorfile
 from shiftlab.errors import ShiftlabError
-from shiftlab.methods import METHODS, load_file, lookup
+from shiftlab.methods import AUTO, METHODS, load_file, lookup
+from shiftlab.methods.auto import CANDIDATES
 from shiftlab.methods.core.method import Method
 from shiftlab.methods.core.stats import SourceStats, weights_digest
 from shiftlab.photos.request import STATE, Request, short_name
 from shiftlab.schema import fold
-from shiftlab.study.fallback import CANDIDATES
 
-AUTO = "auto"
 KIND, VERSION = "state", 1
 CURE = "Give --resume the --out folder of an earlier `shiftlab adapt`."
 

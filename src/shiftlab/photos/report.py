@@ -14,6 +14,7 @@ from scipy.stats import binomtest
 from shiftlab import __version__
 from shiftlab.data.classes import Classes
 from shiftlab.engine.passes import Answers
+from shiftlab.methods import AUTO
 from shiftlab.methods.core.method import GradientMethod
 from shiftlab.methods.core.stats import SourceStats
 from shiftlab.methods.source import Source
@@ -26,9 +27,13 @@ from shiftlab.report.markup import escape, table
 from shiftlab.report.words import counted
 
 ROWS = 10  # of the table of classes or of changes
+_AUTO_FOUND_NOTHING = (
+    "The images may be too little shifted to gain. If they are shifted, try more images or a "
+    "larger --batch-size, or give --source so that CFA is tried too."
+)
 
 
-def headline(result: Result) -> str:
+def headline(result: Result, auto: bool) -> str:
     before, after = result.before.predictions, result.after.predictions
     title, labels = result.adapted.title, result.photos.labels
     line = f"{title} changed {(before != after).sum():,} of {len(after):,} predictions."
@@ -38,8 +43,9 @@ def headline(result: Result) -> str:
     if objection := result.verdict.objection:
         line += (
             f" The main predictions are the unadapted model's, since without labels the evidence "
-            f"is against {title}: {objection}. {remedy(result.adapted)}"
+            f"is against {title}: {objection}."
         )
+        line += f" {_AUTO_FOUND_NOTHING if auto else remedy(result.adapted)}"
     elif (before == after).all() and not isinstance(result.adapted, Source):
         line += f" {_why_nothing_changed(result)}"
     return line
@@ -59,10 +65,11 @@ def _why_nothing_changed(result: Result) -> str:
     return f"No prediction changed: its steps were too small. For shifted images, try {cure}."
 
 
-def summary(results: Sequence[Result]) -> list[str]:
+def summary(request: Request, results: Sequence[Result]) -> list[str]:
     """The lines that the command prints."""
     notes = dict.fromkeys(note for result in results for note in result.warnings)
-    return [*map(headline, results), *(f"Warning: {note}" for note in notes)]
+    headlines = [headline(result, AUTO in request.methods) for result in results]
+    return [*headlines, *(f"Warning: {note}" for note in notes)]
 
 
 def candidates(results: Sequence[Result], best: Result) -> Iterator[str]:
@@ -82,7 +89,7 @@ def markdown(request: Request, result: Result, weights: Classifier, notes: Seque
     labelled = result.photos.labels is not None
     parts = [
         f"# {escape(result.adapted.title)} on {escape(request.target.path.resolve().name)}",
-        *map(escape, summary([result])),
+        *map(escape, summary(request, [result])),
         f"![The stream, and the model's confidence]({PLOT})",
         *(_errors if labelled else _changes)(result, result.photos.classes),
         "## The run",
@@ -112,7 +119,7 @@ def comparison(request: Request, results: Sequence[Result], notes: Sequence[str]
         table(headings, "lrrrrl", rows),
         "This is one order of the stream. A method that is picked by its error here will look "
         "better than it is.",
-        *map(escape, [*summary(results)[len(results) :], *notes]),
+        *map(escape, [*summary(request, results)[len(results) :], *notes]),
         f"![The stream, and the models' confidence]({PLOT})",
     ]
     return "\n\n".join(parts) + "\n"
@@ -157,7 +164,7 @@ def _facts(request: Request, result: Result, weights: Classifier) -> list[tuple[
     if not result.verdict.trusted:
         saved = f"the source's weights, since the evidence is against {adapted.title}"
     elif not moved:
-        saved = f"the source's weights: {adapted.title} changed none"
+        saved = f"the source's weights, since {adapted.title} leaves nothing that weights can hold"
     settings = adapted.settings.model_dump(mode="json")
     batches = -(-len(result.order) // result.batch_size)
     facts = {

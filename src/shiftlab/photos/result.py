@@ -1,11 +1,11 @@
 """A method's predictions on a folder, beside the unadapted model's, and its final weights."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import torch
 
 from shiftlab.data.classes import refuse_shifted
 from shiftlab.data.images import Indices
@@ -14,18 +14,18 @@ from shiftlab.engine.feeding import in_batches
 from shiftlab.engine.passes import NO_ANSWER, Answers
 from shiftlab.engine.streams import arrange
 from shiftlab.errors import ShiftlabError
-from shiftlab.methods import lookup
+from shiftlab.methods.auto import is_safe, verdict
 from shiftlab.methods.core.batchnorm import batch_norms
 from shiftlab.methods.core.method import Method
-from shiftlab.methods.core.precision import arithmetic
+from shiftlab.methods.early_norm import EarlyNorm
+from shiftlab.methods.fallback import Said, Verdict, read_mix
+from shiftlab.methods.source import Source
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.photos.inputs import Photos
 from shiftlab.photos.request import Request
 from shiftlab.store import flags
-from shiftlab.study.fallback import OWN_SCALE, Verdict, judge
 
 NORM_IMAGES = 2048  # for the BatchNorm statistics of the saved weights
-_OWN_SCALE = tuple(map(lookup, OWN_SCALE))
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ class Result:
 
     @property
     def warnings(self) -> list[str]:
-        adapted, found = self.adapted, []
+        adapted = self.adapted
+        found = []
         last = flags.tail(self.order)
         if flags.collapsed(self.kept.predictions[last], self.before.predictions[last]):
             found.append(
@@ -61,27 +62,20 @@ class Result:
             )
         return [*found, *self.photos.warnings]
 
-    @torch.no_grad()
     def weights(self) -> Classifier:
         """The weights behind the main predictions, as an ordinary model: those at the end of the
         stream, or the source's if the evidence is against the method."""
-        source, adapted = self.photos.classifier, self.adapted
+        source = self.photos.classifier
+        adapted = self.adapted
         if not self.verdict.trusted:
             return source
-        module, state = copy.deepcopy(source.module), adapted.model.state_dict()
-        module.load_state_dict({k: state.get(k, v) for k, v in module.state_dict().items()})
-        if uses_batch_stats(adapted):  # the source's statistics do not suit these weights
-            for layer in batch_norms(module):
-                layer.reset_running_stats()
-                layer.train().momentum = None
-            size = min(max(self.batch_size, 2), len(self.order))
-            sample = self.order[: max(NORM_IMAGES, size)]
-            batches = [rows for rows in in_batches(sample, size) if len(rows) == size]
-            for images, _ in passes.inputs(source, self.photos.images, batches, "saving"):
-                with arithmetic(adapted.network.precision, source.device):
-                    module(images)
-        if not all(value.isfinite().all() for value in module.state_dict().values()):
+        batches = in_batches(self.order[:NORM_IMAGES], max(self.batch_size, 2))
+        inputs = passes.inputs(source, self.photos.images, batches, "saving")
+        state = adapted.frozen(images for images, _ in inputs).state_dict()
+        if not all(value.isfinite().all() for value in state.values()):
             raise ShiftlabError(f"{adapted.title} left NaN in the weights. {remedy(adapted)}")
+        module = copy.deepcopy(source.module)
+        module.load_state_dict({k: state.get(k, v) for k, v in module.state_dict().items()})
         settings = adapted.settings.model_dump(mode="json")
         history = {"method": adapted.title, "settings": settings, "seed": adapted.seed}
         news = {"clean_error": None, "published_error": None, "adapted": history}
@@ -92,24 +86,43 @@ def run(
     request: Request, photos: Photos, models: Sequence[Method], among: Sequence[int] | None
 ) -> list[Result]:
     """Predict each batch with the unadapted model, and with each adapting one."""
-    classifier, precision = photos.classifier, models[0].settings.precision
-    every = [lookup("source")(classifier.module, among=among, precision=precision), *models]
+    shared: dict[str, Any] = {"among": among, "precision": models[0].settings.precision}
+    source = Source(photos.classifier.module, **shared)
     order = arrange("shuffled", [photos.images.labels], request.seed)
     batches = in_batches(order, request.batch_size)
-    answers = passes.stream(every, classifier, photos.images, batches, "adapting", True)
-    failed = np.stack([each.predictions[order] == NO_ANSWER for each in answers], 1)
-    for image, first in np.argwhere(failed)[:1]:
-        cure = remedy(every[first]) if first else "Check the weights."
-        batch = image // request.batch_size + 1
-        raise ShiftlabError(f"{every[first].title} gave NaN at batch {batch}. {cure}")
+    early_norm = next((model for model in models if is_safe(model)), None)
+    adapts = any(not isinstance(model, Source) for model in models)
+    if not early_norm and adapts and len(batches[0]) > 1 and batch_norms(source.model):
+        early_norm = EarlyNorm(photos.classifier.module, **shared)  # only to read the mix
+    every = list(dict.fromkeys([source, *models, *([early_norm] if early_norm else [])]))
+
+    found = passes.stream(every, photos.classifier, photos.images, batches, "adapting", True)
+    answers = dict(zip(every, found, strict=True))
+    _refuse_nan(answers, batches)
     if photos.labels is not None:
-        refuse_shifted(photos.labels, answers[0].predictions, photos.folder.path)
-    before, results = answers[0], []
-    for model, after in zip(models, answers[1:], strict=True):
-        confidences = None if isinstance(model, _OWN_SCALE) else after.confidences
-        verdict = judge(before.predictions, before.confidences, after.predictions, confidences)
-        results.append(Result(photos, model, order, request.batch_size, before, after, verdict))
-    return results
+        refuse_shifted(photos.labels, answers[source].predictions, photos.folder.path)
+    said = {model: Said(each.predictions, each.confidences) for model, each in answers.items()}
+    mix = read_mix(said[source], said[early_norm] if early_norm else None, source.network.classes)
+    return [
+        Result(
+            photos=photos,
+            adapted=model,
+            order=order,
+            batch_size=request.batch_size,
+            before=answers[source],
+            after=answers[model],
+            verdict=verdict(model, said[model], said[source], mix),
+        )
+        for model in models
+    ]
+
+
+def _refuse_nan(answers: Mapping[Method, Answers], batches: Sequence[Indices]) -> None:
+    for number, rows in enumerate(batches, 1):
+        for model, each in answers.items():
+            if (each.predictions[rows] == NO_ANSWER).any():
+                cure = "Check the weights." if isinstance(model, Source) else remedy(model)
+                raise ShiftlabError(f"{model.title} gave NaN at batch {number}. {cure}")
 
 
 def remedy(adapted: Method) -> str:

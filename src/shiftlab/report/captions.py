@@ -1,6 +1,6 @@
 """What some runs were, in the few words of a caption. `setup` has the rest."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from funcy import group_by, group_values
 
@@ -18,7 +18,8 @@ class Account:
     """An account of the runs behind some needs. Those that were not run are passed over."""
 
     def __init__(self, results: Results, needs: Iterable[Need]) -> None:
-        self.results, self.study = results, results.study
+        self.results = results
+        self.study = results.study
         self.ran = [(need, runs) for need in needs if (runs := results.summaries(need))]
         self.needs = [need for need, _ in self.ran]
         self.runs = [run for _, runs in self.ran for run in runs]
@@ -36,36 +37,48 @@ class Account:
         return _few([*models.values()], "model"), _few([*data.values()], "data set")
 
     def streams(self) -> str:
-        """Such as "15 corruptions at severity 5, 50,000 images each, 3 seeds"."""
-        facts, names = [], self.corruptions
-        if names:
-            levels = sorted(set(self.values("severity")) - {0})
-            unbroken = levels[-1] - levels[0] < len(levels)
-            facts.append(f"{self.shifts()} at severity {(span if unbroken else listing)(levels)}")
-        several = len(names) > 1 or len(self.values("data")) > 1
-        sizes = (size for need in self.needs for size in self.results.set_sizes(need))
-        facts.append(f"{span(sizes)} images{' each' if several else ''}")
+        """Such as "fog and snow at severity 5, 50,000 images each, batches of 64, 3 seeds"."""
+        facts = []
+        if self.corruptions:
+            facts.append(f"{self.shifts()} at severity {self.severities()}")
+        several = len(self.corruptions) > 1 or len(self.values("data")) > 1
+        facts.append(f"{self.images()} images{' each' if several else ''}")
+        if imbalances := [f"{need.imbalance:g}" for need in self.needs if need.imbalance]:
+            facts.append(f"imbalance {listing(imbalances)}")
+        facts.append(f"batches of {listing(sorted(self.values('batch_size')))}")
         # Source runs once, and all orders are the same to it.
         adapting = [(need, runs) for need, runs in self.ran if need.method != "source"]
+        if counts := [f"{need.stats_images:,}" for need in self.needs if need.stats_images]:
+            facts.append(f"statistics of {listing(counts)} source images")
         if seeds := {len({run["seed"] for run in runs}) for _, runs in adapting}:
             facts.append(f"{span(seeds)} seeds" if seeds != {1} else "1 seed")
-        if len(orders := {need.order for need, _ in adapting}) == 1 and orders != {"shuffled"}:
+        orders = {need.order for need, _ in adapting}
+        if len(orders) == 1 and orders != {"shuffled"}:
             facts.append(f"{spoken(*orders)} stream")
-        if (rounds := {need.rounds for need in self.needs}) != {1}:
+        rounds = {need.rounds for need in self.needs}
+        if rounds != {1}:
             facts.append(f"{span(rounds)} rounds")
         return ", ".join(facts)
+
+    def severities(self) -> str:
+        levels = sorted(set(self.values("severity")) - {0})
+        unbroken = len(levels) > 2 and levels[-1] - levels[0] < len(levels)
+        return span(levels) if unbroken else listing(levels)
+
+    def images(self) -> str:
+        return span(size for need in self.needs for size in self.results.set_sizes(need))
 
     def shifts(self) -> str:
         """The corruptions, for each model where they differ. Empty if there are none."""
         by_model = group_by(lambda need: self.study.model_spec(need).label, self.needs)
         models = group_values(
-            (f"{len(names)} corruptions" if names[1:] else in_words(*names), label)
+            (named_corruptions(names), label)
             for label, needs in by_model.items()
             if (names := Account(self.results, needs).corruptions)
         )
         if len(models) < 2:
             return "".join(models)
-        return listing(f"{which} ({_few(each, 'model')})" for which, each in models.items())
+        return "; ".join(f"{which} ({_few(each, 'model')})" for which, each in models.items())
 
     def briefly(self) -> str:
         return "{} on {}: {}.".format(*self.subject(), self.streams())
@@ -84,6 +97,12 @@ class Account:
                     f"{counted(len(sweep.settings), 'setting')} had the lowest error on {where}."
                 )
                 yield " ".join([text, *study.sweeps.doubts(need)])
+
+
+def named_corruptions(names: Collection[str]) -> str:
+    if set(names) == set(CORRUPTIONS):
+        return f"all {len(CORRUPTIONS)} corruptions"
+    return listing(map(in_words, names))
 
 
 def spoken(order: str) -> str:

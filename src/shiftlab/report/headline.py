@@ -56,7 +56,12 @@ def _split(study: Study, grid: Filled) -> Iterator[Contest]:
         first, name = cells[0].need, grid.table.name
         if len(set(targets)) > 1:
             name += f"_{study.target(first)}"
-        if len({c[0].need.severities for c in groups if c[0].need.target == first.target}) > 1:
+        if grid.table.vary:
+            name += f"_{grid.table.vary}_{spell(cells[0].column.value)}"
+        if (
+            grid.table.vary != "severity"
+            and len({c[0].need.severities for c in groups if c[0].need.target == first.target}) > 1
+        ):
             name += "_severity_" + "_".join(map(str, first.severities))
         yield Contest(name, grid.table, [_entry(study, grid.table, cell, cells) for cell in cells])
 

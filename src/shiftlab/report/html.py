@@ -6,6 +6,7 @@ Every page that the front page leads to lies in `html/`. Pictures and data stay 
 import base64
 import json
 import posixpath
+import re
 import shutil
 import textwrap
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
+import PIL.Image
 from latex2mathml.converter import convert
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -24,13 +26,14 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.files import atomic, writing
 from shiftlab.papers import PAPERS
 from shiftlab.report.markup import anchor, template, write_text
-from shiftlab.report.reader import width
 
 _MENU = {
-    "README.md": "Findings",
+    "README.md": "Overview",
     **{f"notebooks/report/{name}.ipynb": paper.short.rstrip(",") for name, paper in PAPERS.items()},
+    "tables/methods.md": "Methods",
     "tables/setup.md": "Set-up",
 }
+_SHRINK = 0.65  # from a PNG's pixels to the screen's
 _PREFIXES = {
     "tables": "",
     "figures": "figure_",
@@ -49,6 +52,12 @@ def write_html(report_folder: Path) -> None:
     write_text(folder / "style.css", template("style.css"))
     for source in site.sources:  # the list grows, as `render` meets links to further pages
         write_text(folder / site.address(source), site.render(source))
+
+
+def width(png: Path) -> int:
+    """The width at which a figure's text is about as large as the page's."""
+    with PIL.Image.open(png) as image:
+        return round(image.width * _SHRINK)
 
 
 class _Site:
@@ -87,6 +96,7 @@ class _Site:
             if (page := self.address(to))
         )
         body = self._markdown.renderer.render(tokens, self._markdown.options, {})
+        body = re.sub(r'<img src="([^"]*)"[^>]*>', r'<a href="\1">\g<0></a>', body)
         body = body.replace(" %", "\u00a0%").replace("\u00a0±", " ±")  # so wide tables can fold
         return template("page.html").format(title=escape(title), menu=menu, body=body)
 

@@ -1,5 +1,7 @@
 """What rows and columns are called: always by what a study really runs."""
 
+import inspect
+
 from shiftlab.papers import PAPERS
 from shiftlab.papers.declare import Item, Need
 from shiftlab.papers.table import Column, Label, Row, Table
@@ -20,10 +22,14 @@ def heading(item: Item) -> str:
     return f"{number(item)}: {item.title}" if item.group in PAPERS else item.title
 
 
+def account(study: Study, method: str) -> str:
+    """The method's own account of itself, with its equation, as Markdown."""
+    return inspect.cleandoc(vars(study.method(method)).get("__doc__") or "")
+
+
 def row_labels(study: Study, table: Table, row: Row) -> list[str]:
-    return [
-        _fill(study, table, label, row, next(iter(table.columns), None)) for label in row.labels
-    ]
+    first = next(iter(table.columns), None)
+    return [_fill(study, table, label, row, first) for label in row.labels]
 
 
 def column_label(study: Study, table: Table, column: Column) -> str:
@@ -33,14 +39,30 @@ def column_label(study: Study, table: Table, column: Column) -> str:
 def _fill(study: Study, table: Table, label: Label, row: Row, column: Column | None) -> str:
     if isinstance(label, str):
         return label
-    if column and label.topic == "rival":
-        return label.form.replace("{}", row_labels(study, table, table.rows[column.rival])[-1], 1)
-    need, form = table.need(row, column), label.form
+    need = table.need(row, column)
+    form = label.form
+    if column and label.topic == "value":
+        form = form.replace("{}", _value(study, table, column, need), 1)
+    if column and label.topic in ("rival", "value"):
+        return form.replace("{rival}", row_labels(study, table, table.rows[column.rival])[-1], 1)
     if label.topic == "target" and _shares_its_data(study, table, need):
         form = form.replace("{}", "{}, " + _about(study, need, "model"), 1)
     if "{lr}" in form:
         form = form.replace("{lr}", _about(study, need, "lr"))
     return form.replace("{}", _about(study, need, label.topic), 1)
+
+
+def _value(study: Study, table: Table, column: Column, need: Need) -> str:
+    """Such as "batch_size 16", after its target if the table has several."""
+    text = f"{table.vary} {spell(column.value)}"
+    if table.vary == "model":
+        text = study.model_spec(need).label
+        labels = {study.model_spec(each).label for each in table.needs()}
+        if len(labels) < len({each.model for each in table.needs()}):
+            text = need.model
+    if len({each.target for each in table.needs()}) > 1:
+        return f"{study.target_spec(need).label}, {text}"
+    return text
 
 
 def _shares_its_data(study: Study, table: Table, need: Need) -> bool:

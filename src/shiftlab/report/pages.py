@@ -1,6 +1,5 @@
 """The plots and tables on the pages of the stages before `figures`."""
 
-import inspect
 import json
 from collections.abc import Mapping
 from math import ceil
@@ -12,15 +11,19 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 
 from shiftlab.methods.core.stats import SourceStats
+from shiftlab.models.spec import ModelSpec
 from shiftlab.models.weights.card import warning
-from shiftlab.papers.table import ABBREVIATIONS, in_words
+from shiftlab.papers.table import in_words
 from shiftlab.report import style
+from shiftlab.report.labels import account
 from shiftlab.report.results import LAYOUT, Results, batch_bounds
 from shiftlab.report.words import spell
 from shiftlab.study.study import Study
 
 SAMPLES = 10
 CURVES = 4
+MOMENTS = ("mean", "variance", "third moment")
+PANELS = 4  # in a row
 
 
 def samples(study: Study) -> None:
@@ -46,16 +49,25 @@ def samples(study: Study) -> None:
     plt.show()
 
 
-def training(cards: Mapping[str, Mapping[str, Any]]) -> None:
-    """Each trained model's loss, beside every model's clean error."""
-    _, (losses, errors) = plt.subplots(1, 2, figsize=(style.PAGE, 1.6 + 0.1 * len(cards)))
-    for card in cards.values():
-        if history := card.get("history"):
-            steps, loss = ([point[key] for point in history] for key in ("step", "loss"))
-            losses.plot(steps, loss, color=style.BLUE, alpha=0.5)
-    losses.set(xlabel="Step", ylabel="Training loss", title="One line for each trained model")
-    errors.barh(list(cards), [card["clean_error"] for card in cards.values()])
-    errors.set(xlabel="Clean test error (%)", ylim=(len(cards) - 0.4, -0.6))
+def training(study: Study, cards: Mapping[str, Mapping[str, Any]]) -> None:
+    """The loss of each model that has a recipe, in a panel of its own."""
+    histories = {name: card["history"] for name, card in cards.items() if card.get("history")}
+    if not histories:
+        print("No model has a recipe. All are used as they were published.")
+        return
+    across = min(len(histories), PANELS)
+    down = ceil(len(histories) / across)
+    figure, panels = plt.subplots(
+        down, across, figsize=(style.PAGE, 0.4 + 1.2 * down), squeeze=False
+    )
+    for axes, (name, history) in zip(panels.flat, histories.items(), strict=False):
+        axes.plot([point["step"] for point in history], [point["loss"] for point in history])
+        shipped = "\n(recorded, not trained here)" if study.models.spec(name).trained else ""
+        axes.set_title(name + shipped, fontsize=7)
+    for axes in panels.flat[len(histories) :]:
+        axes.remove()
+    figure.supxlabel("Step")
+    figure.supylabel("Training loss")
     plt.show()
 
 
@@ -64,6 +76,7 @@ def models(study: Study, cards: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame
         name: {
             "model": card["label"],
             "source data": study.models.spec(name).source,
+            "weights": _weights(study.models.spec(name)),
             "clean error (%)": round(card["clean_error"], 1),
             "published (%)": card.get("published_error") or "",
             "warning": warning(card) or "",
@@ -72,6 +85,14 @@ def models(study: Study, cards: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame
     }
     frame = pd.DataFrame.from_dict(rows, orient="index")
     return frame.loc[:, (frame != "").any()]
+
+
+def _weights(spec: ModelSpec) -> str:
+    if spec.needs_training:
+        return "trained by this stage"
+    if (spec.trained or spec.weights or "").startswith("$SHIFTLAB_PACKAGE"):
+        return "shipped, not trained here"
+    return "from a file, not trained here" if spec.trained else "as published"
 
 
 def moments(study: Study, names: list[str]) -> pd.DataFrame:
@@ -94,10 +115,10 @@ def _plot_moments(name: str, stats: SourceStats) -> None:
     figure, (lines, classes) = plt.subplots(1, 2)
     order = stats.moments[0].argsort()
     for k, moment in enumerate(stats.moments[:3], 1):
-        lines.plot(moment[order], label=f"$M_{k}$")
+        lines.plot(moment[order], label=f"$M_{k}$: {MOMENTS[k - 1]}")
     across = "Feature, in order of its mean"
     lines.set(xlabel=across, ylabel="Moment of h", title=f"Moments of {name}")
-    lines.legend(ncols=3)
+    lines.legend()
     shown = classes.imshow(stats.class_means[:, order], cmap="PuOr", vmin=-1, vmax=1, aspect="auto")
     classes.set(xlabel=across, ylabel="Class", title=r"Class means $\mu_c$")
     classes.grid(False)
@@ -107,8 +128,7 @@ def _plot_moments(name: str, stats: SourceStats) -> None:
 
 def description(study: Study, method: str) -> str:
     """The method's own account of itself, as Markdown."""
-    found = study.method(method)
-    return f"## {found.title}\n\n{inspect.cleandoc(vars(found).get('__doc__') or '')}"
+    return f"## {study.method(method).title}\n\n{account(study, method)}"
 
 
 def settings(results: Results) -> pd.DataFrame:
@@ -135,7 +155,7 @@ def against_source(study: Study, runs: pd.DataFrame, source: "pd.Series[float]")
     if runs.empty:
         return
     first = runs.iloc[0]
-    names = runs.corruption.map(lambda c: "all" if "+" in c else ABBREVIATIONS.get(c, first.data))
+    names = runs.corruption.map(lambda name: _stream(name, first.data))
     errors = pd.DataFrame({"source": source, first.method: runs.error}, runs.index)
     errors = errors.groupby(names, sort=False).mean().dropna(axis=1)
     colours = [style.colour(method, study.params.own_methods) for method in errors]
@@ -143,7 +163,13 @@ def against_source(study: Study, runs: pd.DataFrame, source: "pd.Series[float]")
         style.literal(f"{study.method(method).title}: {mean:.1f} % in the mean")
         for method, mean in errors.mean().items()
     ]
-    _show(errors.plot.bar(color=colours, width=0.8, rot=0), first, "", "Error (%)")
+    axes = errors.plot.barh(color=colours, width=0.8, figsize=(style.PAGE, 1 + 0.2 * len(errors)))
+    axes.invert_yaxis()
+    _show(axes, first, "Error (%)", "")
+
+
+def _stream(corruptions: str, data: str) -> str:
+    return "all its corruptions" if "+" in corruptions else in_words(corruptions) or data
 
 
 def curves(results: Results, runs: pd.DataFrame) -> None:
@@ -157,12 +183,13 @@ def curves(results: Results, runs: pd.DataFrame) -> None:
     for corruption, seeds in groups[:: ceil(len(groups) / CURVES)]:
         bounds = batch_bounds(seeds.iloc[0].to_dict(), len(seeds.curve.iloc[0]))
         seen, wrong = bounds[1:], np.cumsum(np.stack(seeds.curve).mean(0) * np.diff(bounds))
-        axes.plot(seen, wrong / seen, label=in_words(str(corruption or first.data)))
+        axes.plot(seen, wrong / seen, label=_stream(str(corruption), first.data))
     _show(axes, first, "Images seen", "Error so far (%)")
 
 
 def _show(axes: Axes, run: pd.Series, across: str, up: str) -> None:
-    axes.set(xlabel=across, ylabel=up, title=f"{run.model} on {run.data}, mean over seeds")
+    level = f" at severity {run.severity}" if run.severity else ""
+    axes.set(xlabel=across, ylabel=up, title=f"{run.model} on {run.data}{level}, mean over seeds")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     plt.show()
 

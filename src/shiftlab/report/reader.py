@@ -1,85 +1,143 @@
-"""Shows a written report in a notebook. It computes nothing and imports no torch."""
+"""A study's tables, figures and verdicts, for a notebook. It computes no run."""
 
 import os
-import re
 from pathlib import Path
 
+import pandas as pd
 import PIL.Image
 from IPython.display import Image, Markdown, display
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import read_json
-from shiftlab.papers import PAPERS
-from shiftlab.report.markup import escape, paragraphs, seen_from
-from shiftlab.report.words import absences, cited
-from shiftlab.study.layout import Layout, find_root
+from shiftlab.papers import CLAIMS
+from shiftlab.papers.table import Table
+from shiftlab.report import claims, front, setup
+from shiftlab.report.figures import HEADLINE
+from shiftlab.report.frame import labelled_runs, table_named
+from shiftlab.report.html import width
+from shiftlab.report.labels import account, heading, number
+from shiftlab.report.markup import escape, link, paragraphs, seen_from, table
+from shiftlab.report.results import Results
+from shiftlab.report.tables import RenderedTable, legend
+from shiftlab.report.tables.cells import fill
+from shiftlab.report.verdicts import judge
+from shiftlab.study.study import Study
 
-_SHRINK = 0.65  # from a PNG's pixels to the screen's
 
+class Report:
+    """`kept_in` is the folder of the notebook's executed copy, within the written report."""
 
-def notebook_of(group: str) -> str:
-    """A group with no report notebook of its own is told with the later methods."""
-    return group if PAPERS[group].notebook else "later"
-
-
-class Reader:
-    """`page` names the notebook. `kept_in` is its executed copy's folder, within the report."""
-
-    def __init__(self, scale: str, page: str = "", kept_in: str = "notebooks/report") -> None:
-        root = find_root(Path()).resolve()
-        self.folder, self.page = Layout(root, scale).report, page
-        if not (story := self.folder / "tables/story.json").is_file():
-            raise ShiftlabError(
-                f"There is no report in {self.folder}. Set `scale` to one that has run, or run "
-                "`dvc repro`."
-            )
-        self._story, self._seen = read_json(story), set[str]()
+    def __init__(self, results: Results, kept_in: str = "notebooks/report") -> None:
+        self.results = results
+        self.study = results.study
+        self.folder = self.study.layout.report
         # DVC runs a notebook in the study's folder, and Jupyter in the notebook's own.
-        here = self.folder / kept_in if Path.cwd() == root else Path.cwd()
+        here = self.folder / kept_in if Path.cwd() == self.study.layout.root else Path.cwd()
         self._root = Path(os.path.relpath(self.folder, here)).as_posix()
+        self._shown: set[str] = set()
 
-    def findings(self) -> None:
-        home = f"This page is part of the [{escape(self.folder.name)} report](README.md)."
-        self._say(self._story["opening"][self.page], home)
+    @classmethod
+    def load(cls, scale: str | None = None) -> "Report":
+        results = Results.load(Study.load(scale=scale))
+        if results.pending and results.frame.empty:
+            raise ShiftlabError(
+                f"No run of the {results.study.name} scale is done. Set `scale` to one that has "
+                "run, or run `dvc repro`."
+            )
+        return cls(results)
 
-    def limits(self) -> None:
-        self._say(self._story["trust"][self.page])
+    def table(self, name: str) -> pd.DataFrame:
+        """Each cell's mean, by the labels of its row and column. A pending cell is NaN, and a
+        table that this scale lacks is empty."""
+        rendered = self._rendered(name)
+        frame = pd.DataFrame()
+        if rendered:
+            sheet = rendered.sheet
+            labels = pd.DataFrame([line.labels for line in sheet.lines], columns=sheet.headings)
+            values = [[cell.text or cell.mean for cell in cells] for _, cells in rendered.grid.rows]
+            frame = pd.DataFrame(values, pd.MultiIndex.from_frame(labels), sheet.columns)
+        frame.attrs["table"] = name
+        return frame
+
+    def runs(self, name: str) -> pd.DataFrame:
+        """The runs behind a table, each with the `row` and `column` of a cell that it is in."""
+        return labelled_runs(self.study, table_named(self.study, name), self.results.frame)
+
+    def show(self, frame: pd.DataFrame) -> None:
+        """A frame from `table`, however it was changed, between its caption and its facts."""
+        name = frame.attrs["table"]
+        self._shown.add(name)
+        rendered = self._rendered(name)
+        if rendered is None:
+            self._say_absent(name)
+            return
+        self._say(f"**{escape(rendered.title)}**", escape(rendered.sheet.caption))
+        _display(frame, rendered.item.decimals)
+        self._say(legend.abbreviations(rendered.grid.cells), rendered.facts)
+        self._say(f"{link('With its marks and notes', rendered.page)} · {rendered.links}")
+
+    def unshown(self, *groups: str) -> list[str]:
+        """The selected tables of these papers that the notebook has yet to show."""
+        tables = (
+            item for item in self.study.items if item.group in groups and isinstance(item, Table)
+        )
+        return [item.name for item in tables if item.name not in self._shown]
+
+    def figure(self, name: str) -> None:
+        """The picture goes into the notebook, so that it shows wherever that is opened."""
+        item = HEADLINE if name == HEADLINE.name else self.study.catalogue[name]
+        path = self.study.layout.figure(item.stem)
+        if not path.is_file():
+            self._say_absent(name)
+            return
+        with PIL.Image.open(path) as picture:
+            caption = picture.info["Description"]
+        self._say(f"**{escape(heading(item))}**")
+        display(Image(path.read_bytes(), width=width(path)))
+        self._say(escape(caption))
+
+    def verdicts(self, paper: str) -> None:
+        if not self.study.scale.verdicts:
+            self._say("*This scale is too small to test a claim, so it gives no verdicts.*")
+            return
+        findings = [judge(claim, self.results) for claim in CLAIMS if claim.group == paper]
+        self._say(claims.overview(self.results, findings), claims.HOW)
 
     def methods(self, *names: str) -> None:
-        """Each method's own account of itself, with its equation."""
-        self._say(*(self._story["methods"][name] for name in names))
+        self._say(*(account(self.study, name) for name in names))
 
-    def show(self, *names: str) -> None:
-        """Claims, tables and figures. Those that this scale lacks share a line for each reason."""
-        story = self._story
-        self._seen.update(names)
-        for name in names:
-            if name in story["figures"]:
-                self._figure(story["figures"][name])
-            self._say(story["tables"].get(name), story["claims"].get(name))
-        reasons = (story["absent"][name] for name in names if name in story["absent"])
-        self._say(*(f"*{escape(line)}*" for line in absences("Not here", reasons, cited)))
+    def links(self) -> None:
+        pages = {"Set-up": setup.PAGE, "All the methods": front.METHODS_PAGE}
+        self._say(" · ".join([*map(link, pages, pages.values()), setup.home_link(self.study)]))
 
-    def appendix(self) -> None:
-        """The tables by corruption, and whatever the page has not shown."""
-        papers = (paper for group, paper in PAPERS.items() if notebook_of(group) == self.page)
-        names, whole = [item.name for p in papers for item in p.items], self._story["appendix"]
-        self._say(*map(whole.get, names))
-        self.show(*(name for name in names if name not in whole and name not in self._seen))
+    def _rendered(self, name: str) -> RenderedTable | None:
+        item = table_named(self.study, name)
+        if item not in self.study.items:
+            return None
+        grid = fill(self.results, item)
+        return RenderedTable(self.results, grid) if grid.has_content else None
 
-    def _figure(self, markdown: str) -> None:
-        """The picture goes into the notebook, so that it shows wherever that is opened."""
-        title, name, caption = re.split(r"!\[.*\]\((.*)\)", markdown, maxsplit=1)
-        self._say(title)
-        display(Image((self.folder / name).read_bytes(), width=width(self.folder / name)))
-        self._say(caption)
+    def _say_absent(self, name: str) -> None:
+        if item := self.study.catalogue.get(name):
+            why = setup.why_not(self.results, item)
+            self._say(f"*{escape(f'Not here: {number(item)}. {why}')}*")
 
     def _say(self, *parts: str | None) -> None:
         if text := paragraphs(*parts).strip():
             display(Markdown(seen_from(text, self._root)))
 
 
-def width(png: Path) -> int:
-    """The width at which a figure's text is about as large as the page's."""
-    with PIL.Image.open(png) as image:
-        return round(image.width * _SHRINK)
+def _display(frame: pd.DataFrame, decimals: int) -> None:
+    """As Markdown, which Jupyter, GitHub and the HTML copy all draw."""
+
+    def text(value: object) -> str:
+        if isinstance(value, float):
+            return "" if pd.isna(value) else f"{value:.{decimals}f}"
+        return "" if value is None else escape(value)
+
+    labels = frame.index.to_frame(index=False)
+    rows = [
+        [text(value) for value in (*names, *values)]
+        for names, values in zip(labels.to_numpy(), frame.to_numpy(object), strict=True)
+    ]
+    sides = "l" * labels.shape[1] + "r" * frame.shape[1]
+    display(Markdown(table([escape(name) for name in (*labels, *frame)], sides, rows)))

@@ -57,8 +57,8 @@ class Results:
 
     @classmethod
     def load(cls, study: Study, method: str | None = None) -> "Results":
-        """Those of the selected items, or one method's share."""
-        tasks = current_tasks(study, method)
+        """Those of the selected items, or the share of a method whose stage has just run."""
+        tasks = current_tasks(study, method, check_files=method is None)
         store = study.store
         rows = Rows(store)
         finished = {}
@@ -77,6 +77,8 @@ class Results:
         frame = pd.DataFrame(summaries, columns=columns).set_index("id")
         scores = {model: store.info(tasks.scoring(model).key) for model in study.used_models()}
         clean_errors = {model: score.get("clean_error") for model, score in scores.items()}
+        for name in study.used_datasets():
+            tasks.dataset(name)  # which marks an unverified copy as one
         return cls(study, frame, whole_row, clean_errors)
 
     def is_pending(self, need: Need) -> bool:

@@ -1,17 +1,16 @@
 """The page to which every caption links: what ran, beside what the papers ran, and what did not."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from shiftlab.data.corruptions import CORRUPTIONS
-from shiftlab.engine.streams import joins
+from funcy import group_values
+
+from shiftlab.engine.spec import Stream
 from shiftlab.methods import METHODS
 from shiftlab.papers import PAPERS
 from shiftlab.papers.declare import CLEAN, Claim, Item, Need
-from shiftlab.papers.table import in_words
-from shiftlab.report.captions import Account, spoken
+from shiftlab.report.captions import Account, named_corruptions, spoken
 from shiftlab.report.labels import number
-from shiftlab.report.markup import anchor, escape, link, paragraphs, table
+from shiftlab.report.markup import escape, link, paragraphs, table
 from shiftlab.report.published import lookup, reference
 from shiftlab.report.results import Results
 from shiftlab.report.words import absences, listing, span, spell
@@ -19,12 +18,7 @@ from shiftlab.study.study import Study
 
 PAGE = "tables/setup.md"
 PENDING = "Some of its runs are pending."
-_INPUT = "Input mean; deviation"  # a topic that is shown only where it differs from the paper
-Facts = dict[str, dict[str, list[tuple[str, str]]]]  # topic → value → its methods and streams
-
-
-def setup_link(item: Item) -> str:
-    return link("Set-up", f"{PAGE}#{anchor(number(item))}" if any(item.needs()) else PAGE)
+LINK = link("Set-up", PAGE)
 
 
 def home_link(study: Study) -> str:
@@ -32,17 +26,24 @@ def home_link(study: Study) -> str:
 
 
 def page(results: Results, items: Sequence[Item]) -> str:
-    study, seen = results.study, dict[str, str]()
+    study = results.study
     parts = ["# Set-up"]
     if replaced := [list(map(escape, pair)) for pair in stand_ins(study)]:
         parts += ["## Stand-ins", table(["In the papers", "At this scale"], "ll", replaced)]
     models = dict.fromkeys(study.bind(need.model) for need in study.only(items).needs())
     rows = [list(map(escape, _model(results, name))) for name in models]
-    parts += ["## Models", table(["Model", "Weights", "Source data", "Clean error"], "lllr", rows)]
-    for item in (item for item in items if any(item.needs())):
-        first = seen.setdefault(text := _experiment(results, item), name := number(item))
-        same = f"As for {link(first, '#' + anchor(first))}."
-        parts += [f"## {escape(name)}", text if first == name else same]
+    headings = ["Model", "Weights", "Source data", "Images for the statistics", "Clean error"]
+    parts += ["## Models", table(headings, "lllrr", rows)]
+    if experiments := [row for item in items for row in _experiment(results, item)]:
+        rows = [list(map(escape, row.values())) for row in experiments]
+        parts += ["## Experiments", table(list(experiments[0]), "l" * len(rows[0]), rows)]
+        precision = listing(results.frame["precision"])
+        hardware = "; ".join(results.frame["hardware"].unique())
+        parts.append(
+            "The model is reset for each corruption, unless the stream joins them. “Settings” has "
+            "those that are not the paper's, or in your own tables not the defaults. "
+            + escape(f"Precision: {precision}. Hardware: {hardware}.")
+        )
     return paragraphs(*parts, home_link(study))
 
 
@@ -104,80 +105,63 @@ def _model(results: Results, name: str) -> list[str]:
     spec = study.models.spec(name)
     error = results.clean_errors.get(name)
     source = study.data.spec(spec.source).label
-    return [spec.label, spec.origin, source, "" if error is None else f"{error:.1f} %"]
+    measured = ""
+    if name in study.measured_models():
+        measured = f"{spec.stats_images:,}" if spec.stats_images else "all"
+    return [spec.label, spec.origin, source, measured, "" if error is None else f"{error:.1f} %"]
 
 
-def _experiment(results: Results, item: Item) -> str:
-    """A line for each fact. The paper's value stands beside it where it is another."""
-    study, account = results.study, Account(results, item.needs())
-    ours: Facts = defaultdict(lambda: defaultdict(list))
-    theirs: Facts = defaultdict(lambda: defaultdict(list))
-    # Both papers' experiments are all published, though we lack some of the numbers.
-    published = item.group in ("cfa", "nhl") or any(lookup(item.name, n) for n in account.needs)
-    for need, runs in account.ran:
-        title, used = study.method(need.method).title, study.settings(need)
-        here = _facts(study, need) | {"Images in a pass": span(results.set_sizes(need))}
-        here["Precision"] = listing(run["precision"] for run in runs)
-        there = _facts(reference(), need) if published else here
-        if item.group == "nhl":
-            there["Batch size"] = "not stated"
-        usual = _defaults(study, need) if item.group == "own" else reference().settings(need)
-        for name, value in used.items():
-            if name != "precision" and spell(value) != spell(usual.get(name)):
-                here[f"{title}: {name}"] = spell(value)
-                there[f"{title}: {name}"] = spell(usual.get(name)) if published else spell(value)
-        for facts, values in ((ours, here), (theirs, there)):
-            for topic, value in values.items():
-                facts[topic][value].append((title, f"{spoken(need.order)} stream"))
-    rows = []
-    for topic in sorted(ours, key=lambda topic: ":" in topic):  # the settings last
-        mine, other = _values(ours[topic]), _values(theirs[topic])
-        if mine != other or topic != _INPUT:
-            rows.append([topic, mine, "the same" if mine == other else other])
-    rows.append(["Hardware", listing(account.values("hardware")), ""])
-    columns = ["", "This run", "Published"] if published else ["", "This run"]
-    lines = ([escape(cell) for cell in row[: len(columns)]] for row in rows)
-    return table(columns, "l" * len(columns), lines)
+def _experiment(results: Results, item: Item) -> Iterator[dict[str, str]]:
+    """A row for what ran, and one for what the paper ran."""
+    study = results.study
+    account = Account(results, item.needs())
+    if not account.needs:
+        return
+    changed = [(need, name) for need in account.needs for name in _changed_settings(study, need)]
+    ours = _facts(study, account.needs, changed) | {"Images": account.images()}
+    yield {"Experiment": number(item), "From": "this run"} | ours
+    paper = PAPERS.get(item.group)
+    # The two papers' experiments are all published, though we lack some of the numbers.
+    if paper and (paper.claims or any(lookup(item.name, need) for need in account.needs)):
+        theirs = _facts(reference(), account.needs, changed)
+        theirs["Seeds"] = str(paper.seeds or "not stated")
+        theirs["Batch size"] = theirs["Batch size"] if paper.states_batch_size else "not stated"
+        yield {"Experiment": "", "From": "published"} | theirs
 
 
-def _defaults(study: Study, need: Need) -> dict[str, object]:
-    return {name: f.default for name, f in study.method(need.method).Settings.model_fields.items()}
+def _changed_settings(study: Study, need: Need) -> Iterator[str]:
+    usual = {name: f.default for name, f in study.method(need.method).Settings.model_fields.items()}
+    if not need.comparison:
+        usual = reference().settings(need)
+    for name, value in study.settings(need).items():
+        if name != "precision" and spell(value) != spell(usual.get(name)):
+            yield name
 
 
-def _facts(study: Study, need: Need) -> dict[str, str]:
-    runs, model = study.runs(need), study.model_spec(need)
-    names = list(dict.fromkeys(name for run in runs for name in run.stream.corruptions))
-    facts = {
-        "Model": model.label,
-        _INPUT: "; ".join(" ".join(map(spell, x)) for x in (model.mean, model.std)),
-        "Data": listing(study.data.spec(name).label for name in study.targets(need)),
-        "Images in a pass": f"{study.data.count(study.target(need)) or 0:,}",
-        "Batch size": str(need.batch_size),
-        "Precision": "fp32 or tf32",
+def _facts(study: Study, needs: list[Need], changed: list[tuple[Need, str]]) -> dict[str, str]:
+    runs = [run for need in needs for run in study.runs(need)]
+    data = [name for need in needs for name in study.targets(need)]
+    corruptions = dict.fromkeys(name for run in runs for name in run.stream.corruptions)
+    severities = sorted({run.stream.severity for run in runs if run.stream.severity})
+    # Source runs once, and all orders are the same to it.
+    adapting = [run for run in runs if run.method != "source"] or runs
+    settings = group_values(
+        (f"{study.method(need.method).title}'s {name}", spell(study.settings(need).get(name)))
+        for need, name in changed
+    )
+    return {
+        "Models": listing(study.model_spec(need).label for need in needs),
+        "Data": listing(study.data.spec(name).label for name in data),
+        "Corruptions": named_corruptions(corruptions) if corruptions else "",
+        "Severity": listing(severities) if severities else "",
+        "Images": span(study.data.count(name) or 0 for name in data),
+        "Stream": listing(_order(run.stream) for run in adapting),
+        "Batch size": listing(sorted({run.stream.batch_size for run in runs})),
+        "Seeds": str(len({run.seed for run in adapting})),
+        "Settings": "; ".join(f"{name} {listing(values)}" for name, values in settings.items()),
     }
-    if names:
-        facts["Corruptions"] = (
-            "all 15" if names == [*CORRUPTIONS] else listing(map(in_words, names))
-        )
-        facts["Severity"] = listing(run.stream.severity for run in runs)
-    if need.method != "source":
-        reset = "no reset" if joins(need.order) else "a reset for each corruption"
-        skew = f", concentration {need.concentration:g}" if need.order == "dirichlet" else ""
-        facts["Stream"] = f"{spoken(need.order)}{skew}, with {reset}"
-        facts["Seeds"] = str(len({run.seed for run in runs}))
-        if study is reference() and not need.one_seed:
-            facts["Seeds"] = str(PAPERS[need.experiment.partition("_")[0]].seeds or "not stated")
-    if study.method(need.method).needs_stats:
-        count = model.stats_images
-        facts["Source images for the statistics"] = f"{count:,}" if count else "all"
-    return facts
 
 
-def _values(holders: dict[str, list[tuple[str, str]]]) -> str:
-    """The commonest value first. Each other one names the methods or streams that alone have it."""
-    usual, *others = sorted(holders, key=lambda value: -len(dict(holders[value])))
-    said, common = [usual], {name for pair in holders[usual] for name in pair}
-    for value in others:
-        apart = [name for pair in holders[value] for name in pair if name not in common]
-        said.append(f"{value} ({listing(apart)})" if apart and "reset" not in value else value)
-    return "; ".join(said)
+def _order(stream: Stream) -> str:
+    skew = f" (concentration {stream.concentration:g})" if stream.concentration else ""
+    return spoken(stream.order) + skew

@@ -29,6 +29,7 @@ _METHODS = {
     "cfa_c": ("#332288", ">"),
     "cfa": (BLUE, "D"),
     "norm": ("#DDCC77", "h"),
+    "early_norm": ("#B8860B", "8"),
     "dua": ("#AA4499", "p"),
     "ttt": ("#CC6677", "d"),
     "nhl": (GREEN, "*"),

@@ -4,9 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from funcy import group_values
-from pylatexenc.latex2text import LatexNodes2Text
-
-from shiftlab.papers.table import Formula
 
 
 def counted(count: int, noun: str) -> str:
@@ -58,12 +55,3 @@ def absences(
     """From pairs of what is absent and why: a line for each reason, after `opening`."""
     names = group_values((why, name) for name, why in reasons)
     return (f"{opening}: {join(each)}. {why}".strip() for why, each in names.items())
-
-
-def quoted(label: str) -> str:
-    """A label within a sentence. One with a comma in it would read as two."""
-    if isinstance(label, Formula):
-        label = " ".join(
-            LatexNodes2Text().latex_to_text(t) if maths else t for t, maths in label.parts
-        )
-    return f"“{label}”" if "," in label else label

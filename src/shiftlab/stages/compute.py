@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from shiftlab.engine.spec import Run
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import PACKAGE, file_digest, value_digest, write_json
 from shiftlab.progress import progress
 from shiftlab.store.code import DECISIVE, DECODERS, TRAINS, Code, package_files, releases
 from shiftlab.store.parts import Part
-from shiftlab.store.tasks import Adapting, Failure, Measuring, Scoring, Training, bundle
+from shiftlab.store.tasks import Adapting, Bundle, Failure, Measuring, Scoring, Training, bundle
 from shiftlab.store.workers import Workers
 from shiftlab.study import footprint, manifests, outputs
 from shiftlab.study.keys import Tasks
@@ -45,13 +46,13 @@ def begin(study: Study, methods: Iterable[str] = ()) -> Tasks:
 
 def read_images(study: Study, again: bool = False) -> Tasks:
     """Take the digests that the store lacks, or all of them `again`, and return the tasks."""
-    tasks = Tasks(study)
+    tasks = Tasks(study, check_files=False)
     # The key of generated images holds the digest of the clean ones, so these come first.
     for generated in (False, True):
         parts = [part for part in tasks.parts() if bool(part.clean) == generated]
         if unread := [part for part in parts if again or not tasks.image_info(part).class_names]:
             _run(study, unread, "images")
-            tasks = Tasks(study)
+            tasks = Tasks(study, check_files=False)
     return tasks
 
 
@@ -85,9 +86,9 @@ def perform(tasks: Tasks, runs: Sequence[Adapting], what: str) -> list[Failure]:
     supply(tasks, runs)
     bundles = bundle(runs, study.store)
     chosen = workers(study)
-    if chosen.device == "cuda":  # small ones share a GPU
-        sizes = (max(footprint.needed(study, task.run) for task in b.runs) for b in bundles)
-        bundles = [replace(b, gib=gib) for b, gib in zip(bundles, sizes, strict=True)]
+    if chosen.device == "cuda":
+        timed = study.timed_runs()
+        bundles = [_placed(study, each, chosen, timed) for each in bundles]
     failures = []
     with progress(None, what, total=len(runs), unit="run") as bar:
         for task, failed in chosen.run(bundles):
@@ -96,11 +97,19 @@ def perform(tasks: Tasks, runs: Sequence[Adapting], what: str) -> list[Failure]:
     return failures
 
 
+def _placed(study: Study, work: Bundle, chosen: Workers, timed: set[Run]) -> Bundle:
+    """Small runs share a GPU, unless a table shows their seconds."""
+    runs = [task.run for task in work.runs]
+    if timed.isdisjoint(runs):
+        work = replace(work, gib=max(footprint.needed(study, run) for run in runs))
+    return replace(work, shared=chosen.share_a_gpu(work))
+
+
 def supply(tasks: Tasks, readers: Iterable[Task]) -> None:
     """Make what these tasks read, where the store has only its committed digest or card."""
     parts: list[Part] = []
     models: list[str] = []
-    measured: list[str] = []
+    measured: list[tuple[str, int | None]] = []
     for reader in readers:
         match reader:
             case Training(train=Part() as train):
@@ -114,12 +123,13 @@ def supply(tasks: Tasks, readers: Iterable[Task]) -> None:
             case Adapting():
                 parts += reader.parts
                 models.append(reader.weights.name)
-                measured += [reader.stats.name] if reader.stats else []
+                if reader.stats:
+                    measured.append((reader.stats.name, reader.run.stats_images))
     store = tasks.store
     unchecked = [part for part in dict.fromkeys(parts) if not store.find(part.key, store.local)]
     _run(tasks.study, unchecked, "images")
     make_whole(tasks, [tasks.training(model) for model in dict.fromkeys(models)], "models")
-    make_whole(tasks, [tasks.measuring(model) for model in dict.fromkeys(measured)], "moment files")
+    make_whole(tasks, [tasks.measuring(*each) for each in dict.fromkeys(measured)], "moment files")
 
 
 def make_whole(tasks: Tasks, known: Sequence[Training | Measuring], what: str) -> None:

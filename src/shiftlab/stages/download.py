@@ -11,13 +11,14 @@ from dataclasses import replace
 
 import pandas as pd
 
+from shiftlab.data.specs import Published
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods import METHODS
 from shiftlab.models.weights.fetching import fetch_weights
 from shiftlab.progress import progress
 from shiftlab.stages import compute
 from shiftlab.store.parts import labels_key
-from shiftlab.study import footprint, manifests, outputs
+from shiftlab.study import disk, footprint, manifests, outputs
 from shiftlab.study.manifests import Manifest
 from shiftlab.study.plan import obstacles
 from shiftlab.study.study import Study
@@ -31,11 +32,11 @@ def run(study: Study) -> pd.DataFrame:
     if found := obstacles(study):
         lines = "\n".join(f"- {obstacle}" for obstacle in found)
         raise ShiftlabError(f"The study cannot start until these are mended:\n{lines}")
-    for warning in footprint.warnings(study):
+    for warning in [*disk.warnings(study), *footprint.warnings(study)]:
         print(f"Warning: {warning}", file=sys.stderr)
     study.store.sweep()
 
-    data = _fetch(study)
+    data = fetch(study)
     tasks = compute.begin(study, [*METHODS, *study.params.own_methods])
     parts = tasks.parts()
     labels = [labels_key(tasks.image_info(part).labels_digest) for part in parts]
@@ -45,7 +46,7 @@ def run(study: Study) -> pd.DataFrame:
     rows = {
         name: {
             "what it is": study.data.spec(name).label,
-            "official": study.data.spec(name).official,
+            "official": study.data.spec(name).official and name not in study.data.unverified,
             "training images": manifest["splits"].get("train", 0),
             "test images": manifest["splits"].get("test", 0),
         }
@@ -54,15 +55,15 @@ def run(study: Study) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def _fetch(study: Study) -> dict[str, Manifest]:
-    """Returns the manifest of each data set."""
+def fetch(study: Study, everything: bool = False) -> dict[str, Manifest]:
+    """The files that unfinished work reads, or `everything`. Returns each data set's manifest."""
     faults: list[str] = []
-    first = wanted(study)
+    first = wanted(study, everything)
     data = _fetch_data(study, first.data, faults)
     if not faults:
         compute.read_images(study, again=study.store.recompute)
     # Pixels that are as they were leave less to fetch, and changed ones more.
-    files = first if faults else wanted(study)
+    files = first if faults else wanted(study, everything)
     if not files.data <= first.data:
         data = _fetch_data(study, files.data, faults)
     for name in progress(study.used_models(), "checkpoints"):
@@ -85,15 +86,33 @@ def _fetch_data(study: Study, names: Collection[str], faults: list[str]) -> dict
     """The manifest of every set. Those outside `names` are not looked at."""
     data: dict[str, Manifest] = {}
     for name in progress(study.used_datasets(), "data sets"):
-        if not all(base in data for base in study.data.lineage(name)[1:]):
+        bases = study.data.lineage(name)[1:]
+        if not all(base in data for base in bases):
             continue
+        base = data[bases[0]] if bases else None
         with _noting(faults):
-            manifest = manifests.of_data(study, name)
-            if name in names and not manifests.describes_data(study, name, manifest):
-                manifest = study.data.prepare(name, data)
+            if name in names:
+                manifest = _renewed(study, name, base, data)
+            else:
+                manifest = manifests.of_data(study, name, base)
             manifests.write_data(study, name, manifest)
             data[name] = manifest
     return data
+
+
+def _renewed(study: Study, name: str, base: Manifest | None, done: dict[str, Manifest]) -> Manifest:
+    """The recorded manifest if it is whole and still true, and else a new one."""
+    manifest = manifests.as_recorded(study, name)
+    whole = "verified" in manifest or not isinstance(study.data.spec(name), Published)
+    if not (whole and manifests.describes_data(study, name, manifest, base)):
+        manifest = study.data.prepare(name, done)
+    if manifest.get("verified") is False:
+        print(
+            f"Warning: '{name}' is an unverified copy, since it was unpacked elsewhere, and the "
+            "report will say so. To have it checked, give its archives in place of their contents.",
+            file=sys.stderr,
+        )
+    return manifest
 
 
 @contextmanager

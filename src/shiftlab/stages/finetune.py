@@ -30,7 +30,7 @@ def run(study: Study) -> dict[str, Card]:
     tasks = compute.begin(study)
     models = study.used_models()
     compute.complete(tasks, map(tasks.training, models), "models")
-    tasks = Tasks(study)
+    tasks = Tasks(study, check_files=False)
     compute.complete(tasks, map(tasks.scoring, models), "clean errors")
     # A committed card stands for a model whose files are not here, or that takes a training.
     at_hand = [name for name in models if not study.models.problems(name)]

@@ -29,7 +29,7 @@ def execute(
     _check_parameters(source, notebook, parameters)
     notebook.metadata.kernelspec = {
         "name": "python3",
-        "display_name": "Python 3",
+        "display_name": "Python 3 (ipykernel)",  # or JupyterLab would change it on opening
         "language": "python",
     }
     os.environ.setdefault("PYTHONWARNINGS", "ignore:IProgress not found")  # our bars are plain text

@@ -13,7 +13,7 @@ from typing import Any
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.files import keep_folder, write_json
 from shiftlab.methods import METHODS
-from shiftlab.papers import PAPERS
+from shiftlab.papers import PAPERS, notebook_of
 from shiftlab.schema import fold
 from shiftlab.stages import notebook
 from shiftlab.store import code, table
@@ -82,7 +82,6 @@ def _idle(study: Study, method: str, page: Path) -> None:
 def finish_report(study: Study) -> None:
     """Run the report notebooks on the written report, and make the HTML copy."""
     from shiftlab.report.html import write_html
-    from shiftlab.report.reader import notebook_of
 
     report = study.layout.report.relative_to(study.layout.root)
     folder = report / "notebooks/report"

@@ -7,15 +7,16 @@ from shiftlab.study.study import Study
 
 
 def run(study: Study) -> list[str]:
-    """Returns the models whose moment file is on this machine."""
+    """Returns the names of the moment files that are on this machine."""
     tasks = compute.begin(study)
-    measurings = {model: tasks.measuring(model) for model in study.measured_models()}
-    compute.complete(tasks, measurings.values(), "moment files")
+    compute.complete(tasks, tasks.measurings(), "moment files")
     written = []
-    for model, task in measurings.items():
-        study.store.commit(task.key)
-        if study.store.holds(task.key):
-            outputs.export_whole(study.store, task.key, study.layout.stats(model), checkpoint=model)
-            written.append(model)
+    for model, images in study.measurements():
+        key = tasks.measuring(model, images).key
+        study.store.commit(key)
+        if study.store.holds(key):
+            name = f"{model}-{images}" if images else model
+            outputs.export_whole(study.store, key, study.layout.stats(name), checkpoint=model)
+            written.append(name)
     keep_folder(study.layout.outputs / "stats")
     return written

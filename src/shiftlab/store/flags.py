@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from shiftlab.data.images import Indices
 from shiftlab.engine.passes import NO_ANSWER
+from shiftlab.methods.mix import effective_classes
 
 FLAGS = ("collapsed", "diverged", "inert")
 COLLAPSE_RATIO = 0.5
@@ -17,12 +17,6 @@ LONGEST_TAIL = 4096  # images
 def tail(order: Indices) -> Indices:
     """The last quarter of a stream, on which a collapse is judged."""
     return order[3 * len(order) // 4 :][-LONGEST_TAIL:]
-
-
-def effective_classes(labels: NDArray[Any]) -> float:
-    """The exponential of the entropy of the classes' shares."""
-    shares = np.unique_counts(labels).counts / len(labels)
-    return float(np.exp(-(shares * np.log(shares)).sum()))
 
 
 def collapsed(said: NDArray[Any], unadapted: NDArray[Any], truth: Indices | None = None) -> bool:

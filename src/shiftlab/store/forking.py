@@ -6,7 +6,11 @@ notebook all work runs in processes that share nothing with the kernel.
 
 import multiprocessing
 import sys
+from importlib import import_module
 from typing import Any
+
+# What every worker would otherwise import by itself.
+PRELOADED = ["shiftlab.store.tasks", "timm"]
 
 
 def in_a_notebook() -> bool:
@@ -19,6 +23,8 @@ def context(may_fork: bool) -> Any:
     if sys.platform != "linux" or not may_fork:
         return multiprocessing.get_context("spawn")
     if not in_a_notebook():
+        for module in PRELOADED:
+            import_module(module)
         return multiprocessing.get_context("fork")
     start_early()
     return multiprocessing.get_context("forkserver")
@@ -29,5 +35,5 @@ def start_early() -> None:
     if sys.platform == "linux":
         from multiprocessing import forkserver
 
-        forkserver.set_forkserver_preload(["shiftlab.store.tasks"])
+        forkserver.set_forkserver_preload(PRELOADED)
         forkserver.ensure_running()

@@ -62,12 +62,15 @@ class Part:
     severity: int | None = None
     images: int | None = None
     clean: str = ""  # under a generated corruption, the digest of the images that it starts from
+    imbalance: float | None = None
     cpu_only: ClassVar[bool] = True
 
     @cached_property
     def key(self) -> Key:
         data = self.dataset
-        which = [self.split, self.corruption, self.severity, self.images]
+        which: list[Any] = [self.split, self.corruption, self.severity, self.images]
+        if self.imbalance:
+            which.append(f"imbalance {self.imbalance}")
         origin: Any = data.manifest
         if self.clean:  # so that every copy of the clean set leads to the same entries
             offered = dict.fromkeys(["corruptions", "severities"])
@@ -88,7 +91,7 @@ class Part:
 
         def load() -> ImageSet:
             return data.catalog.open(
-                data.name, self.split, self.corruption, self.severity, self.images
+                data.name, self.split, self.corruption, self.severity, self.images, self.imbalance
             )
 
         if self.split != "test":

@@ -60,6 +60,7 @@ class Rows:
             "method": run.method,
             "settings": run.settings_json,
             "seed": run.seed,
+            "stats_images": run.stats_images,
             "corruption": "+".join(stream.corruptions),
             "severity": stream.severity or 0,
             "predictions": said,

@@ -23,7 +23,7 @@ from shiftlab.files import atomic
 if TYPE_CHECKING:
     import pandas as pd
 
-VERSION = 3
+VERSION = 4
 _VERSION_KEY = b"shiftlab_results_version"
 # Parquet's own checksums leave out the footer. This one is of the whole file, with itself blank.
 _SUM_KEY, _BLANK = b"shiftlab_sha256", b"shiftlab_blank_".ljust(64, b"0")
@@ -40,6 +40,8 @@ RESULTS = pa.schema(
         "batch_size": pa.int32(),
         "rounds": pa.int32(),
         "deadline": pa.float64(),  # unadapted forward passes between two batches; null for none
+        "imbalance": pa.float64(),  # of a long-tailed subset; null for the target as it is
+        "stats_images": pa.int64(),  # behind the source statistics; null for the model's own number
         "method": pa.string(),
         "settings": pa.string(),  # JSON
         "seed": pa.int64(),

@@ -29,6 +29,7 @@ from shiftlab.store.entries import Key, Store
 from shiftlab.store.parts import Part, file_labels, narrowed
 
 RUNS_IN_A_BUNDLE = 6
+SHARED = ", shared with other runs"  # ends the `hardware` of such a run
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,8 @@ class Bundle:
     runs: tuple[Adapting, ...]
     store: Store
     upcoming: tuple[Part, ...] = ()  # the images that the study needs next
-    gib: float = 0  # of GPU memory, where known
+    gib: float = 0  # of GPU memory, if it may share a GPU
+    shared: bool = False  # whether it does, which makes its seconds worthless
 
     def __call__(self, device: torch.device) -> list[Failure]:
         parts = self.runs[0].parts
@@ -177,6 +179,8 @@ class Bundle:
             except Exception as fault:
                 failures.append(Failure(task.run, _cause(fault)))
                 continue
+            if self.shared:
+                record.info["hardware"] += SHARED
             task.code.check()
             file_run(self.store, task.key, task.run, record, labels)
         return failures
@@ -197,8 +201,9 @@ def bundle(runs: Iterable[Adapting], store: Store) -> list[Bundle]:
     """Runs on the same images stay close, so that the cache still holds those images."""
 
     def shared(task: Adapting) -> tuple[str, ...]:
-        names = [task.run.reads, task.run.stream.images, task.run.stream.clean]
-        return repr(names), task.run.model, task.run.method
+        run = task.run
+        names = [run.reads, run.stream.images, run.stream.clean, run.stream.imbalance]
+        return repr(names), run.model, run.method, str(run.stats_images)
 
     groups = [tuple(group) for _, group in groupby(sorted(runs, key=shared), shared)]
     following = dict(pairwise(dict.fromkeys(group[0].parts for group in groups)))

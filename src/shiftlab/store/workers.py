@@ -73,6 +73,12 @@ class Workers:
             return replace(self, count=self.count * SMALL_ON_A_GPU, on_a_gpu=SMALL_ON_A_GPU)
         return self
 
+    def share_a_gpu(self, task: object) -> bool:
+        """Whether others may run on the task's GPU at the same time."""
+        suited = self.suited_to(task)
+        crowded = not self.ray and suited.count > torch.cuda.device_count()
+        return suited.device == "cuda" and (suited.on_a_gpu > 1 or crowded)
+
     def prepare(self, gpu: int | None = None) -> torch.device:
         return devices.prepare(self.device, gpu, self.threads, self.deterministic)
 

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING
 
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.methods import METHODS
 from shiftlab.papers import CLAIMS, PAPERS
 from shiftlab.papers.declare import CLEAN, Need
+from shiftlab.study.params import VARIABLE
 from shiftlab.study.sweeps import trials
 
 if TYPE_CHECKING:
@@ -67,7 +71,8 @@ def _unknown_names(study: Study) -> Iterator[str]:
 
     for name, comparison in params.comparisons.items():
         unknown = partial(_unknown, f"comparisons.{name}")
-        yield from unknown("model", [comparison.model], study.models.names)
+        models = {each.model or "" for each in comparison.variants(f"comparisons.{name}")}
+        yield from unknown("model", sorted(models), study.models.names)
         yield from unknown("data set", comparison.targets, [*study.data.names, CLEAN])
         yield from unknown("data set", comparison.choose_on or (), [*study.data.names, CLEAN])
         yield from unknown("method", (choice.method for choice in comparison.methods), methods)
@@ -96,6 +101,18 @@ def _bad_settings(study: Study) -> Iterator[str]:
             swept = ({key: value} for key, values in choice.sweep.items() for value in values)
             given.append((f"{place}.settings", method, choice.settings))
             given += [(f"{place}.sweep", method, choice.settings | each) for each in swept]
+        for key in comparison.vary.keys() - VARIABLE.keys():
+            place = f"comparisons.{name}.vary"
+            fields = {
+                x.method: study.method(x.method).Settings.model_fields for x in comparison.methods
+            }
+            known = dict.fromkeys(
+                [*VARIABLE, *(each for names in fields.values() for each in names)]
+            )
+            yield from _unknown(place, "key or setting", [key], known)
+            for choice, value in product(comparison.methods, comparison.vary[key]):
+                if key in fields[choice.method]:
+                    given.append((place, choice.method, choice.settings | {key: value}))
     base = params.methods | params.own_methods
     seen: set[str] = set()
     for place, name, values in given:
@@ -110,8 +127,9 @@ def _bad_settings(study: Study) -> Iterator[str]:
 def _bad_streams(study: Study) -> Iterator[str]:
     if not study.items:
         yield f"scales.{study.name}.tables: it selects nothing. Add a table or a comparison."
+    # The method and its settings have no say in these faults.
     distinct = {
-        (need.experiment, need.model, need.target, need.then, need.severities, need.order): need
+        repr(replace(need, method="", settings={}, varied={}, sweep=None)): need
         for need in study.needs()
     }
     for need in distinct.values():
@@ -127,7 +145,8 @@ def _bad_stream(study: Study, need: Need) -> Iterator[str]:
                 "Choose another `order`."
             )
         for data, corruption, severity in stream.passes:
-            if stream.images and (count := study.data.count(data)) and stream.images > count:
+            count = study.data.count(data) or math.inf
+            if (stream.images or 0) > count:
                 yield (
                     f"{place}: `images` asks for {stream.images}, but {data} has {count}. "
                     f"Ask for at most {count}, or null for all."
@@ -137,6 +156,13 @@ def _bad_stream(study: Study, need: Need) -> Iterator[str]:
                     f"{place}: {data} has no severity {severity} of {corruption}. "
                     "Leave it out of `severities`, or use another data set."
                 )
+    source = study.model_spec(need).source
+    count = study.data.count(source, "train") or math.inf
+    if (need.stats_images or 0) > count:
+        yield (
+            f"{place}: `stats_images` asks for {need.stats_images}, but {source} has {count} "
+            "training images. Ask for fewer."
+        )
     if study.params.compute.ray and study.grid(need.experiment, need.target).precision == "auto":
         yield f"{place}: `precision: auto` may differ between Ray nodes. Name fp32, tf32 or bf16."
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
-from scipy.stats import binom
+from scipy.special import bdtr as binomial_cdf
 
 from shiftlab.data.classes import refuse_shifted
 from shiftlab.data.images import ImageSet
@@ -49,7 +49,7 @@ def check(classifier: Classifier, source: ImageSet, where: object) -> tuple[floa
             with suppress(ShiftlabError, RuntimeError, AssertionError):  # it takes no such size
                 if (predict(mistakes, change) == mistakes.labels).mean() > 1 / 3:
                     still = predict(sample, change) != sample.labels
-                    doubt = binom.cdf((still > wrong).sum(), (still != wrong).sum(), 0.5)
+                    doubt = binomial_cdf((still > wrong).sum(), (still != wrong).sum(), 0.5)
                     if doubt < DOUBT and still.mean() < wrong.mean() - CURED:
                         cures.append((still.mean(), _options(change)))
         if cures:
@@ -59,7 +59,7 @@ def check(classifier: Classifier, source: ImageSet, where: object) -> tuple[floa
                 "of those names). Give it the input that it was trained with."
             )
     chance = 1 / len(sample.classes)
-    if binom.cdf((~wrong).sum(), len(sample), chance + (1 - chance) / 4) < DOUBT:
+    if binomial_cdf((~wrong).sum(), len(sample), chance + (1 - chance) / 4) < DOUBT:
         raise ShiftlabError(
             f"{found}. That is near chance. Check the order of its "
             f"classes, its size of {card['size']} px, its mean {card['mean']} and its std "

@@ -26,10 +26,21 @@ from shiftlab.papers.table import (
     row,
 )
 from shiftlab.schema import fold
-from shiftlab.study.params import Choice, Comparison
+from shiftlab.study.params import VARIABLE, Choice, Comparison
 
 Offered = Callable[[str], tuple[str, ...]]  # the corruptions that a target comes in
-_STREAM = {"batch_size", "order", "concentration", "rounds", "deadline", "forgetting"}
+# The keys that a comparison hands to each of its needs.
+_OF_A_NEED = {
+    "model",
+    "batch_size",
+    "order",
+    "concentration",
+    "rounds",
+    "deadline",
+    "forgetting",
+    "imbalance",
+    "stats_images",
+}
 
 
 def items(comparisons: Mapping[str, Comparison], offered: Offered) -> list[Item]:
@@ -48,14 +59,16 @@ def _items(name: str, comparison: Comparison, offered: Offered) -> Iterator[Item
         for (r, line), (c, each) in product(enumerate(main.rows), enumerate(wholes))
     }
     swept = any(choice.sweep for choice in comparison.methods)
+    plain = not main.vary  # these figures have no axis for it
     drawings = [
-        (True, "stream", "error along the stream"),
-        (True, "costs", "error and cost"),
-        (swept, "sweep", "error against the swept setting"),
-        (bool(main.against), "gains", "gains and their intervals"),
-        (comparison.by_class, "classes", "error by class"),
-        (comparison.calibration, "calibration", "reliability diagram"),
-        (comparison.rounds > 1, "rounds", "error by round"),
+        (not plain, "curve", f"error against {main.vary}"),
+        (plain, "stream", "error along the stream"),
+        (plain, "costs", "error and cost"),
+        (plain and swept, "sweep", "error against the swept setting"),
+        (plain and bool(main.against), "gains", "gains and their intervals"),
+        (plain and comparison.by_class, "classes", "error by class"),
+        (plain and comparison.calibration, "calibration", "reliability diagram"),
+        (plain and comparison.rounds > 1, "rounds", "error by round"),
     ]
     for _, drawing, title in (each for each in drawings if each[0]):
         yield Figure(
@@ -67,14 +80,19 @@ def _items(name: str, comparison: Comparison, offered: Offered) -> Iterator[Item
         )
     if comparison.sensitivity and not swept:
         raise ShiftlabError(f"comparisons.{name}.sensitivity: no method has a `sweep`. Add one.")
+    if comparison.sensitivity and main.vary:
+        raise ShiftlabError(f"comparisons.{name}: `sensitivity` cannot go with `vary`. Remove one.")
     if comparison.sensitivity:
         yield _sensitivity(main, wholes)
 
 
 def _table(name: str, comparison: Comparison, offered: Offered) -> Table:
-    """Methods down. Across go the corruptions of a single target, or else the targets."""
-    targets, order = comparison.targets, comparison.order
-    make = partial(Need, f"own_{name}", comparison.model, **comparison.model_dump(include=_STREAM))
+    """Methods down. Across go the values of `vary`, or the corruptions of a single target, or
+    else the targets."""
+    targets = comparison.targets
+    order = comparison.order
+    vary = next(iter(comparison.vary), "")
+    make = partial(Need, f"own_{name}", **comparison.model_dump(include=_OF_A_NEED))
     names = offered(targets[0])
     if in_turn(order) and "corruptions" in comparison.model_fields_set:
         names = tuple(name for name in comparison.corruptions if name in names) or names
@@ -87,10 +105,15 @@ def _table(name: str, comparison: Comparison, offered: Offered) -> Table:
     else:
         make = partial(make, target=targets[0])
         columns = along(names, "gradual" in order) if in_turn(order) else by_corruption(names)
+    if vary:
+        wholes = [each for each in columns if not each.part]
+        columns = list(_varied(comparison.variants(f"comparisons.{name}"), vary, wholes))
     against = tuple(_rival(name, comparison, wanted) for wanted in comparison.against or ())
     columns += _measures(comparison, [each for each in columns if not each.part], against)
     levels = comparison.severities if any(map(offered, targets)) else comparison.severities[:1]
     several = len(levels) > 1
+    if vary == "severity" and not any(map(offered, targets)):
+        raise ShiftlabError(f"comparisons.{name}.vary: its targets have no severities. Add one.")
     return Table(
         name=f"own_{name}",
         title=comparison.title or name.replace("_", " ").capitalize(),
@@ -103,7 +126,7 @@ def _table(name: str, comparison: Comparison, offered: Offered) -> Table:
                 block=level,
                 method=choice.method,
                 settings=choice.settings,
-                severities=(level,),
+                **({} if vary == "severity" else {"severities": (level,)}),
                 sweep=_sweep(name, comparison, choice, offered),
             )
             for level in levels
@@ -111,7 +134,21 @@ def _table(name: str, comparison: Comparison, offered: Offered) -> Table:
         ],
         columns=columns,
         against=against,
+        vary=vary,
     )
+
+
+def _varied(variants: list[Comparison], key: str, wholes: list[Column]) -> Iterator[Column]:
+    """A column for each value, on each target."""
+    for whole, variant in product(wholes, variants):
+        choices = dict(whole.choices)
+        if key in VARIABLE:
+            value = choices[VARIABLE[key]] = getattr(variant, VARIABLE[key])
+            value = value[0] if key == "severity" else value
+        else:
+            (value,) = variant.vary[key]
+            choices["varied"] = {key: value}
+        yield Column(About("value"), choices, value=value)
 
 
 def _measures(
@@ -119,6 +156,8 @@ def _measures(
 ) -> Iterator[Column]:
     """The columns that follow the errors."""
     last = comparison.rounds
+    topic = "value" if comparison.vary else "target"
+    joint = ", " if comparison.vary else " on "
     wanted: list[tuple[bool, str, Measure, str | None]] = [
         (last > 1, "Round 1", "error", "round_1"),
         (last > 1, f"Round {last}", "error", f"round_{last}"),
@@ -136,12 +175,15 @@ def _measures(
     ]
     for (shown, heading, measure, within), whole in product(wanted, wholes):
         if shown:
-            label = About("target", f"{heading} on {{}}") if wholes[1:] else heading
-            yield Column(label, whole.choices, measure, part=True, within=within)
-    for rival in against:
-        label = About("rival", "Gain over {}") if against[1:] else "Gain"
-        yield Column(label, wholes[0].choices, "gain", part=True, rival=rival)
-        yield Column("95 % interval", wholes[0].choices, "interval", part=True, rival=rival)
+            label: Label = About(topic, f"{heading}{joint}{{}}") if wholes[1:] else heading
+            yield Column(label, whole.choices, measure, True, within, value=whole.value)
+    # Gains are taken over all the targets together, but for each value of `vary` alone.
+    for rival, whole in product(against, wholes if comparison.vary else wholes[:1]):
+        form = "Gain over {rival}" if against[1:] else "Gain"
+        label = About("value", f"{form}, {{}}") if comparison.vary else About("rival", form)
+        shared: dict[str, Any] = {"part": True, "rival": rival, "value": whole.value}
+        yield Column(label, whole.choices, "gain", **shared)
+        yield Column("95 % interval", whole.choices, "interval", **shared)
 
 
 def _sensitivity(main: Table, wholes: list[Column]) -> Table:

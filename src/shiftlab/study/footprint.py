@@ -1,7 +1,7 @@
 """The device memory, arithmetic and cache that runs need, worked out without running them."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -17,7 +17,7 @@ from shiftlab.methods.core.readout import guess_head
 from shiftlab.models.nets.architectures import build
 from shiftlab.models.spec import ModelSpec
 from shiftlab.models.weights.pretrained import new_card
-from shiftlab.store.workers import cpu_workers
+from shiftlab.store.workers import SMALL_ON_A_GPU, cpu_workers
 from shiftlab.study.study import Study
 
 GIB = 2**30
@@ -83,7 +83,7 @@ def warnings(study: Study) -> Iterator[str]:
             )
 
 
-def cache_bytes(study: Study, runs: Iterable[Run]) -> int:
+def cache_bytes(study: Study, runs: Collection[Run]) -> int:
     """What the decoded targets take: up to the cache's capacity, or what the workers hold open."""
     compute, streams = study.params.compute, set()
     sizes: dict[tuple[Any, ...], int] = {}
@@ -93,7 +93,9 @@ def cache_bytes(study: Study, runs: Iterable[Run]) -> int:
         sizes |= {part: (stream.images or study.data.count(part[0]) or 0) * each for part in parts}
         streams.add(parts)
     gpus = 0 if compute.device == "cpu" else torch.cuda.device_count()
-    workers = compute.workers or gpus or cpu_workers(compute.threads)
+    small = any((study.models.spec(run.model).parameters or 0) < LARGE for run in runs)
+    on_gpus = gpus * SMALL_ON_A_GPU if small else gpus
+    workers = compute.workers or on_gpus or cpu_workers(compute.threads)
     largest = sorted(streams, key=lambda parts: -sum(sizes[part] for part in parts))
     held = set().union(*largest[: 2 * workers if gpus else workers])  # a GPU's next one is ready
     return max(int(min(sum(sizes.values()), compute.cache_gb * 1e9)), sum(sizes[p] for p in held))

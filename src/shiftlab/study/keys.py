@@ -40,10 +40,14 @@ class ImageInfo(NamedTuple):
 
 
 class Tasks:
-    """It remembers what it looks up. So make a new one after computing images or weights."""
+    """It remembers what it looks up. So make a new one after computing images or weights.
 
-    def __init__(self, study: Study) -> None:
+    A stage gives `check_files=False`, since `download` has just looked at every data file.
+    """
+
+    def __init__(self, study: Study, check_files: bool = True) -> None:
         self.study = study
+        self.check_files = check_files
         self.store = study.store
         self._pixels = PixelCache(
             study.layout.store / "pixels", study.params.compute.cache_gb * 1e9
@@ -67,11 +71,14 @@ class Tasks:
         parts = [
             *map(self._training_images, models),
             *(self._test_images(m) for m in models if study.models.spec(m).source in data),
-            *map(self._measured_images, study.measured_models()),
+            *(self._measured_images(*each) for each in study.measurements()),
             *(part for run in study.all_runs(every_setting=True) for part in self._read_by(run)),
         ]
-        clean = (self._clean(part.dataset.name, part.split, part.images) for part in parts)
+        clean = (self._clean(x.dataset.name, x.split, x.images, x.imbalance) for x in parts)
         return list(dict.fromkeys([*filter(None, clean), *parts]))
+
+    def measurings(self) -> list[Measuring]:
+        return [self.measuring(*each) for each in self.study.measurements()]
 
     def scoring(self, model: str) -> Scoring:
         test = self._test_images(model)
@@ -94,7 +101,8 @@ class Tasks:
         for each in dict.fromkeys(numberings):
             if each.numbers or each.among:
                 images += [each.numbers, each.among]
-        stats = self.measuring(run.model) if self.study.method(run.method).needs_stats else None
+        needs_stats = self.study.method(run.method).needs_stats
+        stats = self.measuring(run.model, run.stats_images) if needs_stats else None
         parts = {
             "weights": self._weights_digest(run.model),
             "images": value_digest(images),
@@ -176,8 +184,8 @@ class Tasks:
         train = images if spec.needs_training else None
         return Training(key, self.store, code, self.study.models, train, info.class_names)
 
-    def _measuring(self, model: str) -> Measuring:
-        train = self._measured_images(model)
+    def _measuring(self, model: str, images: int | None = None) -> Measuring:
+        train = self._measured_images(model, images)
         fisher_images = self.study.models.spec(model).fisher_images
         layers = self.study.layers_of(model)
         parts = {
@@ -205,22 +213,26 @@ class Tasks:
         """For a model that is not trained here, some images that have its classes."""
         spec = self.study.models.spec(model)
         if spec.needs_training:
-            return self._part(spec.source, "train", None, None, None)
+            return self._part(spec.source, "train", None, None, None, None)
         data, corruption, severity = self.study.classes_from(model)
-        return self._part(data, "test", corruption, severity, None)
+        return self._part(data, "test", corruption, severity, None, None)
 
     def _test_images(self, model: str) -> Part:
-        return self._part(self.study.models.spec(model).source, "test", None, None, None)
+        return self._part(self.study.models.spec(model).source, "test", None, None, None, None)
 
-    def _measured_images(self, model: str) -> Part:
+    def _measured_images(self, model: str, images: int | None) -> Part:
         spec = self.study.models.spec(model)
-        return self._part(spec.source, "train", None, None, spec.stats_images)
+        return self._part(spec.source, "train", None, None, images or spec.stats_images, None)
 
     def _read_by(self, run: Run) -> tuple[Part, ...]:
-        return tuple(
-            self._part(data, "test", corruption, severity, run.stream.images)
-            for data, corruption, severity in run.reads
-        )
+        stream = run.stream
+        parts = [
+            self._part(data, "test", corruption, severity, stream.images, stream.imbalance)
+            for data, corruption, severity in stream.passes
+        ]
+        if stream.clean:
+            parts.append(self._part(stream.clean, "test", None, None, stream.images, None))
+        return tuple(parts)
 
     def _new_part(
         self,
@@ -229,22 +241,30 @@ class Tasks:
         corruption: str | None,
         severity: int | None,
         images: int | None,
+        imbalance: float | None,
     ) -> Part:
-        clean = self._clean(data, split, images)
+        clean = self._clean(data, split, images, imbalance)
         digest = self.image_info(clean).digest if clean else ""
-        return Part(self.dataset(data), split, corruption, severity, images, digest)
+        return Part(self.dataset(data), split, corruption, severity, images, digest, imbalance)
 
-    def _clean(self, data: str, split: str, images: int | None) -> Part | None:
+    def _clean(
+        self, data: str, split: str, images: int | None, imbalance: float | None
+    ) -> Part | None:
         """The images from which those of a set with generated corruptions are made."""
         if self.study.data.spec(data).kind != "corrupted":
             return None
-        return self._part(self.study.data.lineage(data)[1], split, None, None, images)
+        return self._part(self.study.data.lineage(data)[1], split, None, None, images, imbalance)
 
     def _dataset(self, name: str) -> Dataset:
         data = self.study.data
         packaged = data.spec(data.lineage(name)[-1]).kind == "digits"
         code = self._code(READS, (*DECODERS, *SHIP_DIGITS) if packaged else DECODERS)
-        manifest = manifests.of_data(self.study, name)
+        manifest = {} if self.check_files else manifests.as_recorded(self.study, name)
+        if not manifest:
+            bases = (self.dataset(base).manifest for base in data.lineage(name)[1:])
+            manifest = manifests.of_data(self.study, name, next(bases, None))
+        if manifests.is_unverified(manifest):
+            data.doubt(name)
         return Dataset(data, name, manifest, code, self._pixels, self.store)
 
     def _method_code(self, name: str) -> Code:

@@ -17,30 +17,43 @@ from shiftlab.study.study import Study
 Manifest = dict[str, Any]
 
 
-def of_data(study: Study, name: str) -> Manifest:
-    """The manifest that stands for a data set. It is empty if there is none."""
+def of_data(study: Study, name: str, base: Manifest | None = None) -> Manifest:
+    """The manifest that stands for a data set, after a look at all its files. It is empty if there
+    is none. `base` is that of the set that it is made from, whose files it then passes over."""
     path = study.layout.data_manifest(name)
     local = read_json(path)
-    if describes_data(study, name, local):
+    if describes_data(study, name, local, base):
         return local
     # A published set has the same images in every copy, which the next download will confirm.
     published = study.data.spec(study.data.lineage(name)[-1]).official
     present = study.data.present(name)
     for committed in _committed(study, path, _declared_data(study, name)):
-        if published or not present or describes_data(study, name, committed):
+        if published or not present or describes_data(study, name, committed, base):
             return committed
-    if published and not present and local.get("spec") == study.data.settings(name):
-        return local
-    return {}
+    return as_recorded(study, name) if published and not present else {}
 
 
-def describes_data(study: Study, name: str, manifest: Manifest) -> bool:
+def as_recorded(study: Study, name: str) -> Manifest:
+    """The manifest that the `download` stage wrote, with no look at the files. The later stages go
+    by this, and check just the files that they read."""
+    local = read_json(study.layout.data_manifest(name))
+    return local if local.get("spec") == study.data.settings(name) else {}
+
+
+def describes_data(study: Study, name: str, manifest: Manifest, base: Manifest | None) -> bool:
     """Whether the set's files are here, and are as the manifest says."""
     try:
-        study.data.verify(name, manifest)
+        study.data.verify(name, manifest, base=base)
     except ShiftlabError:
         return False
     return True
+
+
+def is_unverified(manifest: Manifest) -> bool:
+    """Whether the set, or one that it is made from, is a copy that no checksum vouches for."""
+    if "base" in manifest:
+        return is_unverified(manifest["base"])
+    return manifest.get("verified") is False
 
 
 def of_weights(study: Study, model: str) -> Manifest:
@@ -71,8 +84,8 @@ def write_weights(study: Study, model: str, manifest: Manifest) -> None:
 
 
 def require(study: Study) -> None:
-    """Refuse to go on with files that the manifests do not describe."""
-    data = [f"data of '{n}'" for n in study.used_datasets() if not of_data(study, n)]
+    """Refuse to go on with a data set or a model that no manifest describes."""
+    data = [f"data of '{n}'" for n in study.used_datasets() if not as_recorded(study, n)]
     weights = [f"model '{n}'" for n in study.used_models() if not of_weights(study, n)]
     if changed := data + weights:
         said = "The {} has no manifest, or has changed since its manifest was written. " + REDO

@@ -1,6 +1,7 @@
 """The schema of params.yaml."""
 
 import re
+from functools import cache
 from itertools import chain
 from math import prod
 from pathlib import Path
@@ -27,6 +28,17 @@ from shiftlab.schema import Folded, Name, Precision, Strict, fold
 
 LARGEST_SWEEP = 1000
 MOST_ROUNDS = 100
+MOST_VARIED = 50
+# What `vary` takes beside a method's settings, each with the comparison's key for it.
+VARIABLE = {
+    "batch_size": "batch_size",
+    "severity": "severities",
+    "images": "images",
+    "concentration": "concentration",
+    "model": "model",
+    "stats_images": "stats_images",
+    "imbalance": "imbalance",
+}
 MOST_VALUES = 200_000  # in a file, with its aliases written out
 DEEPEST = 40
 
@@ -86,6 +98,8 @@ class Grid(Thinning):
 
 
 class Scale(Strict):
+    """With the key `like`, it starts from a shipped scale, as `scales.yaml` has it."""
+
     tables: Names
     roles: Annotated[dict[Name, Name], Mapped]
     grid: Annotated[Grid, Mapped]
@@ -93,6 +107,29 @@ class Scale(Strict):
     verdicts: bool = True  # false where the stand-ins are too small to test a claim
     left_out: Annotated[dict[Name, str], Mapped] = Field(default_factory=dict)  # name → reason
     see_also: Annotated[dict[str, str], Mapped] = Field(default_factory=dict)  # title → link
+    like: Annotated[Literal["quick", "real", "paper"], Folded] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _inherit(cls, values: Any) -> Any:
+        like = fold(values.get("like")) if isinstance(values, dict) else None
+        if not isinstance(like, str) or like not in shipped_scales():
+            return values
+        return _laid_over(shipped_scales()[like], values, depth=3)
+
+
+@cache
+def shipped_scales() -> dict[str, Any]:
+    return dict(read_yaml(Path(__file__).with_name("scales.yaml")))
+
+
+def _laid_over(shipped: Any, own: Any, depth: int) -> Any:
+    """Mappings merge key by key, down to the entries of `thin` and `methods`, which are whole."""
+    if isinstance(shipped, dict) and own is None:  # a key with nothing after it
+        return shipped
+    if not (depth and isinstance(shipped, dict) and isinstance(own, dict)):
+        return own
+    return shipped | {key: _laid_over(shipped.get(key), own[key], depth - 1) for key in own}
 
 
 class Maths(Strict):
@@ -138,7 +175,7 @@ class Comparison(Thinning):
     """A table of the user's own: methods down, targets or corruptions across."""
 
     title: str | None = None
-    model: Name
+    model: Name | None = None  # which only `vary` can stand in for
     targets: Names
     methods: Annotated[tuple[Annotated[Choice, BeforeValidator(_choice)], ...], Listed, Distinct]
     severities: Severities = (5,)
@@ -154,6 +191,44 @@ class Comparison(Thinning):
     calibration: bool = False
     by_class: bool = False
     costs: bool = False
+    stats_images: Annotated[Count, Field(ge=2)] | None = None
+    imbalance: Annotated[float, Field(ge=1)] | None = None
+    vary: Annotated[dict[Name, Values], Mapped] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _vary_is_sound(self) -> Self:
+        if len(self.vary) > 1:
+            raise ValueError("`vary` takes one key. Write a comparison for each.")
+        if self.model is None and "model" not in self.vary:
+            raise ValueError("the key `model` is required. Add it.")
+        for key, values in self.vary.items():
+            own_key = VARIABLE.get(key)
+            if own_key in self.model_fields_set:
+                raise ValueError(f"`vary` has '{key}', so '{own_key}' says it twice. Remove that.")
+            if key == "concentration" and self.order != "dirichlet":
+                raise ValueError("`vary` has 'concentration', so set `order` to dirichlet.")
+            if any(key in row.settings or key in row.sweep for row in self.methods):
+                raise ValueError(f"`vary` has '{key}', which a row sets too. Remove one.")
+            if key == "images" and None in values:
+                raise ValueError(
+                    "`vary` takes numbers of images. In place of null, give the set's."
+                )
+            if len(values) > MOST_VARIED:
+                raise ValueError(f"`vary` has {len(values)} values. Keep it to {MOST_VARIED}.")
+        return self
+
+    def variants(self, place: str) -> "list[Comparison]":
+        """Itself at each value of `vary`, checked as if that had been written in its place. A
+        method's setting is no key of a comparison, and stays in `vary`."""
+        given = {name: getattr(self, name) for name in self.model_fields_set - {"vary"}}
+        return [
+            Comparison.parse(
+                given | ({VARIABLE[key]: value} if key in VARIABLE else {"vary": {key: [value]}}),
+                f"{place}.vary",
+            )
+            for key, values in self.vary.items()
+            for value in values
+        ] or [self]
 
 
 class Compute(Strict):

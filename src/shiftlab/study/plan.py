@@ -1,12 +1,10 @@
 """What a study will cost, and what stands in its way. It needs no data, network or GPU."""
 
 import json
-import shutil
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 from funcy import group_by
@@ -16,14 +14,12 @@ from shiftlab.engine.spec import Run
 from shiftlab.errors import ShiftlabError
 from shiftlab.store import devices
 from shiftlab.store.ledger import Maker
-from shiftlab.study import footprint, released, timing
+from shiftlab.study import disk, footprint, released, timing
 from shiftlab.study.state import NEW, Reasons, State, states
 from shiftlab.study.study import Study
 from shiftlab.study.sweeps import candidates
 from shiftlab.study.wanted import wanted
 
-COPIES_OF_WEIGHTS = 4  # as downloaded, in the store, in the workspace and in DVC's cache
-BYTES_FOR_AN_IMAGE = 8  # its prediction, in the store, the results and DVC's cache
 MOST_ON_A_CPU = 20_000_000  # images
 
 
@@ -39,6 +35,7 @@ def plan(study: Study) -> dict[str, Any]:
         "tables": {item.name: cost(study.only([item]), done) for item in study.items},
         "uncounted": _uncounted(study),
         "obstacles": obstacles(study),
+        "warnings": list(disk.warnings(study)),
         "training_images": timing.trainings(study),
         "training_notes": list(timing.training_notes(study)),
         "memory_gib": footprint.demands(study),
@@ -62,6 +59,7 @@ def describe(summary: dict[str, Any]) -> str:
         notes.append("\nThe most device memory that a run needs, by what it adapts:")
         notes += [f"- {what}: {size:.1f} GiB" for what, size in sizes.items()]
     notes += _advice(summary)
+    notes += [f"\nWarning: {warning}" for warning in summary["warnings"]]
     if summary["obstacles"]:
         notes += ["\nTo mend before `dvc repro`:", *(f"- {each}" for each in summary["obstacles"])]
     return "\n".join([tabulate(lines, header, intfmt=",", floatfmt=".1f"), "", *notes])
@@ -90,29 +88,8 @@ def obstacles(study: Study) -> list[str]:
     found = [problem for name in data for problem in study.data.problems(name)]
     found += [problem for name in models for problem in study.models.problems(name)]
 
-    layout, runs = study.layout, study.all_runs()
-    found += _lack_of_a_gpu(study, runs)
-    absent = [name for name in data if not study.data.present(name)]
-    unmade = [name for name in models if not layout.weights(name).exists()]
-    pixels = layout.store / "pixels"
-    cached = sum(file.stat().st_size for file in pixels.glob("*.rows"))
-    demands = [
-        (layout.downloads, sum(study.data.disk_bytes(name) for name in absent)),
-        (layout.root, _weights_bytes(study, unmade) + BYTES_FOR_AN_IMAGE * study.images_of(runs)),
-        (layout.store, max(footprint.cache_bytes(study, runs) - cached, 0)),
-    ]
-    disks: dict[int, tuple[Path, int]] = {}
-    for folder, size in demands:
-        existing = next(path for path in (folder, *folder.parents) if path.exists())
-        first, so_far = disks.get(existing.stat().st_dev, (existing, 0))
-        disks[existing.stat().st_dev] = (first, so_far + size)
-    for folder, size in disks.values():
-        if size > (free := shutil.disk_usage(folder).free):
-            found.append(
-                f"The disk of {folder} has {free / 1e9:.1f} GB free, and the study needs about "
-                f"{size / 1e9:.1f} GB more. Free some, select fewer `tables`, or point "
-                "SHIFTLAB_DATA and SHIFTLAB_STORE at a larger disk."
-            )
+    found += _lack_of_a_gpu(study, study.all_runs())
+    found += disk.obstacles(study)
     return list(dict.fromkeys(found))
 
 
@@ -141,10 +118,7 @@ def cost(study: Study, done: Collection[str] = ()) -> dict[str, int]:
         "images": images,
         "download_bytes": sum(map(study.data.download_bytes, data))
         + sum(map(study.models.download_bytes, models)),
-        "disk_bytes": sum(map(study.data.disk_bytes, data))
-        + _weights_bytes(study, models)
-        + footprint.cache_bytes(study, runs)
-        + BYTES_FOR_AN_IMAGE * images,
+        "disk_bytes": disk.total(study),
     }
 
 
@@ -152,10 +126,6 @@ def _uncounted(study: Study) -> list[str]:
     """The sets that `Study.images_of` takes as empty."""
     whole = {run.stream.data for run in study.all_runs() if not run.stream.images}
     return sorted(data for data in whole if study.data.count(data) is None)
-
-
-def _weights_bytes(study: Study, models: list[str]) -> int:
-    return COPIES_OF_WEIGHTS * sum(map(study.models.disk_bytes, models))
 
 
 def _stale(states: list[State], reason: Reasons) -> list[dict[str, Any]]:

@@ -30,7 +30,11 @@ def resolve(study: Study, need: Need) -> dict[str, Setting]:
         f"scales.{study.name}.grid.methods.{name}": stand_ins.get(name, {}),
         table: need.settings,
     }
-    given, origins, factors = {}, {}, []
+    known = study.method(name).Settings.model_fields
+    layers[f"{table}.vary"] = {key: value for key, value in need.varied.items() if key in known}
+    given = {}
+    origins = {}
+    factors = []
     for origin, layer in layers.items():
         for key, value in layer.items():
             if isinstance(value, Times):

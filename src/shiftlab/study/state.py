@@ -31,10 +31,10 @@ class State(NamedTuple):
     done: bool
 
 
-def current_tasks(study: Study, method: str | None = None) -> Tasks:
+def current_tasks(study: Study, method: str | None = None, check_files: bool = True) -> Tasks:
     """The study's tasks, once the store has all that `dvc pull` brought and sweeps have chosen."""
     outputs.restore(study.layout, study.store)
-    tasks = Tasks(study)
+    tasks = Tasks(study, check_files)
     tasks.settle_sweeps(method)
     return tasks
 
@@ -53,8 +53,8 @@ def named(tasks: Tasks) -> Iterator[tuple[str, Task]]:
     for model in study.used_models():
         if study.models.spec(model).source in study.used_datasets():
             yield "clean errors", tasks.scoring(model)
-    for model in study.measured_models():
-        yield "moment files", tasks.measuring(model)
+    for measuring in tasks.measurings():
+        yield "moment files", measuring
     for task in tasks.runs():
         yield f"{task.run.method} runs", task
     for part in tasks.parts():

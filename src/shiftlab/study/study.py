@@ -20,6 +20,7 @@ from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.spec import ModelSpec
 from shiftlab.papers.declare import CLEAN, Item, Need
+from shiftlab.papers.table import Table
 from shiftlab.store import ledger
 from shiftlab.store.entries import Store
 from shiftlab.study import comparisons
@@ -126,7 +127,9 @@ class Study:
     def resolved(self, need: Need) -> dict[str, Setting]:
         """Every setting of the need's runs, with where it came from."""
         need = self.sweeps.settled(need)
-        key = repr((need.experiment, need.target, need.model, need.method, need.settings))
+        key = repr(
+            (need.experiment, need.target, need.model, need.method, need.settings, need.varied)
+        )
         if key not in self._settings:
             self._settings[key] = resolve(self, need)
         return self._settings[key]
@@ -152,8 +155,9 @@ class Study:
         # The order of a stream cannot change what an unadapted model predicts.
         seeds = (0,) if need.method == "source" else grid.seeds[: 1 if need.one_seed else None]
         model, settings = self.bind(need.model), json.dumps(self.settings(need), sort_keys=True)
+        stats_images = self._stats_images(need)
         return [
-            Run(model, stream, need.method, settings, seed, grid.confidences)
+            Run(model, stream, need.method, settings, seed, grid.confidences, stats_images)
             for stream, seed in product(self._streams(need, grid), seeds)
         ]
 
@@ -163,6 +167,11 @@ class Study:
         if every_setting:
             needs = [each for need in needs for each in candidates(need)]
         return list(dict.fromkeys(run for need in needs for run in self.runs(need)))
+
+    def timed_runs(self) -> set[Run]:
+        """Those whose seconds a selected table shows."""
+        tables = (item for item in self.items if isinstance(item, Table))
+        return {run for table in tables for need in table.timed() for run in self.runs(need)}
 
     def images_of(self, runs: Iterable[Run]) -> int:
         """A user's set counts as empty here, as only its files can tell its size."""
@@ -187,8 +196,13 @@ class Study:
 
     def measured_models(self) -> list[str]:
         """The models whose source statistics some run reads."""
+        return sorted({model for model, _ in self.measurements()})
+
+    def measurements(self) -> list[tuple[str, int | None]]:
+        """Each of those, with a run's `stats_images`."""
         readers = (need for need in self.needs() if self.method(need.method).needs_stats)
-        return sorted({self.bind(need.model) for need in readers})
+        found = {(self.bind(need.model), self._stats_images(need)) for need in readers}
+        return sorted(found, key=lambda pair: (pair[0], pair[1] or 0))
 
     def layers_of(self, model: str) -> tuple[str, ...]:
         """The inner layers whose source statistics the model's runs read."""
@@ -210,6 +224,13 @@ class Study:
     def classes_from(self, model: str) -> tuple[str, str | None, int | None]:
         """The set, corruption and severity whose classes a model that is not trained here has."""
         return self.models.spec(model).source, None, None
+
+    def _stats_images(self, need: Need) -> int | None:
+        """None where it changes nothing, so that such a run is the one without the key."""
+        if need.stats_images is None or not self.method(need.method).needs_stats:
+            return None
+        usual = self.model_spec(need).stats_images
+        return None if need.stats_images == usual else need.stats_images
 
     def _offered(self, role: str) -> tuple[str, ...]:
         """The corruptions that a target comes in."""
@@ -236,20 +257,22 @@ class Study:
         if corrupted[0]:
             names = corruptions(first)
             groups = [tuple(names)] if joins(need.order) and names else [(c,) for c in names]
-        whole = all(grid.images == self.data.count(data) for data in (first, *others))
+        images = need.images or grid.images
+        whole = all(images == self.data.count(data) for data in (first, *others))
         return [
             Stream(
-                first,
-                group,
-                severity if group else None,
-                None if whole else grid.images,
-                need.order,
-                need.concentration if need.order == "dirichlet" else None,
-                need.batch_size,
-                tuple(read for data in others for read in passes(data, severity)),
-                need.rounds,
-                need.deadline,
-                self.model_spec(need).source if need.forgetting else None,
+                data=first,
+                corruptions=group,
+                severity=severity if group else None,
+                images=None if whole and not need.imbalance else images,
+                order=need.order,
+                concentration=need.concentration if need.order == "dirichlet" else None,
+                batch_size=need.batch_size,
+                then=tuple(read for data in others for read in passes(data, severity)),
+                rounds=need.rounds,
+                deadline=need.deadline,
+                clean=self.model_spec(need).source if need.forgetting else None,
+                imbalance=need.imbalance,
             )
             for severity, group in product(severities, groups)
         ]

@@ -13,12 +13,12 @@ class Wanted(NamedTuple):
     models: set[str]  # whose starting weights are wanted
 
 
-def wanted(study: Study) -> Wanted:
+def wanted(study: Study, all_of_them: bool = False) -> Wanted:
     """Those that are here already, and those that unfinished work or an undrawn figure reads."""
     everything = Wanted(set(study.used_datasets()), set(study.used_models()))
     data = set(filter(study.data.present, everything.data))
     models = set(filter(study.models.present, everything.models))
-    if study.store.recompute or (data, models) == everything:
+    if all_of_them or study.store.recompute or (data, models) == everything:
         return everything
     unfinished = set()
     for task in (state.task for state in states(study) if not state.done):

@@ -39,6 +39,10 @@ class Cifar10(FetchedProvider):
         "train": [f"data_batch_{k}" for k in range(1, 6)],
         "test": ["test_batch"],
     }
+    PIXELS: ClassVar[dict[str, str]] = {
+        "train": "8fca7a0ec6c9ffc0e79cb35d8c129523",
+        "test": "f51dfb02b894bf8e5ff3a86a1c306ffe",
+    }
 
     @property
     def files(self) -> dict[str, Download]:
@@ -54,6 +58,18 @@ class Cifar10(FetchedProvider):
         if not all(map(self.find, records)) and (has_pickles or self.find(python)):
             return {python: pickles}
         return {binary: records}
+
+    def verified(self) -> bool:
+        """Copies go round in several forms and orders, so their images are compared too."""
+        return super().verified() or all(
+            self._pixels_digest(split) == self.PIXELS[split] for split in self.splits
+        )
+
+    def _pixels_digest(self, split: str) -> str:
+        images = self.open(split, "", 0)
+        digest = hashlib.sha256(images.labels.astype("<i4").tobytes())
+        digest.update(np.ascontiguousarray(images.read(np.arange(len(images)))).data)
+        return digest.hexdigest()[:32]
 
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         (paths,) = self.needs().values()
@@ -89,6 +105,10 @@ class Cifar100(Cifar10):
     CLASSES = CIFAR100
     LABEL_BYTES = 2
     BATCHES: ClassVar[dict[str, list[str]]] = {"train": ["train"], "test": ["test"]}
+    PIXELS: ClassVar[dict[str, str]] = {
+        "train": "882414abae21440548ff7a01b698519d",
+        "test": "8f8e91de4891637bee10ddf5345f4b29",
+    }
 
 
 class CifarC(FetchedProvider):

@@ -1,4 +1,7 @@
-"""SVHN, MNIST, MNIST-M and USPS. Each has its own format, and its own way to write a zero."""
+"""SVHN, MNIST, MNIST-M and USPS. Each has its own format, and its own way to write a zero.
+
+MNIST and MNIST-M keep their 28 px, so that they are resized only once, to the model's size.
+"""
 
 import gzip
 
@@ -30,7 +33,7 @@ class Mnist(LooseFiles):
             images = np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16)
         with decoding(path := self.get(f"{stem}-labels-idx1-ubyte.gz")):
             labels = np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=8)
-            return array_set(images.reshape(len(labels), 28, 28), labels, DIGITS)
+            return array_set(images.reshape(len(labels), 28, 28), labels, DIGITS, side=None)
 
 
 class MnistM(FetchedProvider):
@@ -46,7 +49,7 @@ class MnistM(FetchedProvider):
             images, labels = torch.load(path, map_location="cpu", weights_only=True)
             if images.dtype != torch.uint8 or images.shape != (len(labels), 28, 28, 3):
                 raise ValueError(f"found {images.dtype} of shape {tuple(images.shape)}")
-            return array_set(images.numpy(), labels.numpy(), DIGITS)
+            return array_set(images.numpy(), labels.numpy(), DIGITS, side=None)
 
 
 class Usps(LooseFiles):

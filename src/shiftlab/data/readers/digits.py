@@ -10,7 +10,7 @@ from PIL import Image
 
 from shiftlab.data.images import ImageSet, Indices, Pixels
 from shiftlab.data.provider import DerivedProvider, Provider
-from shiftlab.data.readers.small import DIGITS, SIDE, array_set
+from shiftlab.data.readers.small import DIGITS, array_set
 from shiftlab.data.specs import Digits, Restyled
 from shiftlab.errors import ShiftlabError
 
@@ -80,7 +80,8 @@ class RestyledProvider(DerivedProvider[Restyled]):
 
 def _blend(digits: ImageSet, photographs: Pixels, random: np.random.Generator) -> ImageSet:
     """MNIST-M's recipe (Ganin and Lempitsky, 2015): a photograph, inverted under the strokes."""
-    patches = np.lib.stride_tricks.sliding_window_view(photographs, (SIDE, SIDE, 3), (1, 2, 3))
+    shape = digits.read(np.arange(1)).shape[1:]
+    patches = np.lib.stride_tricks.sliding_window_view(photographs, shape, (1, 2, 3))
     corners = random.integers(patches.shape[:4], size=(len(digits), 4))
 
     def read(rows: Indices) -> Pixels:

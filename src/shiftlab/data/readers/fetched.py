@@ -115,6 +115,29 @@ class FetchedProvider(Provider[Published]):
                 f"in there. Check datasets.{self.name}, or give an unpacked copy as its 'path'."
             )
 
+    def verified(self) -> bool:
+        """An archive is checked before it is unpacked, and a file that is read as it is each time.
+        Nothing vouches for a copy that someone else unpacked."""
+        ours = self.places.root / "_shiftlab"
+        unpacked = (entry for entry in self.entries() if entry not in self.files)
+        return all(self.source(entry).is_relative_to(ours) for entry in unpacked)
+
+    def bytes_to_fetch(self) -> tuple[int, int]:
+        """An archive lies beside its contents until it is unpacked, and is then deleted."""
+        lacking = [file for file in self.lacking() if file in self.spec.files]
+        if not lacking:
+            return 0, 0
+        sizes = {name: file.size or 0 for name, file in self.spec.files.items()}
+        whole = sum(sizes.values())
+        share = sum(sizes[file] for file in lacking) / whole if whole else 1
+        contents = self.spec.unpacked_bytes or whole or self.spec.approximate_bytes
+        to_download = [sizes[file] for file in lacking if not self._has_begun(file)]
+        largest = max(to_download, default=0)
+        return largest, int(share * contents) + (largest if self.spec.unpacked_bytes else 0)
+
+    def _has_begun(self, file: str) -> bool:
+        return bool(self.find(file)) or any(self._download_folder(file).glob(f"*{file}*"))
+
     def entries(self) -> list[str]:
         return [path for paths in self.needs().values() for path in paths]
 

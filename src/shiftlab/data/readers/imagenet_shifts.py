@@ -11,7 +11,7 @@ from shiftlab.data.images import ImageSet
 from shiftlab.data.provider import DerivedProvider
 from shiftlab.data.readers.imagenet import ImageFolders, has_classes
 from shiftlab.data.readers.imagenet_classes import WNIDS, robustbench_files
-from shiftlab.data.specs import Derived
+from shiftlab.data.specs import RobustBench
 from shiftlab.errors import ShiftlabError
 
 _ARCHIVES = FAMILIES | {"extra": HELD_OUT}
@@ -43,7 +43,7 @@ class ImageNetC(ImageFolders):
 
 
 @dataclass(frozen=True)
-class RobustBenchSubset(DerivedProvider[Derived]):
+class RobustBenchSubset(DerivedProvider[RobustBench]):
     """The images of RobustBench's list, in its order. A smaller count takes the first ones."""
 
     base: ImageNetC
@@ -54,7 +54,7 @@ class RobustBenchSubset(DerivedProvider[Derived]):
         if absent := next((path for path in paths if not (folder / path).is_file()), None):
             raise ShiftlabError(f"{folder / absent} is missing. Complete the copy of ImageNet-C.")
         listing = Listing(paths, [path.partition("/")[0] for path in paths])
-        return ImageFolder(folder, listing, resize=None, crop=224).numbered(WNIDS)
+        return ImageFolder(folder, listing, self.spec.resize, crop=224).numbered(WNIDS)
 
 
 class Sketch(ImageFolders):

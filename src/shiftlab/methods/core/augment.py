@@ -1,4 +1,7 @@
-"""Views of test images. Every draw comes from the method's own generator, which is on the CPU."""
+"""Views of test images. Every draw comes from the method's own generator, which is on the CPU.
+
+torchvision is imported where it is used, since it takes as long to import as torch.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,8 +9,6 @@ from typing import Self
 import torch
 from torch import Generator, Tensor, nn
 from torch.nn import functional as F
-from torchvision.transforms import InterpolationMode
-from torchvision.transforms.v2 import functional as vision
 
 from shiftlab.errors import ShiftlabError
 
@@ -66,6 +67,8 @@ def turned_crops(
 
 def shuffled_tiles(images: Tensor, grid: int, generator: Generator) -> Tensor:
     """Each image cut into grid × grid tiles, which are put back in an order of its own."""
+    from torchvision.transforms.v2 import functional as vision
+
     count, channels, height, width = images.shape
     rows, columns = height // grid, width // grid
     if not rows or not columns:
@@ -81,11 +84,11 @@ def shuffled_tiles(images: Tensor, grid: int, generator: Generator) -> Tensor:
 
 
 _COLOUR_CHANGES = (
-    (vision.adjust_brightness, 0.6, 1.4),
-    (vision.adjust_contrast, 0.7, 1.3),
-    (vision.adjust_saturation, 0.5, 1.5),
-    (vision.adjust_hue, -0.06, 0.06),
-    (vision.adjust_gamma, 0.7, 1.3),
+    ("adjust_brightness", 0.6, 1.4),
+    ("adjust_contrast", 0.7, 1.3),
+    ("adjust_saturation", 0.5, 1.5),
+    ("adjust_hue", -0.06, 0.06),
+    ("adjust_gamma", 0.7, 1.3),
 )
 
 
@@ -94,6 +97,9 @@ def jittered(pixels: Tensor, *, flip: bool, generator: Generator, strong: bool =
 
     A `strong` view is also blurred, and has a little noise on every value.
     """
+    from torchvision.transforms import InterpolationMode
+    from torchvision.transforms.v2 import functional as vision
+
     channels, height, width = pixels.shape[1:]
     if channels not in (1, 3):
         raise ShiftlabError(f"Colour jitter needs grey or RGB images, not {channels} channels.")
@@ -104,7 +110,7 @@ def jittered(pixels: Tensor, *, flip: bool, generator: Generator, strong: bool =
     pixels = pixels.clamp(0, 1)
     for index in torch.randperm(len(_COLOUR_CHANGES), generator=generator).tolist():
         change, low, high = _COLOUR_CHANGES[index]
-        pixels = change(pixels, uniform(low, high))
+        pixels = getattr(vision, change)(pixels, uniform(low, high))
     padded = vision.pad(
         pixels, [width // 2, height // 2], padding_mode="edge" if strong else "reflect"
     )

@@ -6,7 +6,6 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 from torch.nn import functional as F
-from torchvision.transforms.v2 import functional as vision
 
 AUGMIX_OPERATIONS = (
     *("autocontrast", "equalize", "posterize", "solarize"),
@@ -52,6 +51,8 @@ def resized_crop(pixels: Tensor, rng: Generator) -> Tensor:
 
 def operate(pixels: Tensor, operation: str, strength: NDArray[np.float64]) -> Tensor:
     """One AugMix operation. Each image's `strength` is from −1 to 1; its sign is the direction."""
+    from torchvision.transforms.v2 import functional as vision
+
     if operation in ("autocontrast", "equalize"):
         return getattr(vision, operation)(pixels.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
     level = np.abs(strength).reshape(-1, 1, 1, 1)

@@ -7,6 +7,7 @@ A method overrides only what is new in it:
     step(images, labels)    adapt to one batch and return the logits to score
     loss(batch)             what a gradient method minimises; None skips the step
     parameter_groups()      what a gradient method moves
+    freeze_into(twin)       write its state into the weights of a copy, for `frozen`
 """
 
 import copy
@@ -20,7 +21,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.methods.core import hooks, layers, saving
+from shiftlab.methods.core import freezing, hooks, layers, saving
 from shiftlab.methods.core.batchnorm import batch_norms
 from shiftlab.methods.core.network import Batch, Network, copied, own_modes
 from shiftlab.methods.core.pace import Pace
@@ -104,6 +105,9 @@ class Method(nn.Module):
         """The logits of images that arrive between two steps, as within a `window`."""
         return self.predict(images).logits
 
+    def freeze_into(self, twin: Network) -> None:
+        """Write into this copy of the network whatever else the predictions depend on."""
+
     # What a method can use
 
     @property
@@ -162,6 +166,29 @@ class Method(nn.Module):
             self.count("stepped", self._stepped)
             self._sizes["stepped"] += 1
             return self.network.readout.output(logits.detach())
+
+    def features(self, images: Tensor) -> Tensor:
+        """What the classifier now reads of these images. Nothing is learnt from them."""
+        with own_modes(), self.network.arithmetic():
+            images = self.network.admit(images)
+            self._probe(images)
+            with torch.no_grad():
+                return self.predict(images).features
+
+    def frozen(self, batches: Iterable[Tensor] | None = None) -> nn.Module:
+        """An ordinary copy of the model as it has adapted, which no longer learns.
+
+        Where BatchNorm used the batch's statistics, it stores those of `batches`, or else those of
+        the latest images.
+        """
+        if batches is None:
+            latest = self._pace.images if self.network.recent is None else self.network.recent
+            batches = [latest] if latest is not None and self._sizes["stepped"] else []
+        with own_modes(), self.network.arithmetic(), torch.no_grad():
+            twin = self.network.with_model(self.network.copy_model())
+            self.freeze_into(twin)
+            freezing.store_batch_stats(twin, batches)
+            return freezing.plain(twin)
 
     def reset(self) -> None:
         """Become exactly as new: weights, buffers, optimiser, state and random numbers."""

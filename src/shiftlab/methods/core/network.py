@@ -68,6 +68,11 @@ def copied(model: nn.Module) -> nn.Module:
                 f"The model has a quantised {type(part).__name__}, which no method can read or "
                 "take a gradient through. Give the float model that it was made from."
             )
+    if any(parameter.device.type == "mps" for parameter in model.parameters()):
+        raise ShiftlabError(
+            "The model is on Apple's GPU (mps), which lacks the float64 that shiftlab needs. "
+            "Move it to the CPU with model.cpu()."
+        )
     guess_head(model)
     # A weight that a layer derives, as under `weight_norm`, is no leaf and cannot copy itself.
     held = (value for module in model.modules() for value in vars(module).values())
@@ -111,6 +116,7 @@ class Network:
         self.precision = resolve(precision, self.device)
         self.readout, self.among = Readout.plain(len(self.head.weight)), tuple(among or ())
         self.sample: Tensor | None = None  # the images that it was probed with
+        self.recent: Tensor | None = None  # the latest images, which `shiftlab.adapt` keeps
         self._convolves = any(isinstance(m, nn.Conv2d) for m in self.model.modules())
         self._layout = torch.contiguous_format
         fast.accelerate(self.model, self.head, self.precision, self.device)
@@ -239,10 +245,15 @@ class Network:
         self, images: Tensor, labels: Tensor | None = None, layers: Sequence[str] = ()
     ) -> Batch:
         """One pass. It takes no shortcut if a hook, or one of `layers`, could see it."""
-        if layers or type(self.model) not in fast.SLICEABLE or fast.observed(self.model):
+        of_timm = type(self.model).__module__.startswith("timm.")
+        if layers or not of_timm or fast.observed(self.model):
             return self._pass(images, labels, layers)
-        size = fast.slice_size(self.model, self.device)
-        with fast.class_token_only(self.model):
+        from shiftlab.methods.core import shortcuts  # timm takes as long to import as torch
+
+        if type(self.model) not in shortcuts.SLICEABLE:
+            return self._pass(images, labels)
+        size = shortcuts.slice_size(self.model, self.device)
+        with shortcuts.class_token_only(self.model):
             if not 0 < size < len(images):
                 return self._pass(images, labels)
             parts = [self._pass(part) for part in images.split(size)]

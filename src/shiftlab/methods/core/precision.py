@@ -1,7 +1,7 @@
 """Which number format the network's matrix products use."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import torch
@@ -35,21 +35,37 @@ def arithmetic(precision: str, device: torch.device) -> Iterator[None]:
     """Inside, float32 products and convolutions are exact, unless `precision` is tf32.
 
     Left alone, torch uses TF32 for a GPU's convolutions, and whatever the caller chose elsewhere.
-    Its older switches, such as `allow_tf32`, stay untouched: writing them overwrites these.
     """
     backends: Any = torch.backends
-    switches = (
-        (backends.mkldnn.matmul, backends.mkldnn.conv)
-        if device.type == "cpu"
-        else (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn)
-    )
-    before = [(switch, switch.fp32_precision) for switch in switches]
-    for switch in switches:
-        switch.fp32_precision = "tf32" if precision == "tf32" else "ieee"
+    on_cpu = [backends.mkldnn.matmul, backends.mkldnn.conv]
+    on_gpu = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
+    before = [(switch, switch.fp32_precision) for switch in (*on_cpu, *on_gpu)]
     try:
-        yield
+        with nullcontext() if device.type == "cpu" else _older_switches(precision == "tf32"):
+            for switch in on_cpu if device.type == "cpu" else on_gpu:
+                switch.fp32_precision = "tf32" if precision == "tf32" else "ieee"
+            yield
     finally:
         for switch, value in before:
             switch.fp32_precision = "none"  # one that inherited its value goes on inheriting
             if switch.fp32_precision != value:
                 switch.fp32_precision = value
+
+
+@contextmanager
+def _older_switches(tf32: bool) -> Iterator[None]:
+    """`torch.compile` reads these, and reading one raises while it disagrees with the newer ones.
+    So if it raises here, the caller set only the newer ones, and it still has its default."""
+    matmul = "highest"
+    convolutions = True
+    with suppress(RuntimeError):
+        matmul = torch.get_float32_matmul_precision()
+    with suppress(RuntimeError):
+        convolutions = torch.backends.cudnn.allow_tf32
+    torch.set_float32_matmul_precision("high" if tf32 else "highest")
+    torch.backends.cudnn.allow_tf32 = tf32
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(matmul)
+        torch.backends.cudnn.allow_tf32 = convolutions

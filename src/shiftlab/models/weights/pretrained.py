@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import timm
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import downloads
@@ -92,6 +91,8 @@ def open_model(
 
 def _network(weights: str, architecture: str | None) -> tuple[Fields, dict[str, Any]]:
     """The keys that params.yaml would give the model, and timm's record of it."""
+    import timm
+
     name = fold(architecture or weights)
     if architecture and name in PUBLISHED:
         return {"like": name, "weights": weights, "recipe": None}, {}
@@ -162,6 +163,9 @@ def _is_file(spec: ModelSpec) -> bool:
 
 
 def _timm_config(architecture: str) -> dict[str, Any]:
-    known = architecture not in NETS and timm.is_model(architecture)
-    config = timm.get_pretrained_cfg(architecture) if known else None
+    if architecture in NETS:
+        return {}
+    import timm
+
+    config = timm.get_pretrained_cfg(architecture) if timm.is_model(architecture) else None
     return config.to_dict() if config else {}

@@ -8,16 +8,15 @@ import matplotlib as mpl
 import PIL.Image
 
 from shiftlab.papers.declare import Figure
-from shiftlab.report import style
+from shiftlab.report import setup, style
 from shiftlab.report.figures import analyses, bars, cfa, examples, lines, nhl
 from shiftlab.report.figures.canvas import Drawing, NotDrawn, save
 from shiftlab.report.headline import Contest
 from shiftlab.report.labels import heading
 from shiftlab.report.markup import escape, link, paragraphs
 from shiftlab.report.results import Results
-from shiftlab.report.setup import setup_link
 
-_HEADLINE = Figure(name="headline", title="Mean error by method")
+HEADLINE = Figure(name="headline", title="Mean error by method")
 DRAWINGS: dict[str, Callable[[Results, Figure], Drawing]] = {
     "cfa_fig2": examples.corruptions,
     "cfa_fig3": examples.noise_levels,
@@ -30,6 +29,7 @@ DRAWINGS: dict[str, Callable[[Results, Figure], Drawing]] = {
     **dict.fromkeys(["later_fig1", "later_fig2", "benchmark_fig1"], bars.streams),
     **dict.fromkeys(["later_fig3", "later_fig4", "own_costs"], bars.costs),
     **dict.fromkeys(["later_fig5", "later_fig6"], lines.continual),
+    "own_curve": lines.varied,
     "own_stream": lines.stream,
     "own_sweep": analyses.sweep,
     "own_gains": analyses.gains,
@@ -49,10 +49,18 @@ class DrawnFigure(NamedTuple):
         return f"[PNG](figures/{self.stem}.png) · [PDF](figures/{self.stem}.pdf)"
 
     @property
+    def title(self) -> str:
+        return heading(self.item)
+
+    @property
+    def page(self) -> str:
+        return f"figures/{self.stem}.md"
+
+    @property
     def markdown(self) -> str:
-        title, caption = heading(self.item), f"{escape(self.caption)} {setup_link(self.item)}."
-        picture = "!" + link(title, f"figures/{self.stem}.png")
-        return paragraphs(f"**{escape(title)}**", picture, caption, self.links)
+        picture = "!" + link(self.title, f"figures/{self.stem}.png")
+        caption = f"{escape(self.caption)} {setup.LINK}."
+        return paragraphs(f"**{escape(self.title)}**", picture, caption, self.links)
 
 
 def write_figures(
@@ -63,7 +71,7 @@ def write_figures(
     with mpl.rc_context(style.RC):
         if contests:
             caption = save(bars.headline(results, contests), folder / "headline")
-            drawn.append(DrawnFigure(_HEADLINE, caption, "headline"))
+            drawn.append(DrawnFigure(HEADLINE, caption, "headline"))
         for item in (item for item in results.study.items if isinstance(item, Figure)):
             if any(map(results.is_pending, item.needs())):
                 continue

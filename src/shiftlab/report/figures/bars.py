@@ -52,7 +52,7 @@ def headline(results: Results, every: Sequence[Contest]) -> Drawing:
         table = contest.table
         name = number(table) if table.group in ("cfa", "nhl") else table.title
         account = contest.account(results)
-        title = filter(None, [name, *account.subject(), account.shifts()])
+        title = filter(None, [name, *account.subject(), _shifts(account)])
         axes.set_title("\n".join(wrap(line, letters + 15) for line in title), fontsize=7)
         axes.set_xlabel("Error (%)")
     drawn = (need for contest in shown for need in contest.needs)
@@ -64,6 +64,11 @@ def headline(results: Results, every: Sequence[Contest]) -> Drawing:
     if len(every) > PANELS:
         caption += f" These are the first {PANELS} of {len(every)} comparisons."
     return Drawing(canvas, caption)
+
+
+def _shifts(account: Account) -> str:
+    names = account.corruptions
+    return f"{len(names)} corruptions" if len(names) > 1 else account.shifts()
 
 
 def streams(results: Results, figure: Figure) -> Drawing:

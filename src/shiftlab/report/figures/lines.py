@@ -1,18 +1,21 @@
 """A line for each method: along a stream, over rounds, and against its confidence."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from shiftlab.papers.declare import Figure, Need
-from shiftlab.papers.table import ABBREVIATIONS
+from shiftlab.papers.table import ABBREVIATIONS, Table
 from shiftlab.report import style
 from shiftlab.report.calibration import has_confidence, reliability
 from shiftlab.report.captions import Account
 from shiftlab.report.figures.canvas import (
+    Canvas,
     Drawing,
     NotDrawn,
     Panels,
@@ -22,10 +25,11 @@ from shiftlab.report.figures.canvas import (
     whiskers,
     wrap,
 )
+from shiftlab.report.labels import row_labels
 from shiftlab.report.results import LAYOUT, Results, batch_bounds
+from shiftlab.report.words import spell
 
 FEWEST = 0.005  # the share of the images that a bin of confidence needs to be drawn
-_DASHES = ("-", "--", "-.", (0, (4, 1, 1, 1, 1, 1)))
 
 
 def stream(results: Results, figure: Figure) -> Drawing:
@@ -42,6 +46,52 @@ def stream(results: Results, figure: Figure) -> Drawing:
             axes.set(xlabel="The stream, corruption by corruption", xlim=edges[[0, -1]])
     ran = Account(results, figure.needs()).briefly()
     return Drawing(canvas, f"{ran} A point is the mean error of a batch or a few.")
+
+
+def varied(results: Results, figure: Figure) -> Drawing:
+    """Error against the table's `vary`, with a band over seeds."""
+    study = results.study
+    table = study.catalogue[figure.parent]
+    assert isinstance(table, Table)
+    groups: dict[str, dict[int, list[tuple[Any, Need]]]] = defaultdict(lambda: defaultdict(list))
+    for (number, place), need in figure.series.items():
+        title = study.target_spec(need).label
+        if table.headings[0] == "Severity":
+            title += f", severity {need.severities[0]}"
+        groups[title][int(number)].append((table.columns[int(place)].value, need))
+
+    canvas, panels = grid(len(groups), 2, 2.8, style.PAGE if len(groups) > 1 else 4.4, sharey=True)
+    for axes, (title, rows) in zip(panels, groups.items(), strict=True):
+        methods: list[str] = []
+        for row, points in rows.items():
+            values, needs = zip(*points, strict=True)
+            x = _axis(axes, values)
+            by_place = np.argsort(x)
+            mean, deviation, _ = np.transpose([results.estimate(need) for need in needs])
+            x, mean, deviation = x[by_place], mean[by_place], deviation[by_place]
+            line = look(results, needs[0]) | {"linestyle": _dashes(needs[0].method, methods)}
+            methods.append(needs[0].method)
+            label = wrap(row_labels(study, table, table.rows[row])[-1], 24)
+            axes.plot(x, mean, label=label, **line)
+            band: dict[str, Any] = {"color": line["color"], "alpha": 0.2, "linewidth": 0}
+            axes.fill_between(x, mean - deviation, mean + deviation, **band)
+        axes.set(title=wrap(title, 44), xlabel=table.vary, ylabel="Error (%)")
+    _legend(canvas, panels[0])
+    caption = Account(results, figure.needs()).briefly()
+    if any(results.estimate(need).seeds > 1 for need in figure.needs()):
+        caption += " Bands are the deviation over seeds."
+    return Drawing(canvas, caption)
+
+
+def _axis(axes: Axes, values: Sequence[Any]) -> np.ndarray:
+    """The place of each value. Numbers that span a factor of ten get a logarithmic axis."""
+    numeric = all(type(value) in (int, float) for value in values)
+    places = np.array(values if numeric else range(len(values)), float)
+    if numeric and 0 < 10 * places.min() <= places.max():
+        axes.set_xscale("log")
+        axes.minorticks_off()
+    axes.set_xticks(places, [wrap(spell(value).replace("_", " "), 12) for value in values])
+    return places
 
 
 def rounds(results: Results, figure: Figure) -> Drawing:
@@ -84,14 +134,25 @@ def _lines(
     canvas, panels = panels_of(results, figure, width)
     for axes, rows in panels:
         for place, (label, need) in enumerate(rows):
-            earlier = sum(other.method == need.method for _, other in rows[:place])
-            dashes = ":" if need.method == "source" else _DASHES[earlier % len(_DASHES)]
+            dashes = _dashes(need.method, [other.method for _, other in rows[:place]])
             if found := points(need):
                 line: Any = look(results, need) | {"label": wrap(label, 24), "linestyle": dashes}
                 axes.errorbar(*found, markevery=1 if len(found[0]) < 16 else 5, **line)
-    entries = panels[0][0].get_legend_handles_labels()
-    canvas.legend(*entries, loc="outside lower center", ncols=3, handlelength=3)
+    _legend(canvas, panels[0][0])
     return canvas, panels
+
+
+def _dashes(method: str, earlier: list[str]) -> Any:
+    """A method's first row is solid, and each further one has a pattern of its own."""
+    if method == "source":
+        return ":"
+    repeats = earlier.count(method)
+    return (0, (4, 1.5, *[1, 1.5] * (repeats - 1))) if repeats else "-"
+
+
+def _legend(canvas: Canvas, axes: Axes) -> None:
+    entries = axes.get_legend_handles_labels()
+    canvas.legend(*entries, loc="outside lower center", ncols=3, handlelength=3.5)
 
 
 def continual(results: Results, figure: Figure) -> Drawing:

@@ -132,7 +132,9 @@ def _nhl() -> Iterator[Published]:
         model = twins.get(row["source_data"], row["model"])
         target = row["target"].replace("imagenet_c", "imagenet_c_5000")
         need = nhl.need(table, row["method"], model, target, **choices)
-        unmatched = () if row["model"] else ("checkpoint (the published one is unknown)",)
+        # TTT's rows on ImageNet-C follow an adversarially trained network, unlike TTT's own.
+        known = row["model"] and need.model != "resnet18_ttt"
+        unmatched = () if known else ("checkpoint (the published one is unknown)",)
         yield Published(table, need, float(row["error_mean"]), unmatched=unmatched)
 
 

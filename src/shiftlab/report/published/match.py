@@ -32,9 +32,12 @@ class Matcher:
         same_file = ours.model_dump(include=_CHECKPOINT) == theirs.model_dump(include=_CHECKPOINT)
         if not official and not (same_file and theirs.recipe is None):
             yield "checkpoint"
+        elif theirs.recipe:
+            yield "checkpoint (the authors' is not public, so ours is retrained)"
         if (ours.mean, ours.std) != (theirs.mean, theirs.std):
             yield "normalisation"
-        if ours.stats_images != theirs.stats_images and self.study.method(need.method).needs_stats:
+        stats_images = need.stats_images or ours.stats_images
+        if stats_images != theirs.stats_images and self.study.method(need.method).needs_stats:
             yield "size of the source statistics"
         if not self._same_data(ours.source, theirs.source):
             yield "source data"
@@ -43,6 +46,8 @@ class Matcher:
         data = self.paper.target(need)
         if not self._same_data(self.study.target(need), data):
             yield "data"
+        elif self.study.target(need) in self.study.data.unverified:
+            yield "data (an unverified copy)"
         joined = [(record["images"], record["corruption"].split("+")) for record in records]
         if {images // len(names) for images, names in joined} != {self.paper.data.count(data)}:
             yield "size"

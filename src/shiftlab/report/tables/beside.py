@@ -16,7 +16,7 @@ from shiftlab.report.words import listing, named, signed
 # What a paper leaves open, said wherever a cell's paper, target or method is the key.
 _CAVEATS = {
     "nhl": "The NHL paper leaves its batch size and several settings open, so these are assumed.",
-    "imagenet_c_5000": "So are its subset of ImageNet-C and its ResNet-18 checkpoint.",
+    "imagenet_c_5000": "So are its subset of ImageNet-C, the resizing of that, and its ResNet-18.",
     "imagenet_sketch": "The paper counts 50,000 sketches; the public release has 50,889.",
     "dua": "DUA's own code reports its best step, chosen by the labels; this is its last.",
 }
@@ -80,9 +80,6 @@ def _key(results: Results, grid: Filled) -> Iterator[str]:
     if not all(cell.differs for cell in cells):
         yield "A difference is this run less the published, and is given where the setups match."
     yield key(results, grid, cells)
-    matched = (model for cell, model in zip(cells, models, strict=True) if not cell.differs)
-    if trained := [model.label for model in matched if model.recipe]:
-        yield f"The authors' own weights are not public for {listing(trained)}, trained here."
     topics = {table.group, *(x for cell in cells for x in (cell.need.target, cell.need.method))}
     yield from (caveat for topic, caveat in _CAVEATS.items() if topic in topics)
     if len(cells) < sum(cell.table == table.name for cell in published.cells()):

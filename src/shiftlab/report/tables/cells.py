@@ -10,18 +10,30 @@ from typing import Any, get_args
 
 from funcy import group_by, group_values
 
-from shiftlab.papers.declare import Check, Need
-from shiftlab.papers.table import ABBREVIATIONS, Column, Count, Harm, Relative, Row, Table
+from shiftlab.papers.declare import Check, Need, beats
+from shiftlab.papers.table import (
+    ABBREVIATIONS,
+    MEAN,
+    TIMES,
+    Column,
+    Count,
+    Harm,
+    Relative,
+    Row,
+    Table,
+)
 from shiftlab.report.calibration import has_confidence
 from shiftlab.report.published import Published, lookup, over, reference
 from shiftlab.report.published.match import Matcher
 from shiftlab.report.results import Results, Summary
 from shiftlab.report.verdicts import gain
+from shiftlab.store.tasks import SHARED
 
 OFF_GRID = "off grid"
 PENDING = "pending"
 NOT_MEASURED = "not measured"
 INCOMPARABLE = "not comparable"
+UNLIKE_HARDWARE = "unlike hardware"
 _CONTESTED = (*get_args(Harm), "seconds")  # the measures whose lowest value is set in bold
 
 
@@ -69,6 +81,10 @@ class Filled:
         return [cell for _, cells in self.rows for cell in cells]
 
     @property
+    def has_content(self) -> bool:
+        return bool(self.rows) and (not self.columns or any(cell.runs for cell in self.cells))
+
+    @property
     def paired(self) -> list[Cell]:
         """The cells that have both runs and a published number."""
         return [cell for cell in self.cells if cell.published]
@@ -112,10 +128,12 @@ def fill(results: Results, table: Table) -> Filled:
     for _, block in groupby(rows, lambda pair: pair[0].block):
         lines = [cells for _, cells in block]
         for rival in table.against:
-            _add_gains(results, lines, rival)
+            _add_gains(results, table, lines, rival)
         if table.parent:
             _add_choice(results, table, lines)
     grid = Filled(table, list(table.columns), rows).where(lambda cell: cell.empty != OFF_GRID)
+    grid = _without_a_mean_of_one(grid)
+    _drop_unlike_times(grid.cells)
     if table.best:
         for rivals in grid.rivals(lambda column: column.measure in _CONTESTED):
             printed = [round(cell.mean or 0, table.decimals) for cell in rivals]
@@ -126,7 +144,7 @@ def fill(results: Results, table: Table) -> Filled:
                 cell.best = cell.best and not grid.compete(cell, waiting)
     matcher = Matcher(results.study)
     for cell in grid.cells:
-        if cell.runs and (theirs := _like_for_like(table, cell)):
+        if cell.mean is not None and (theirs := _like_for_like(table, cell)):
             streams: dict[str, Any] = {
                 "corruptions": theirs.need.corruptions,
                 "severities": theirs.need.severities,
@@ -134,6 +152,31 @@ def fill(results: Results, table: Table) -> Filled:
             cell.published = theirs
             cell.differs = matcher.differences(replace(cell.need, **streams), cell.runs, theirs)
     return grid
+
+
+def _without_a_mean_of_one(grid: Filled) -> Filled:
+    """A lone corruption's column stands for the mean, and a lone row needs none below it."""
+    if len(grid.rows) == 2 and grid.rows[1][0].labels == (MEAN,):
+        grid = replace(grid, rows=grid.rows[:1])
+    parts = [column for column in grid.columns if column.label in ABBREVIATIONS.values()]
+    if len(parts) != 1:
+        return grid
+    grid = grid.where(lambda cell: cell.column is not parts[0])
+    columns = [replace(x, label=parts[0].label) if x.label == MEAN else x for x in grid.columns]
+    for _, cells in grid.rows:
+        for cell, column in zip(cells, columns, strict=True):
+            cell.column = column
+    return replace(grid, columns=columns)
+
+
+def _drop_unlike_times(cells: list[Cell]) -> None:
+    """Times can be compared only if each run had the same kind of device to itself."""
+    timed = [cell for cell in cells if cell.column.measure in TIMES and cell.runs]
+    hardware = {run["hardware"] for cell in timed for run in cell.runs}
+    if len(hardware) > 1 or any(name.endswith(SHARED) for name in hardware):
+        for cell in timed:
+            cell.mean = cell.std = None
+            cell.empty = UNLIKE_HARDWARE
 
 
 def _like_for_like(table: Table, cell: Cell) -> Published | None:
@@ -174,19 +217,26 @@ def _wholes(cells: list[Cell]) -> list[Cell]:
     return [cell for cell in cells if cell.runs and not cell.column.part]
 
 
-def _add_gains(results: Results, lines: list[list[Cell]], number: int) -> None:
-    """Over all the streams of a row, paired image by image."""
+def _add_gains(results: Results, table: Table, lines: list[list[Cell]], number: int) -> None:
+    """Over all the streams of a row, or those of one value of `vary`, paired image by image."""
     rival = lines[number]
     for cells in lines:
-        ours, theirs = (tuple(cell.need for cell in _wholes(side)) for side in (cells, rival))
-        waiting = any(cell.empty == PENDING for cell in (*cells, *rival))
-        found = None if cells is rival or waiting else gain(Check(ours, theirs), results)
-        for cell in (cell for cell in cells if cell.column.rival == number):
-            if found and cell.column.measure == "gain":
-                cell.mean, cell.interval = found.mean, found.interval
-            if found and found.interval and cell.column.measure == "interval":
-                cell.interval = found.interval
-                cell.text = "[{:z.2f}, {:z.2f}]".format(*found.interval).replace("-", "−")
+        if cells is rival or any(cell.empty == PENDING for cell in (*cells, *rival)):
+            continue
+        for place, cell in enumerate(cells):
+            if cell.column.measure != "gain" or cell.column.rival != number:
+                continue
+            if table.vary:
+                check = beats(cell.need, rival[place].need)
+            else:
+                ours, theirs = (tuple(x.need for x in _wholes(side)) for side in (cells, rival))
+                check = Check(ours, theirs)
+            found = gain(check, results)
+            cell.mean = found.mean
+            cell.interval = cells[place + 1].interval = found.interval
+            if found.interval:
+                bounds = "[{:z.2f}, {:z.2f}]".format(*found.interval)
+                cells[place + 1].text = bounds.replace("-", "−")
 
 
 def _add_choice(results: Results, table: Table, lines: list[list[Cell]]) -> None:

@@ -6,7 +6,15 @@ from shiftlab.papers.table import ABBREVIATIONS, in_words
 from shiftlab.report.captions import Account
 from shiftlab.report.results import Results
 from shiftlab.report.setup import omissions
-from shiftlab.report.tables.cells import INCOMPARABLE, NOT_MEASURED, OFF_GRID, PENDING, Cell, Filled
+from shiftlab.report.tables.cells import (
+    INCOMPARABLE,
+    NOT_MEASURED,
+    OFF_GRID,
+    PENDING,
+    UNLIKE_HARDWARE,
+    Cell,
+    Filled,
+)
 from shiftlab.report.words import counted, listing
 
 MARKS = {"collapsed": "†", "diverged": "‡", "inert": "§"}
@@ -18,6 +26,9 @@ _KEY = {
     PENDING: "“Pending”: some of those runs are not computed yet, or only by other code.",
     NOT_MEASURED: "“Not measured”: those runs did not record it.",
     INCOMPARABLE: "“Not comparable”: a prior correction scales the logits, and so the confidence.",
+    UNLIKE_HARDWARE: (
+        "“Unlike hardware”: times are shown only if each run had one kind of device to itself."
+    ),
     "ece": "ECE is the expected calibration error in percent, over 15 bins.",
     "memory_mb": "Memory is the peak of a step.",
     "filters": "Filters give the share of images that passed.",
@@ -47,10 +58,7 @@ def caption(results: Results, grid: Filled) -> str:
 def key(results: Results, grid: Filled, cells: list[Cell]) -> str:
     """What the abbreviations, marks and columns among `cells` mean."""
     account = Account(results, (cell.need for cell in cells))
-    headings = dict.fromkeys(cell.column.label for cell in cells)
-    said = []
-    if spelt := [f"{x}: {_CORRUPTIONS[x]}" for x in headings if x in _CORRUPTIONS]:
-        said.append(f"{'; '.join(spelt)}.")
+    said = [abbreviations(cells)]
     topics = {x for cell in cells for x in (*cell.faults, cell.empty, cell.column.measure)}
     said += [text for topic, text in _KEY.items() if topic in topics]
     if topics & {"seconds", "pace"}:
@@ -60,7 +68,14 @@ def key(results: Results, grid: Filled, cells: list[Cell]) -> str:
     if deadlines := {need.deadline for need in account.needs if need.deadline}:
         every = listing(f"{each:g}" for each in deadlines)
         said.append(f"The deadline is {every} × an unadapted pass; a busy method only predicts.")
-    return " ".join([*said, *dict.fromkeys(account.choices()), *_remarks(results, grid)])
+    said += [*dict.fromkeys(account.choices()), *_remarks(results, grid)]
+    return " ".join(filter(None, said))
+
+
+def abbreviations(cells: list[Cell]) -> str:
+    headings = dict.fromkeys(cell.column.label for cell in cells)
+    spelt = [f"{short}: {_CORRUPTIONS[short]}" for short in headings if short in _CORRUPTIONS]
+    return f"{'; '.join(spelt)}." if spelt else ""
 
 
 def _remarks(results: Results, grid: Filled) -> Iterator[str]:
@@ -71,7 +86,8 @@ def _remarks(results: Results, grid: Filled) -> Iterator[str]:
     if table.note:
         yield table.note
     if table.group != "own":
-        absent = [c for c in table.columns if not c.part and c not in grid.columns]
+        kept = [column.choices for column in grid.columns]
+        absent = [c for c in table.columns if not c.part and c.choices not in kept]
         lost = {"row": len(table.rows) - len(rows), "column": len(absent)}
         if gone := [counted(count, noun) for noun, count in lost.items() if count]:
             yield f"This scale leaves out {listing(gone)}."

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from shiftlab.report import setup
 from shiftlab.report.labels import column_label, heading, row_labels
 from shiftlab.report.markup import escape, paragraphs, table
 from shiftlab.report.results import Results
@@ -52,13 +53,12 @@ class Sheet:
             yield Line([""] * same + line.labels[same:], line.entries, line.block)
             above = line
 
-    def markdown(self, setup: str) -> str:
-        """`setup` is the link that ends the caption."""
+    def markdown(self) -> str:
         rows = ([*map(escape, x.labels), *map(Entry.markdown, x.entries)] for x in self.sparse())
         sides = "l" * len(self.headings) + "r" * len(self.columns)
         return paragraphs(
             f"**{escape(self.title)}**",
-            self.caption and f"{escape(self.caption)} {setup}.",
+            self.caption and f"{escape(self.caption)} {setup.LINK}.",
             table(list(map(escape, self.headings + self.columns)), sides, rows),
             escape(self.key),
         )

@@ -1,0 +1,193 @@
+"""A study's models, statistics, streams and runs, as objects for a user's own code."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from torch import Tensor, nn
+
+from shiftlab.data.images import ImageSet, concatenate
+from shiftlab.engine import flops, passes, protocols
+from shiftlab.engine.spec import Run
+from shiftlab.errors import ShiftlabError
+from shiftlab.methods.core.method import Method
+from shiftlab.methods.core.stats import SourceStats
+from shiftlab.models import checkpoint
+from shiftlab.models.checkpoint import Classifier
+from shiftlab.papers.declare import CLEAN, Figure, Need
+from shiftlab.schema import fold
+from shiftlab.stages import compute, download
+from shiftlab.store.devices import choose
+from shiftlab.study.check import check
+from shiftlab.study.keys import Tasks
+from shiftlab.study.params import Comparison, Grid, Scale
+from shiftlab.study.state import current_tasks
+from shiftlab.study.study import Study
+
+Batches = Iterator[tuple[Tensor, Tensor]]
+_NAME = "python"  # of the scale and the comparison that stand for a call
+_SEEDED = "pl"  # any method but Source, whose one run has no seed
+
+
+def open_study(folder: str | Path = ".", scale: str | None = None) -> "Handles":
+    """The study whose params.yaml lies in `folder`."""
+    return Handles(Study.load(Path(folder).expanduser(), fold(scale)))
+
+
+class Handles:
+    """What a call needs is downloaded, trained or measured as the pipeline would, and kept in the
+    store. No stage's output changes."""
+
+    def __init__(self, study: Study) -> None:
+        self._study = study
+
+    def model(self, name: str) -> nn.Module:
+        """The trained network, on the study's device. It takes normalised images."""
+        with self._tasks([self._need(name)]) as tasks:
+            return self._classifier(tasks).module
+
+    def stats(self, model: str, images: int | None = None) -> SourceStats:
+        """The model's source statistics, from as many images as its `stats_images` or `images`."""
+        self._comparison(model, [CLEAN], stats_images=images)  # which refuses a wrong number
+        need = replace(self._need(model), method="cfa", stats_images=images)
+        with self._tasks([need]) as tasks:
+            return self._stats(tasks)
+
+    def batches(
+        self,
+        model: str,
+        data: str,
+        corruption: str | None = None,
+        severity: int = 5,
+        seed: int = 1,
+        **stream: Any,
+    ) -> Batches:
+        """Normalised images and their labels, as a run with this seed meets them. `stream` takes a
+        comparison's keys, such as `batch_size`, `images`, `order` and `imbalance`."""
+        keys: dict[str, Any] = {"corruptions": corruption} if corruption else {}
+        keys |= {"severities": severity, "seeds": seed} | stream
+        study = self._comparison(model, [data], **keys)
+        runs = study.all_runs(_SEEDED)
+        if len(runs) != 1:
+            raise ShiftlabError(f"That names {len(runs)} streams. Give one `corruption` of {data}.")
+        return self._batches(runs[0])
+
+    def batches_of(self, run: str) -> Batches:
+        """The same for the run with this id, from `shiftlab.load_runs`."""
+        return self._batches(self._run(run))
+
+    def replay(self, run: str) -> Method:
+        """Compute the run with this id again, and return its model as the stream left it."""
+        found = self._run(run)
+        with self._tasks(self._needs_of(found)) as tasks:
+            classifier = self._classifier(tasks)
+            method = tasks.study.method(found.method)
+            stats = self._stats(tasks) if method.needs_stats else None
+            domains = self._domains(tasks, found)
+        among = {"among": domains[0].among} if domains[0].among else {}
+        counter = flops.Counter(classifier.module)
+        adapted = method(classifier.module, stats=stats, seed=found.seed, **found.settings, **among)
+        model = None
+        for images, labels in _feed(found, classifier, domains):
+            if model is None:  # a deadline goes by the counted cost of a pass
+                adapted.features(images)
+                prices = flops.prices(classifier.module, _trained(adapted), images[:1])
+                model = protocols.Timed(adapted, counter, prices, found.stream)
+            model(images, labels if adapted.needs_labels else None)
+        return adapted
+
+    def _batches(self, run: Run) -> Batches:
+        with self._tasks(self._needs_of(run.twin)) as tasks:
+            return _feed(run, self._classifier(tasks), self._domains(tasks, run.twin))
+
+    def _run(self, run_id: str) -> Run:
+        study = current_tasks(self._study).study
+        for run in study.all_runs(every_setting=True):
+            if run.id == run_id:
+                return run
+        raise ShiftlabError(
+            f"No selected table of the {study.name} scale has the run {run_id!r}. Give an id from "
+            "the index of load_runs(), whose column `tables` is not empty."
+        )
+
+    def _comparison(self, model: str, targets: list[str], **keys: Any) -> Study:
+        """The study of a comparison with these keys, which checks them as params.yaml's are."""
+        given = {"model": model, "targets": targets, "methods": [_SEEDED]} | keys
+        comparisons = {_NAME: Comparison.parse(given)}
+        return self._private(self._study.scale.roles, comparisons)
+
+    def _private(self, roles: dict[str, str], comparisons: dict[str, Comparison]) -> Study:
+        """The study with another scale, whose grid thins nothing."""
+        scale = Scale(tables=("own",), roles=roles, grid=Grid())
+        changes = {"scales": {_NAME: scale}, "comparisons": comparisons}
+        study = Study(self._study.params.model_copy(update=changes), self._study.layout.root, _NAME)
+        if comparisons:
+            check(study)
+        return study
+
+    def _need(self, model: str) -> Need:
+        name = self._study.models.spec(self._study.bind(fold(model))).name
+        return Need(f"own_{_NAME}", name, CLEAN, "source")
+
+    def _needs_of(self, run: Run) -> list[Need]:
+        """One for each set of images that the run reads."""
+        stream = run.stream
+        plain = Need(f"own_{_NAME}", run.model, stream.data, run.method, run.settings)
+        plain = replace(plain, images=stream.images, stats_images=run.stats_images)
+        needs = [
+            replace(
+                plain,
+                target=data,
+                corruptions=(corruption,) if corruption else None,
+                severities=(severity or 5,),
+                imbalance=stream.imbalance,
+            )
+            for data, corruption, severity in stream.passes
+        ]
+        return [*needs, replace(plain, target=stream.clean)] if stream.clean else needs
+
+    @contextmanager
+    def _tasks(self, needs: Iterable[Need]) -> Iterator[Tasks]:
+        """Those of a study of these needs alone, once its model is in the store."""
+        study = self._private({}, {})
+        series: dict = {(str(number),): need for number, need in enumerate(needs)}
+        study.items = [Figure(name=f"own_{_NAME}", title="", series=series)]
+        with TemporaryDirectory() as folder:
+            study.layout.outputs = Path(folder)
+            download.fetch(study, everything=True)
+            tasks = compute.read_images(study)
+            trainings = list(map(tasks.training, study.used_models()))
+            compute.complete(tasks, trainings, "models")
+            compute.make_whole(tasks, trainings, "models")
+            yield Tasks(study, check_files=False)
+
+    def _classifier(self, tasks: Tasks) -> Classifier:
+        (model,) = tasks.study.used_models()
+        path = tasks.store.path(tasks.training(model).key)
+        loaded = checkpoint.load(path, choose(self._study.params.compute.device))
+        return Classifier(loaded.module, loaded.card | {"class_names": tasks.class_names(model)})
+
+    def _stats(self, tasks: Tasks) -> SourceStats:
+        (measuring,) = tasks.measurings()
+        compute.complete(tasks, [measuring], "moment files")
+        compute.make_whole(tasks, [measuring], "moment files")
+        return SourceStats.load(tasks.store.path(measuring.key))
+
+    def _domains(self, tasks: Tasks, run: Run) -> list[ImageSet]:
+        task = tasks.adapting(run)
+        compute.supply(tasks, [task])
+        pairs = list(zip(task.parts, task.numberings, strict=True))[: len(run.stream.passes)]
+        return [numbering.apply(part.open(task.parts)) for part, numbering in pairs]
+
+
+def _feed(run: Run, classifier: Classifier, domains: list[ImageSet]) -> Batches:
+    batches = protocols.arrival(run, [domain.labels for domain in domains])
+    target = concatenate(domains * run.stream.rounds)
+    return passes.inputs(classifier, target, batches, run.stream.data)
+
+
+def _trained(adapted: Method) -> frozenset[str]:
+    return frozenset(name for name, p in adapted.model.named_parameters() if p.requires_grad)

@@ -1,0 +1,25 @@
+"""How widely some predictions are spread over the classes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import entr, gammaln
+
+PLENTY = 100  # images of each class, beyond which chance no longer narrows an even mix
+
+
+def effective_classes(predictions: NDArray[Any]) -> float:
+    """The exponential of the entropy of the classes' shares."""
+    shares = np.unique_counts(predictions).counts / len(predictions)
+    return float(np.exp(entr(shares).sum()))
+
+
+def evenness(predictions: NDArray[Any], classes: int) -> float:
+    """Their effective classes, as a share of those of as many draws from an even mix."""
+    n = min(len(predictions), PLENTY * classes)
+    k = np.arange(n + 1)  # how many of the draws one class gets, which is binomial
+    ways = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+    chance = np.exp(ways + k * np.log(1 / classes) + (n - k) * np.log(1 - 1 / classes))
+    expected_entropy = classes * (chance * entr(k / n)).sum()
+    return effective_classes(predictions) / float(np.exp(expected_entropy))
