@@ -72,10 +72,10 @@ import seaborn as sns
 
 runs = report.runs("nhl_m1").query("column == 'Mean' and method != 'source'")
 if "norm" in runs["method"].array:
-    runs = runs[runs["model"] == runs["model"].iloc[-1]]
+    norm = runs.query("method == 'norm'").iloc[0]
+    runs = runs[runs["model"] == norm["model"]]
     errors = runs.pivot_table("error", "row", "corruption", sort=False)
-    norm = runs.query("method == 'norm'")["row"].iloc[0]
-    gains = errors.loc[norm] - errors.drop(norm)
+    gains = errors.loc[norm["row"]] - errors.drop(norm["row"])
     axes = sns.heatmap(gains, annot=True, fmt=".1f", center=0, cmap="PuOr", cbar=False)
     axes.set(title="Gain over NORM, in points", xlabel="", ylabel="")
     axes.tick_params(axis="y", rotation=0)

@@ -39,7 +39,7 @@ def test_the_doctor_checks_the_traces_and_estimates_each_table(tmp_path, monkeyp
     studies.write_yaml(tmp_path / "params.yaml", studies.params())
     said = shiftlab("doctor")
     assert f"all {len(reference.cases('resnet'))} match the authors' programs" in said
-    assert all(word in said for word in ["CPU", "driver", "net", "timed", "own_mini", "hours"])
+    assert all(word in said for word in ["thread", "driver", "net", "timed", "own_mini", "hours"])
     assert sorted(path.name for path in tmp_path.iterdir()) == ["params.yaml"]
 
     monkeypatch.setattr(Tent, "loss", lambda self, batch: batch.logits.square().mean())

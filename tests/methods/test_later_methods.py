@@ -194,9 +194,9 @@ def test_deyo_equals_the_slow_version(model):
     assert adapted.diagnostics() == shares
 
 
-def test_deyo_takes_no_step_when_no_tile_moves():
-    adapted = shiftlab.adapt(vit(), "deyo", grid=1, margin=1.0)
-    adapted(BATCHES[0])
+def test_deyo_takes_no_step_when_all_tiles_are_alike():
+    adapted = shiftlab.adapt(vit(), "deyo", margin=1.0)
+    adapted(BATCHES[0][..., :1, :1].expand_as(BATCHES[0]))
     assert adapted.diagnostics() == {"stepped": 0, "passed_entropy": 1, "passed_shape": 0}
 
 

@@ -26,7 +26,9 @@ MODELS = {
     "mixer": lambda: MlpMixer(**SMALL, num_blocks=4),
     "rotation": lambda: build("resnet26_ttt", 4, blocks=1, widths=(8, 8, 8)),
 }
-ONLY_ON = {"ttt": ["rotation"]} | {name: ["resnet"] for name in ("norm", "dua", "nhl", "oracle")}
+ONLY_ON = {"ttt": ["rotation"]} | {
+    name: ["resnet"] for name in ("norm", "early_norm", "dua", "nhl", "oracle")
+}
 ONLY_ON |= {"foa": ["vit", "deit"], "memo": ["vit", "resnet"]}
 EVERY_IMAGE_PASSES = {"margin": 1, "lr": 0.1}
 SETTINGS = {

@@ -131,6 +131,11 @@ def test_a_retrained_model_and_an_unverified_copy_are_named_and_are_no_match():
     assert differences["beit_l16"] == "data (an unverified copy)"
 
 
+def test_table_8_warns_that_its_resnets_will_miss():
+    (table,) = render_tables(results(study(["cfa_08"])))
+    assert "23.87" in table.files["cfa_08_published.md"]
+
+
 def test_robustbenchs_subset_matches_only_as_robustbench_resized_it():
     paper = study(["nhl_s3"], datasets={"imagenet_c_5000": {"resize": None}})
     (table,) = render_tables(results(paper))

@@ -14,13 +14,14 @@ import numpy as np
 import pytest
 from tqdm import tqdm
 
+import shiftlab
 from shiftlab import SourceStats, tensorfile
 from shiftlab.errors import ShiftlabError
 from shiftlab.models import checkpoint
 from shiftlab.report.results import Results
 from shiftlab.stages import adapt, download, finetune
 from shiftlab.stages.runner import run_stage
-from shiftlab.store import entries, table, tasks
+from shiftlab.store import entries, flags, table, tasks
 from shiftlab.study import plan
 from shiftlab.study.keys import Tasks
 from tests import studies
@@ -332,3 +333,12 @@ def test_the_store_can_be_bypassed(study, finished, monkeypatch, capsys):
     )
     assert "6 to compute, 0 already" in capsys.readouterr().err
     assert studies.outputs(study.layout.root) == studies.outputs(finished)
+
+
+def test_a_new_rule_for_a_flag_reaches_old_runs_without_computing_them(study, monkeypatch):
+    known = records(study)
+    monkeypatch.setattr(flags, "status", lambda *_: "collapsed")
+    adapt.run(study, "cfa")
+    assert set(table.read(study.layout.results("cfa")).status) == {"collapsed"}
+    assert set(shiftlab.load_runs(study.layout.root).status) == {"collapsed"}
+    assert records(study) == known

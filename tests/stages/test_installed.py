@@ -3,9 +3,11 @@
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 
 import pytest
+from packaging.requirements import Requirement
 
 from shiftlab.cli.init import init
 from shiftlab.errors import ShiftlabError
@@ -73,3 +75,20 @@ def test_the_wheel_holds_the_study_the_published_numbers_and_the_type_marker(tmp
         "released.json",
         "resnet26_cifar10.safetensors",
     } <= names
+
+
+def test_the_oldest_ray_that_is_allowed_has_tokens():
+    """They came with 2.52, and `store/cluster.py` names their error."""
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    (ray,) = map(Requirement, project["optional-dependencies"]["ray"])
+    assert "2.51.1" not in ray.specifier
+
+
+def test_set_up_refuses_a_python_that_cannot_install_the_pins_and_makes_nothing(tmp_path):
+    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
+        shutil.copy(REPOSITORY / name, tmp_path)
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.version_info = (3, 11, 4)")
+    command = ["make", f"PYTHON=PYTHONPATH=. {sys.executable}", ".venv/installed"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert "3.11.5 to 3.14" in done.stderr
+    assert not (tmp_path / ".venv").exists()

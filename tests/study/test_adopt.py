@@ -204,7 +204,8 @@ def test_a_released_study_keeps_its_runs_through_an_upgrade(release, finished, t
     before = table.read(root / "data/mini/results/mine.parquet")
 
     assert init(root, upgrade=True) == ["params.yaml"]
-    studies.edit(root, "comparisons.mini.rate_factor", 25)  # as the changelog says
+    if release != "6db3318":  # before it, the grid's factor reached a comparison
+        studies.edit(root, "comparisons.mini.rate_factor", 25)
     assert "shiftlab adopt" in describe(plan(studies.load(root)))
     with pytest.warns(UserWarning, match="15 of these 15 runs"):
         assert len(shiftlab.load_runs(root, arrays=True)) == 15

@@ -6,7 +6,7 @@ from pathlib import Path
 from shiftlab.adoption import replaying
 from shiftlab.adoption.outdated import Finding
 from shiftlab.adoption.probing import Probing
-from shiftlab.report.words import counted
+from shiftlab.report.words import counted, listing
 from shiftlab.stages import compute, download
 from shiftlab.study import outputs, released
 from shiftlab.study.keys import Tasks
@@ -24,6 +24,8 @@ def adopt(study: Study, sample: int = 1, python: Path | None = None) -> Iterator
         yield finding
         if finding.refused:
             refused.add(finding.work)
+    if probing.for_users:
+        yield f"For other studies, the ledger also adopts {listing(probing.for_users)}."
     yield from _unrun(probing.unrun_lines)
 
     earlier = released.unconverted(study)

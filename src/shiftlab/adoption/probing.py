@@ -36,10 +36,14 @@ class Probing:
         self._today = {work: code.maker for work, code in self._codes.items()}
         self.unprobed = outdated(study, self._today)
         self.unrun_lines: dict[Path, list[int]] = {}
+        self.for_users: list[str] = []  # adopted work of which this study has none
 
     def run(self, python: Path | None) -> Iterator[Finding]:
+        """In a checkout, the last commit is compared even if no stored work is outdated. That keeps
+        the shipped ledger whole for a method that only its users have run."""
+        for_users = trees.holds_the_package(self.study)
         for tree in trees.earlier(self.study, python):
-            if not self.unprobed:
+            if not (self.unprobed or for_users):
                 return
             try:
                 then = tree.ask().makers
@@ -47,8 +51,19 @@ class Probing:
                 if tree.root == self.study.layout.root:  # the user named this environment
                     raise
                 continue  # a commit that does not run
-            if covered := [each for each in self.unprobed if self._stands_for(then, each)]:
+            covered = [each for each in self.unprobed if self._stands_for(then, each)]
+            if covered or (for_users and self._changed(then)):
                 yield from self._compare(tree, then, covered)
+            for_users = False
+
+    def _changed(self, then: Mapping[str, Maker]) -> list[str]:
+        """The kinds of work whose maker is another today, and has not adopted the earlier one."""
+        ledgers = self.study.store.ledgers
+        return [
+            work
+            for work, maker in self._today.items()
+            if then.get(work, maker) not in equivalents(ledgers, maker, "")
+        ]
 
     def _stands_for(self, then: Mapping[str, Maker], work: Outdated) -> bool:
         """Whether the earlier code made the work, or had adopted it."""
@@ -65,8 +80,7 @@ class Probing:
         study = self.study
         by_work = group_by(lambda each: each.work, stored)
         checkout = trees.holds_the_package(study)
-        changed = [work for work, maker in self._today.items() if then.get(work, maker) != maker]
-        works = [work for work in changed if checkout or work in by_work]
+        works = [work for work in self._changed(then) if checkout or work in by_work]
         of_stored = {each.key.variant: self._probe(each) for each in stored}
         general = {work: list(self._general_probes(work)) for work in works}
         shared = list(probes.of_shared_code(study.models))
@@ -89,6 +103,8 @@ class Probing:
             evidence = f"{counted(len(set(map(_text, tried))), 'probe')} against {tree.name}"
             if len(adopted) == len(entries) and not any(map(outcomes.differ, [*tried, *shared])):
                 self._record(work, then[work], evidence, None)
+                if not entries:
+                    self.for_users.append(title(work))
             elif adopted:
                 self._record(work, then[work], evidence, {each.key.variant for each in adopted})
             if adopted or refused:

@@ -1,6 +1,6 @@
 """Continual momentum filtering: Lee and Chang, ICLR 2024."""
 
-from shiftlab.methods.core.settings import Share, ShareReplaced
+from shiftlab.methods.core.settings import ShareReplaced, Weight
 from shiftlab.methods.roid import ROID
 
 VIT_B_ENTRIES = 38_400  # in the scales and shifts of its norms
@@ -19,7 +19,7 @@ class CMF(ROID):
 
     class Settings(ROID.Settings):
         hidden_weight: ShareReplaced = 0.01
-        process_noise: Share = 0.005
+        process_noise: Weight = 0.005
 
     title = "CMF"
 

@@ -204,8 +204,6 @@ TABLES = (
         rows=[row(MODEL, About("architecture"), About("weights"), model=m) for m in BACKBONES],
         columns=[column("Clean error")],
         best=None,
-        note="The paper prints 24.8 and 23.4 for ResNet-50 and ResNet-101, and torchvision records "
-        "23.87 and 22.63 for the same weights. So expect those two to miss by about a point.",
     ),
     Table(
         name="cfa_09",

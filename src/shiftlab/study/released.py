@@ -11,7 +11,7 @@ until `shiftlab adopt` or the shipped ledger vouches for that code.
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from itertools import product
@@ -252,9 +252,9 @@ class _FirstRelease:
             )
 
     def run_names(self, run: Run, weights: str, moments: Iterable[str | None]) -> Iterator[str]:
-        if run.stream.protocol:  # it had none
+        if run.stream.protocol or run.stats_images:  # it had none of those
             return
-        fields = asdict(run)
+        fields = run.to_json()
         del fields["confidences"]
         fields["stream"] = dict(list(fields["stream"].items())[:7])
         asked = run.settings["precision"]

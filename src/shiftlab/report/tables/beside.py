@@ -13,10 +13,12 @@ from shiftlab.report.tables.legend import key
 from shiftlab.report.tables.sheet import Entry, Line, Sheet, entry
 from shiftlab.report.words import listing, named, signed
 
-# What a paper leaves open, said wherever a cell's paper, target or method is the key.
+# What a paper leaves open, said wherever a cell's paper, table, target or method is the key.
 _CAVEATS = {
     "nhl": "The NHL paper leaves its batch size and several settings open, so these are assumed.",
     "imagenet_c_5000": "So are its subset of ImageNet-C, the resizing of that, and its ResNet-18.",
+    "cfa_08": "The paper prints 24.8 and 23.4 for its ResNets, where torchvision records 23.87 and "
+    "22.63 for the same weights. So expect those two to miss by about a point.",
     "imagenet_sketch": "The paper counts 50,000 sketches; the public release has 50,889.",
     "dua": "DUA's own code reports its best step, chosen by the labels; this is its last.",
 }
@@ -80,7 +82,8 @@ def _key(results: Results, grid: Filled) -> Iterator[str]:
     if not all(cell.differs for cell in cells):
         yield "A difference is this run less the published, and is given where the setups match."
     yield key(results, grid, cells)
-    topics = {table.group, *(x for cell in cells for x in (cell.need.target, cell.need.method))}
+    topics = {x for cell in cells for x in (cell.need.target, cell.need.method)}
+    topics |= {table.group, table.name}
     yield from (caveat for topic, caveat in _CAVEATS.items() if topic in topics)
     if len(cells) < sum(cell.table == table.name for cell in published.cells()):
         yield "Published cells that no run here is like are left out."
