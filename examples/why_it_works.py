@@ -5,7 +5,7 @@
 # them, and needs no source images and no gradient. What does each depend on?
 #
 # This notebook makes a small study of its own, with the ViT that shiftlab ships for CIFAR-10. It
-# downloads CIFAR-10 and the ViT's backbone, and takes about five minutes on two cores.
+# downloads CIFAR-10 and the ViT's backbone, and takes about eight minutes on two cores.
 
 # %% tags=["parameters"]
 folder = "why_it_works_study"

@@ -1,5 +1,6 @@
 """A study's models, statistics, streams and runs, as objects for a user's own code."""
 
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -157,6 +158,9 @@ class Handles:
         study.items = [Figure(name=f"own_{_NAME}", title="", series=series)]
         with TemporaryDirectory() as folder:
             study.layout.outputs = Path(folder)
+            recorded = self._study.layout.manifest("any").parent
+            if recorded.is_dir():  # which spares opening every set again
+                shutil.copytree(recorded, study.layout.manifest("any").parent)
             download.fetch(study, everything=True)
             tasks = compute.read_images(study)
             trainings = list(map(tasks.training, study.used_models()))

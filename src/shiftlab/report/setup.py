@@ -17,7 +17,7 @@ from shiftlab.report.words import absences, listing, span, spell
 from shiftlab.study.study import Study
 
 PAGE = "tables/setup.md"
-PENDING = "Some of its runs are pending."
+PENDING = "Some of the runs are pending."
 LINK = link("Set-up", PAGE)
 
 
@@ -66,10 +66,10 @@ def stand_ins(study: Study) -> list[tuple[str, str]]:
 def why_not(results: Results, absent: Item | Claim) -> str:
     """The scale's own reason under `left_out`, or else the key of params.yaml that decides."""
     study = results.study
-    if any(map(results.is_pending, absent.needs())):
-        return PENDING
     tables = absent.tables if isinstance(absent, Claim) else (absent.name,)
     selected = not {item.name for item in study.items}.isdisjoint(tables)
+    if selected and any(map(results.is_pending, absent.needs())):
+        return PENDING
     names = [absent.name, *tables, *(_skipped(study, absent.needs()) if selected else ())]
     stated = (study.scale.left_out.get(name) for name in (*names, absent.group))
     plain = "This scale's grid has too few of" if selected else "This scale does not select"

@@ -47,7 +47,7 @@ _METHODS = {
     "foa": ("#225555", "p"),
     "spa": ("#EE8866", "D"),
     "come": ("#994F00", "v"),
-    "neo": ("#666633", "o"),
+    "neo": ("#66A61E", "^"),
     "zerosiam": ("#5D3A9B", "*"),
 }
 # For a user's methods. They are more vivid than any above, so that the new method stands out.
