@@ -55,16 +55,23 @@ scales:
 
   real:  # what the committed report holds
     like: real
-    tables: [cfa_02, cfa_12, cfa_fig2, cfa_fig3, cfa_fig4, nhl_m1, nhl_m2, nhl_m4, nhl_s1, nhl_s2,
-      nhl_figs1, generated_01, benchmark_01, own]
+    tables: [cfa_02, cfa_12, cfa_fig2, cfa_fig3, cfa_fig4, nhl_m1, nhl_m4, nhl_s1, nhl_s2, nhl_figs1,
+      generated_01, own]
     roles:
       cifar10_c: cifar10_generated  # or cifar10_c, for the official set: a download of 2.9 GB
     grid:
       seeds: [1]
-      thin: {cfa_02_cifar10_c: {skip: [cifar10_c]}}
+      thin:  # what is still to be computed
+        cfa_02_cifar10_c: {skip: [cifar10_c]}
+        cfa_02_cifar100_c: &unfinished {skip: [tfa, cfa_f, cfa_c]}
+        cfa_02_mnist: *unfinished
+        cfa_02_mnist_m: *unfinished
     left_out:
       cifar10_c: &waiting These runs are still to be computed.
       cfa: *waiting
+      tfa: *waiting
+      cfa_f: *waiting
+      cfa_c: *waiting
       nhl: *waiting
       benchmark: *waiting
     see_also:

@@ -1,35 +1,26 @@
-"""Write docs/reference.md from the code, and the README's results from the real report.
+"""Write the reference from the code, and the findings and the README from the real results.
 
-A test checks that both are current.
+Run it as `python -m docs.generate`. Tests check that all three are current.
 """
 
 import inspect
 import re
-from pathlib import Path
 
-import pandas as pd
 import typer
 
+from docs import evidence
 from shiftlab.cli.main import app
 from shiftlab.methods import METHODS, lookup
 from shiftlab.methods.core.settings import GradientSettings
 from shiftlab.papers import ITEMS
-from shiftlab.report.findings import HOW as HOW_IN_FULL
-from shiftlab.report.markup import seen_from
 from shiftlab.report.words import spell
 
-PAGE = Path(__file__).with_name("reference.md")
-README = PAGE.parents[1] / "README.md"
-REPORT = PAGE.parents[1] / "reports/real"
-HOW = "Gain is in points of error, on the claim's [weakest check](docs/claims.md)."
-ROW = (
-    "On the [class-sorted continual stream](reports/real/tables/benchmark_01_published.md) of "
-    "[mariodoebler/test-time-adaptation](https://github.com/mariodoebler/test-time-adaptation), "
-    "with its checkpoint and all 150,000 images:"
-)
+PAGE = evidence.DOCS / "reference.md"
+FINDINGS = evidence.DOCS / "findings.md"
+README = evidence.DOCS.parent / "README.md"
 TEMPLATE = """# Reference
 
-`python docs/generate.py` writes this page from the code.
+`python -m docs.generate` writes this page from the code.
 
 ## Methods and their settings
 
@@ -100,27 +91,14 @@ def page():
 
 
 def findings():
-    """The real report's first section, with four columns of its verdicts."""
-    front = (REPORT / "README.md").read_text(encoding="utf-8")
-    opening = seen_from(front.split("\n## ")[1].partition("\n")[2].strip(), "reports/real")
-    cells = ([x.strip() for x in line.split("|")[:5]] for line in opening.splitlines())
-    text = "\n".join(" | ".join([*row, ""]).strip() if row[1:] else row[0] for row in cells)
-    return re.sub("-{4,}", "---", text).replace(HOW_IN_FULL, HOW)
-
-
-def published_row():
-    cells = pd.read_csv(REPORT / "tables/benchmark_01_published.csv")
-    rows = {"Ours, on our corruptions": cells.value, "Published, on CIFAR-10-C": cells.published}
-    return table(
-        ["Error (%)", *cells.Method],
-        ([whose, *(f"{error:.1f}" for error in errors)] for whose, errors in rows.items()),
-    )
+    return evidence.render("findings.md")
 
 
 def readme():
+    """Only the part between its two marks is written."""
     return re.sub(
-        r"(<!-- results.*?-->\n).*(<!-- end of results)",
-        lambda marks: f"{marks[1]}\n{findings()}\n\n{ROW}\n\n{published_row()}\n\n{marks[2]}",
+        r"(<!-- findings.*?-->\n).*(<!-- end of findings)",
+        lambda marks: f"{marks[1]}\n{evidence.render('readme.md')}\n{marks[2]}",
         README.read_text(encoding="utf-8"),
         flags=re.S,
     )
@@ -128,4 +106,6 @@ def readme():
 
 if __name__ == "__main__":
     PAGE.write_text(page(), encoding="utf-8")
+    FINDINGS.write_text(findings(), encoding="utf-8")
     README.write_text(readme(), encoding="utf-8")
+    evidence.draw()

@@ -1,5 +1,7 @@
-# The training of the ResNet-26 that shiftlab ships, in two parts. docs/reproduction.md has the
-# commands. The second part starts from the weights that the first one writes.
+# The training of the ResNet-26 that shiftlab ships, in two parts that take 100 core-minutes.
+# Copy this file into a study made by `shiftlab init`, and run `shiftlab init --upgrade`, which adds
+# the lines that DVC reads. Run `dvc repro finetune`, and again with `scale: second`. The result is
+# data/second/models/second.safetensors.
 
 scale: first
 
