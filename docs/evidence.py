@@ -38,10 +38,7 @@ def runs(table):
 def errors(table, across="corruption"):
     """A column for each method's title, and a row for each corruption or data set."""
     found = runs(table)
-    titles = [
-        FAIR if row.endswith(FAIR) else title(method)
-        for row, method in found[["row", "method"]].to_numpy()
-    ]
+    titles = found["method"].map(title).mask(found["row"].str.endswith(FAIR), FAIR)
     return found.assign(title=titles).pivot_table("error", across, "title", sort=False)
 
 

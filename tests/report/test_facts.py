@@ -24,7 +24,7 @@ def printed(run):
 def test_the_published_ranking_agrees_with_itself():
     ((ours, theirs, correlation),) = strip(printed)
     assert ours == theirs
-    assert (ours[:3], ours[-4:], correlation) == ("CFA", "43.9", "+1.00")
+    assert (ours, correlation) == ("CFA: 43.9", "+1.00")
 
 
 def test_a_reversed_ranking_has_another_winner_and_the_opposite_correlation():
@@ -35,7 +35,7 @@ def test_a_reversed_ranking_has_another_winner_and_the_opposite_correlation():
 
 def test_the_published_winner_is_one_of_the_rows_that_ran():
     ((_, theirs, _),) = strip(printed, skip=["tfa", "cfa_f", "cfa_c", "cfa"])
-    assert (theirs[:7], theirs[-4:]) == ("SHOT-IM", "45.7")
+    assert theirs == "SHOT-IM: 45.7"
 
 
 def test_each_comparison_has_a_row_and_a_tie_names_both():

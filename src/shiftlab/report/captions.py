@@ -11,7 +11,7 @@ from shiftlab.report.results import Results
 from shiftlab.report.words import counted, listing, span, spell
 from shiftlab.study.sweeps import trials
 
-_MOST_WORDS = 10  # in a list of models or of data sets; a longer one is only counted
+_MOST_WORDS = 11  # in a list of models or of data sets; a longer one is only counted
 
 
 class Account:

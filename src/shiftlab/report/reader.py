@@ -70,7 +70,9 @@ class Report:
         if rendered is None:
             self._say_absent(name)
             return
-        self._say(f"**{escape(rendered.title)}**", escape(rendered.sheet.caption))
+        self._say(
+            f"**{escape(rendered.title)}**", escape(legend.subject(self.results, rendered.grid))
+        )
         _display(frame, rendered.item.decimals)
         self._say(legend.abbreviations(rendered.grid.cells), rendered.facts)
         self._say(f"{link('With its marks and notes', rendered.page)} · {rendered.links}")

@@ -1,6 +1,7 @@
 """The strip under a table: its lowest row here and in the paper, and how alike the rankings are."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import pandas as pd
 
@@ -65,8 +66,8 @@ def _names(study: Study, grid: Filled, cells: list[Cell]) -> tuple[str, list[str
         for heading, label, apart in zip(headings, labels[0], differs, strict=True)
         if label and not apart
     ]
-    names = [
-        ", ".join(label for label, apart in zip(each, differs, strict=True) if label and apart)
-        for each in labels
-    ]
-    return ", ".join(shared), names
+    own = [list(compress(each, differs)) for each in labels]
+    # A label that only describes the row before it, such as a method's kind, adds nothing.
+    while len({tuple(each[:-1]) for each in own}) == len(own) > 1:
+        own = [each[:-1] for each in own]
+    return ", ".join(shared), [", ".join(filter(None, each)) for each in own]

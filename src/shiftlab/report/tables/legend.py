@@ -40,13 +40,18 @@ _KEY = {
 _CORRUPTIONS = {short: in_words(name) for name, short in ABBREVIATIONS.items()}
 
 
-def caption(results: Results, grid: Filled) -> str:
-    """What is shown, on what, and how to read it."""
+def subject(results: Results, grid: Filled) -> str:
+    """What is shown, and on what."""
     if not grid.columns:
         return ""
     measures = {column.measure for column in grid.columns}
     shown = "Top-1 error (%)" if "error" in measures else "Cost of one run"
-    said = [f"{shown} for {Account(results, (cell.need for cell in grid.cells)).briefly()}"]
+    return f"{shown} for {Account(results, (cell.need for cell in grid.cells)).briefly()}"
+
+
+def caption(results: Results, grid: Filled) -> str:
+    """That, and how to read it."""
+    said = [subject(results, grid)]
     if grid.has_spreads:
         said.append("± is the deviation over seeds.")
     if any(cell.best for cell in grid.cells):
