@@ -63,14 +63,13 @@ scales:
       seeds: [1]
       thin:  # what is still to be computed
         cfa_02_cifar10_c: {skip: [cifar10_c]}
-        cfa_02_cifar100_c: &unfinished {skip: [tfa, cfa_f, cfa_c]}
+        cfa_02_cifar100_c: &unfinished {skip: [tfa, cfa_c]}
         cfa_02_mnist: *unfinished
         cfa_02_mnist_m: *unfinished
     left_out:
       cifar10_c: &waiting These runs are still to be computed.
       cfa: *waiting
       tfa: *waiting
-      cfa_f: *waiting
       cfa_c: *waiting
       nhl: *waiting
       benchmark: *waiting

@@ -125,6 +125,13 @@ def test_too_little_disk_and_missing_files_are_reported_together(tmp_path, monke
     assert not (tmp_path / "data").exists()
 
 
+def test_an_experiments_copy_without_the_images_names_the_option_that_copies_them(tmp_path):
+    chosen = studies.params(datasets={"mine": {"kind": "arrays", "test": "absent.npz"}})
+    chosen["comparisons"]["mini"]["targets"] = ["mine"]
+    with pytest.raises(ShiftlabError, match="--copy-paths"):
+        download.run(studies.load(tmp_path / ".dvc/tmp/exps/copy", chosen))
+
+
 @pytest.mark.parametrize(
     "pattern",
     ["run/*/*", "weights/*/*", "moments/*/*", "images/*/*", "labels/*/*", "pixels/*.index"],

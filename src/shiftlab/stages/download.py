@@ -24,6 +24,11 @@ from shiftlab.study.plan import obstacles
 from shiftlab.study.study import Study
 from shiftlab.study.wanted import wanted
 
+IN_AN_EXPERIMENT = (
+    "This is an experiment's temporary copy, into which DVC checks out no images. If they are in "
+    "your workspace, give `dvc exp run` the option `--copy-paths FOLDER`."
+)
+
 
 def run(study: Study) -> pd.DataFrame:
     """Returns one row for each data set."""
@@ -31,6 +36,8 @@ def run(study: Study) -> pd.DataFrame:
         outputs.restore(replace(study.layout, scale=scale), study.store)
     if found := obstacles(study):
         lines = "\n".join(f"- {obstacle}" for obstacle in found)
+        if ".dvc" in study.layout.root.parts:
+            lines += f"\n{IN_AN_EXPERIMENT}"
         raise ShiftlabError(f"The study cannot start until these are mended:\n{lines}")
     for warning in [*disk.warnings(study), *footprint.warnings(study)]:
         print(f"Warning: {warning}", file=sys.stderr)
