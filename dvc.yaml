@@ -1,9 +1,9 @@
 # download → finetune → source_stats → adapt_<method> → figures
 #
 # Each stage runs a notebook. `download` always runs: its manifests show DVC the pixels, the
-# libraries and each method's runs. Within a stage the store decides which work is new, so a stage
-# that reruns for a harmless edit takes seconds. `matrix` only puts the scale in a stage's name, so
-# that the scales keep separate entries in dvc.lock.
+# shared code, the libraries and each method's runs. Within a stage the store decides which work is
+# new, so a stage that reruns for a harmless edit takes seconds. `matrix` only puts the scale in a
+# stage's name, so that the scales keep separate entries in dvc.lock.
 
 vars:
   - shiftlab: sh -c 'PATH="$PATH:.venv/bin" exec shiftlab "$@"' shiftlab  # .venv need not be active
@@ -15,7 +15,6 @@ stages:
     always_changed: true
     deps:
       - notebooks/download.py
-      - src/shiftlab/data
     params:
       - datasets
       - comparisons
@@ -24,21 +23,13 @@ stages:
       - data/${scale}/manifests: {persist: true}
       - data/${scale}/methods: {persist: true}
       - data/${scale}/entries/download: {persist: true}
-      - reports/${scale}/notebooks/download.ipynb: {cache: false}
+      - reports/${scale}/notebooks/download.ipynb: {cache: false, persist: true}
 
   finetune:
     matrix: *scale
     cmd: ${shiftlab} stage finetune ${item}
     deps:
       - notebooks/finetune.py
-      - src/shiftlab/engine
-      - src/shiftlab/methods/core
-      - src/shiftlab/models
-      - src/shiftlab/stages
-      - src/shiftlab/store
-      - src/shiftlab/study
-      - src/shiftlab/report/pages.py
-      - src/shiftlab/methods/source.py
       - data/${scale}/manifests
     params:
       - models
@@ -52,13 +43,6 @@ stages:
     cmd: ${shiftlab} stage source_stats ${item}
     deps:
       - notebooks/source_stats.py
-      - src/shiftlab/engine
-      - src/shiftlab/methods/core
-      - src/shiftlab/models
-      - src/shiftlab/stages
-      - src/shiftlab/store
-      - src/shiftlab/study
-      - src/shiftlab/report/pages.py
       - data/${scale}/manifests
       - data/${scale}/models
     params:
@@ -74,15 +58,7 @@ stages:
     deps:
       - notebooks/adapt.py
       - src/shiftlab/methods/${file}.py
-      - src/shiftlab/engine
-      - src/shiftlab/methods/core
-      - src/shiftlab/models
-      - src/shiftlab/stages
-      - src/shiftlab/store
-      - src/shiftlab/study
-      - src/shiftlab/report/pages.py
       - data/${scale}/methods/${method}.json
-      - data/${scale}/manifests
       - data/${scale}/models
       - data/${scale}/stats
     params:
@@ -129,15 +105,7 @@ stages:
     deps:
       - notebooks/adapt.py
       - methods/${item.method}.py
-      - src/shiftlab/engine
-      - src/shiftlab/methods/core
-      - src/shiftlab/models
-      - src/shiftlab/stages
-      - src/shiftlab/store
-      - src/shiftlab/study
-      - src/shiftlab/report/pages.py
       - data/${scale}/methods/${item.method}.json
-      - data/${scale}/manifests
       - data/${scale}/models
       - data/${scale}/stats
     params:

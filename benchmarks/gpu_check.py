@@ -15,8 +15,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 CARD = """
 import torch
-from shiftlab.store import devices
-print("torch's CUDA:", torch.version.cuda, "driver:", devices.driver(), flush=True)
+from shiftlab.workers import cuda, devices
+print("torch's CUDA:", torch.version.cuda, "driver:", cuda.driver(), flush=True)
 devices.choose("cuda")
 print(*map(torch.cuda.get_device_properties, range(torch.cuda.device_count())), sep="\\n")
 """

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 
 from shiftlab import tensorfile
 from shiftlab.files import PACKAGE
-from shiftlab.study.params import read_yaml
+from shiftlab.study.yaml_file import read_yaml
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 

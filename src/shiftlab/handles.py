@@ -18,19 +18,19 @@ from shiftlab.methods.core.method import Method
 from shiftlab.methods.core.stats import SourceStats
 from shiftlab.models import checkpoint
 from shiftlab.models.checkpoint import Classifier
-from shiftlab.papers.declare import CLEAN, Figure, Need
+from shiftlab.papers.declare import CLEAN, OWN, Figure, Need
 from shiftlab.schema import fold
 from shiftlab.stages import compute, download
-from shiftlab.store.devices import choose
-from shiftlab.study.check import check
-from shiftlab.study.keys import Tasks
 from shiftlab.study.params import Comparison, Grid, Scale
 from shiftlab.study.state import current_tasks
 from shiftlab.study.study import Study
+from shiftlab.study.tasks import Tasks
+from shiftlab.workers.devices import choose
 
 Batches = Iterator[tuple[Tensor, Tensor]]
 _NAME = "python"  # of the scale and the comparison that stand for a call
 _SEEDED = "pl"  # any method but Source, whose one run has no seed
+_NEEDING_STATS = "cfa"  # any method that reads source statistics
 
 
 def open_study(folder: str | Path = ".", scale: str | None = None) -> "Handles":
@@ -53,7 +53,7 @@ class Handles:
     def stats(self, model: str, images: int | None = None) -> SourceStats:
         """The model's source statistics, from as many images as its `stats_images` or `images`."""
         self._comparison(model, [CLEAN], stats_images=images)  # which refuses a wrong number
-        need = replace(self._need(model), method="cfa", stats_images=images)
+        need = replace(self._need(model), method=_NEEDING_STATS, stats_images=images)
         with self._tasks([need]) as tasks:
             return self._stats(tasks)
 
@@ -68,35 +68,40 @@ class Handles:
     ) -> Batches:
         """Normalised images and their labels, as a run with this seed meets them. `stream` takes a
         comparison's keys, such as `batch_size`, `images`, `order` and `imbalance`."""
-        keys: dict[str, Any] = {"corruptions": corruption} if corruption else {}
-        keys |= {"severities": severity, "seeds": seed} | stream
-        study = self._comparison(model, [data], **keys)
+        keys: dict[str, Any] = {"severities": severity, "seeds": seed}
+        if corruption:
+            keys["corruptions"] = corruption
+        study = self._comparison(model, [data], **keys | stream)
         runs = study.all_runs(_SEEDED)
         if len(runs) != 1:
             raise ShiftlabError(f"That names {len(runs)} streams. Give one `corruption` of {data}.")
         return self._batches(runs[0])
 
     def batches_of(self, run: str) -> Batches:
-        """The same for the run with this id, from `shiftlab.load_runs`."""
+        """The batches of the run with this id, which is from `shiftlab.load_runs`."""
         return self._batches(self._run(run))
 
     def replay(self, run: str) -> Method:
         """Compute the run with this id again, and return its model as the stream left it."""
-        found = self._run(run)
-        with self._tasks(self._needs_of(found)) as tasks:
+        return self._replay(self._run(run))
+
+    def _replay(self, run: Run) -> Method:
+        with self._tasks(self._needs_of(run)) as tasks:
             classifier = self._classifier(tasks)
-            method = tasks.study.method(found.method)
+            method = tasks.study.method(run.method).implementation
             stats = self._stats(tasks) if method.needs_stats else None
-            domains = self._domains(tasks, found)
-        among = {"among": domains[0].among} if domains[0].among else {}
+            domains = self._domains(tasks, run)
+        settings = run.settings
+        if domains[0].among:
+            settings["among"] = domains[0].among
         counter = flops.Counter(classifier.module)
-        adapted = method(classifier.module, stats=stats, seed=found.seed, **found.settings, **among)
+        adapted = method(classifier.module, stats=stats, seed=run.seed, **settings)
         model = None
-        for images, labels in _feed(found, classifier, domains):
+        for images, labels in _feed(run, classifier, domains):
             if model is None:  # a deadline goes by the counted cost of a pass
                 adapted.features(images)
                 prices = flops.prices(classifier.module, _trained(adapted), images[:1])
-                model = protocols.Timed(adapted, counter, prices, found.stream)
+                model = protocols.Timed(adapted, counter, prices, run.stream)
             model(images, labels if adapted.needs_labels else None)
         return adapted
 
@@ -122,21 +127,23 @@ class Handles:
 
     def _private(self, roles: dict[str, str], comparisons: dict[str, Comparison]) -> Study:
         """The study with another scale, whose grid thins nothing."""
-        scale = Scale(tables=("own",), roles=roles, grid=Grid())
+        scale = Scale(tables=(OWN,), roles=roles, grid=Grid())
         changes = {"scales": {_NAME: scale}, "comparisons": comparisons}
-        study = Study(self._study.params.model_copy(update=changes), self._study.layout.root, _NAME)
+        study = Study.of(
+            self._study.params.model_copy(update=changes), self._study.layout.root, _NAME
+        )
         if comparisons:
-            check(study)
+            study.check()
         return study
 
     def _need(self, model: str) -> Need:
         name = self._study.models.spec(self._study.bind(fold(model))).name
-        return Need(f"own_{_NAME}", name, CLEAN, "source")
+        return Need(OWN, _NAME, name, CLEAN, "source")
 
     def _needs_of(self, run: Run) -> list[Need]:
         """One for each set of images that the run reads."""
         stream = run.stream
-        plain = Need(f"own_{_NAME}", run.model, stream.data, run.method, run.settings)
+        plain = Need(OWN, _NAME, run.model, stream.data, run.method, run.settings)
         plain = replace(plain, images=stream.images, stats_images=run.stats_images)
         needs = [
             replace(
@@ -152,20 +159,18 @@ class Handles:
 
     @contextmanager
     def _tasks(self, needs: Iterable[Need]) -> Iterator[Tasks]:
-        """Those of a study of these needs alone, once its model is in the store."""
-        study = self._private({}, {})
+        """The tasks of a study of these needs alone, once its model is in the store."""
         series: dict = {(str(number),): need for number, need in enumerate(needs)}
-        study.items = [Figure(name=f"own_{_NAME}", title="", series=series)]
+        item = Figure(name=_NAME, title="", series=series)
         with TemporaryDirectory() as folder:
-            study.layout.outputs = Path(folder)
-            recorded = self._study.layout.manifest("any").parent
+            study = self._private({}, {}).only([item]).writing_to(Path(folder))
+            recorded = self._study.layout.manifests
             if recorded.is_dir():  # which spares opening every set again
-                shutil.copytree(recorded, study.layout.manifest("any").parent)
-            download.fetch(study, everything=True)
+                shutil.copytree(recorded, study.layout.manifests)
+            download.fetch_everything(study)
             tasks = compute.read_images(study)
-            trainings = list(map(tasks.training, study.used_models()))
-            compute.complete(tasks, trainings, "models")
-            compute.make_whole(tasks, trainings, "models")
+            compute.complete(tasks, tasks.trainings(), "models")
+            compute.make_whole(tasks, tasks.trainings(), "models")
             yield Tasks(study, check_files=False)
 
     def _classifier(self, tasks: Tasks) -> Classifier:
@@ -183,8 +188,9 @@ class Handles:
     def _domains(self, tasks: Tasks, run: Run) -> list[ImageSet]:
         task = tasks.adapting(run)
         compute.supply(tasks, [task])
-        pairs = list(zip(task.parts, task.numberings, strict=True))[: len(run.stream.passes)]
-        return [numbering.apply(part.open(task.parts)) for part, numbering in pairs]
+        pairs = zip(task.parts, task.numberings, strict=True)
+        opened = [numbering.apply(part.open(task.parts)) for part, numbering in pairs]
+        return opened[: len(run.stream.passes)]
 
 
 def _feed(run: Run, classifier: Classifier, domains: list[ImageSet]) -> Batches:
@@ -194,4 +200,5 @@ def _feed(run: Run, classifier: Classifier, domains: list[ImageSet]) -> Batches:
 
 
 def _trained(adapted: Method) -> frozenset[str]:
-    return frozenset(name for name, p in adapted.model.named_parameters() if p.requires_grad)
+    parameters = adapted.model.named_parameters()
+    return frozenset(name for name, parameter in parameters if parameter.requires_grad)

@@ -23,11 +23,12 @@ from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build
 from shiftlab.stages import compute
 from shiftlab.store import tasks
-from shiftlab.store.workers import Workers
-from shiftlab.study import disk, plan, timing
-from shiftlab.study import footprint as memory
-from shiftlab.study.params import Params, read_yaml
+from shiftlab.study import disk, memory, plan, trainings
+from shiftlab.study.params import Params
 from shiftlab.study.study import Study
+from shiftlab.study.yaml_file import read_yaml
+from shiftlab.workers import computing
+from shiftlab.workers.settings import Workers
 from tests.studies import REPOSITORY
 
 GPU = torch.device("cuda")
@@ -42,7 +43,7 @@ def noise(count, side=8):
 def paper(tmp_path, tables, **changes):
     values = read_yaml(REPOSITORY / "params.yaml") | changes
     values["scales"]["paper"]["tables"] = tables
-    return Study(Params.parse(values), tmp_path, "paper")
+    return Study.of(Params.parse(values), tmp_path, "paper")
 
 
 @pytest.mark.parametrize(("capability", "expected"), [((7, 0), "fp32"), ((8, 0), "tf32")])
@@ -142,9 +143,9 @@ def test_the_next_stream_is_decoded_during_this_one(monkeypatch):
         MagicMock(parts=(part,), numberings=(MagicMock(),), run=run)
         for part, run in zip(parts, runs, strict=True)
     ]
-    monkeypatch.setattr(tasks.Bundle, "_perform", lambda *_: decoded.wait(30))
+    monkeypatch.setattr(computing, "_run_all", lambda *_: decoded.wait(30))
     first, last = tasks.bundle(jobs, None)
-    assert first(GPU) is True
+    assert computing.perform(first, GPU) is True
     assert last.upcoming == ()
 
 
@@ -155,7 +156,7 @@ def test_a_joined_stream_keeps_all_its_parts_and_the_plan_counts_them(tmp_path):
     assert sorted(path.stem for path in cache.folder.glob("*.rows")) == keys
 
     study = paper(tmp_path, ["later_fig5"])  # continual, on ImageNet-C
-    assert memory.cache_bytes(study, study.all_runs()) == 15 * 50_000 * 224 * 224 * 3
+    assert disk.cache_bytes(study, study.all_runs()) == 15 * 50_000 * 224 * 224 * 3
 
 
 @pytest.mark.parametrize(
@@ -164,30 +165,30 @@ def test_a_joined_stream_keeps_all_its_parts_and_the_plan_counts_them(tmp_path):
 def test_the_plan_counts_the_streams_that_the_workers_hold_open(tmp_path, workers, expected):
     """The largest are ImageNet-Sketch and the corruptions of ImageNet-C."""
     study = paper(tmp_path, ["cfa_02"], compute={"workers": workers, "device": "cpu"})
-    assert memory.cache_bytes(study, study.all_runs()) == expected
+    assert disk.cache_bytes(study, study.all_runs()) == expected
 
 
 def test_the_plan_counts_training_and_says_how_to_put_off_the_longest(tmp_path):
     """TTT's code for ImageNet shows each image as it is, and with one random turn."""
     study = paper(tmp_path, ["nhl_s6"])
-    assert timing.trainings(study) == {"resnet18_ttt": 90 * (1_281_167 // 256) * 256 * 2}
+    assert trainings.pending(study) == {"resnet18_ttt": 90 * (1_281_167 // 256) * 256 * 2}
     # A step is three times ResNet-18's 3.6 billion operations, and an H100 does 67 trillion.
-    _, advice = timing.training_notes(study)
+    _, advice = trainings.notes(study, trainings.pending(study))
     assert "takes 10 hours" in advice
     assert "add resnet18_ttt to `scales.paper.grid.skip`" in advice
 
     values = read_yaml(REPOSITORY / "params.yaml")
     values["scales"]["paper"]["grid"]["skip"] = ["resnet18_ttt"]
-    later = Study(Params.parse(values), tmp_path, "paper")
-    assert "resnet18_ttt" not in timing.trainings(later)
-    assert len(list(timing.training_notes(later))) == 1
+    later = Study.of(Params.parse(values), tmp_path, "paper")
+    assert "resnet18_ttt" not in trainings.pending(later)
+    assert len(list(trainings.notes(later, trainings.pending(later)))) == 1
 
 
 def test_the_plan_counts_a_pixel_cache_for_each_worker_on_a_gpu(tmp_path, monkeypatch):
     """Four small models share the GPU, and each has its next stream ready."""
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     study = paper(tmp_path, ["nhl_m3"], compute={"cache_gb": 1})
-    assert memory.cache_bytes(study, study.all_runs()) == 8 * 5000 * 224**2 * 3
+    assert disk.cache_bytes(study, study.all_runs()) == 8 * 5000 * 224**2 * 3
 
 
 def test_a_run_whose_seconds_are_shown_has_a_gpu_to_itself(tmp_path, monkeypatch):
@@ -198,7 +199,9 @@ def test_a_run_whose_seconds_are_shown_has_a_gpu_to_itself(tmp_path, monkeypatch
     workers = Workers("cuda", count=1, threads=1, ray=None)
     alone = []
     for run in runs:
-        work = compute._placed(study, tasks.Bundle((MagicMock(run=run),), None), workers, timed)
+        work = compute._placed_on_gpu(
+            study, tasks.Bundle((MagicMock(run=run),), None), workers, timed
+        )
         assert work.shared == (workers.suited_to(work).count == 4)
         alone += [] if work.shared else run.stream.corruptions
     assert (len(runs), alone) == (15, ["gaussian_noise"])
@@ -231,7 +234,7 @@ def test_each_copy_is_charged_where_it_lies_and_unpacked_archives_are_not(tmp_pa
     study = paper(tmp_path, ["cfa_04"])
     weights = 4 * 304_400_000  # of BeiT-L/16
     store, folder = disk._work(study)
-    assert store.likely - memory.cache_bytes(study, study.all_runs()) == weights
+    assert store.likely - disk.cache_bytes(study, study.all_runs()) == weights
     assert folder.likely - 8 * study.images_of(study.all_runs()) == 2 * weights
 
     provider = study.data.provider("imagenet_c")

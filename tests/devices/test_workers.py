@@ -15,11 +15,13 @@ import torch
 from tqdm import tqdm
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.store import cluster, devices
-from shiftlab.store.workers import Workers
+from shiftlab.workers import cluster, cuda, devices, pool
+from shiftlab.workers.settings import Workers
 
 READING = SimpleNamespace(cpu_only=True)
-SMALL, LARGE, UNKNOWN = SimpleNamespace(gib=0.5), SimpleNamespace(gib=9), SimpleNamespace()
+SMALL = SimpleNamespace(gib=0.5)
+LARGE = SimpleNamespace(gib=9)
+UNKNOWN = SimpleNamespace()
 
 
 def choose(device="auto", workers=None, ray=None):
@@ -62,7 +64,7 @@ def ray(monkeypatch):
 
 def test_an_old_driver_is_named(card, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setattr(devices, "driver", lambda: "535.104")
+    monkeypatch.setattr(cuda, "driver", lambda: "535.104")
     with pytest.raises(ShiftlabError, match=r"driver 580 or newer.*535\.104.*torch torchvision"):
         choose()
     assert choose("cpu").device == "cpu"
@@ -72,7 +74,8 @@ def test_an_old_driver_is_named(card, monkeypatch):
     ("major", "minor", "cure"), [(6, 0, "cu126"), (7, 0, "cu126"), (13, 0, "a newer torch")]
 )
 def test_a_card_without_kernels_is_refused(card, major, minor, cure):
-    card.major, card.minor = major, minor
+    card.major = major
+    card.minor = minor
     with pytest.raises(ShiftlabError, match=rf"no kernels for the Tesla.*{cure}"):
         choose()
 
@@ -80,7 +83,8 @@ def test_a_card_without_kernels_is_refused(card, major, minor, cure):
 @pytest.mark.parametrize(("major", "minor"), [(7, 5), (8, 9), (10, 3), (13, 0)])
 def test_a_card_may_use_its_generations_binaries_or_ptx(card, major, minor):
     torch.cuda.get_arch_list().append("compute_120")
-    card.major, card.minor = major, minor
+    card.major = major
+    card.minor = minor
     assert choose().device == "cuda"
 
 
@@ -114,7 +118,7 @@ def test_small_tasks_share_a_gpu_and_reading_takes_the_cores(card, monkeypatch):
 def test_cpu_workers_are_not_forked_beside_a_gpu(card, monkeypatch):
     monkeypatch.setattr(multiprocessing, "get_context", MagicMock(side_effect=InterruptedError))
     with pytest.raises(InterruptedError):
-        list(choose("cpu", workers=2).run([str, str]))
+        list(pool.run([str, str], choose("cpu", workers=2)))
     multiprocessing.get_context.assert_called_once_with("spawn")
 
 
@@ -134,12 +138,12 @@ class DiesWhileDrawing:
 def test_a_worker_killed_in_its_progress_bar_holds_nobody_up(tmp_path):
     tqdm.get_lock()
     (tmp_path / "fuse").touch()
-    done = choose("cpu", workers=2).run([DiesWhileDrawing(tmp_path / "fuse")] * 4)
+    done = pool.run([DiesWhileDrawing(tmp_path / "fuse")] * 4, choose("cpu", workers=2))
     assert [result for _, result in done] == ["cpu"] * 4
 
 
 def test_a_login_node_asks_the_cluster_for_as_much_gpu_as_each_task_needs(ray):
-    assert len(list(choose(ray="auto").run([READING, SMALL, LARGE]))) == 3
+    assert len(list(pool.run([READING, SMALL, LARGE], choose(ray="auto")))) == 3
     # A process cannot move to another GPU, so it serves one GPU task alone.
     asked = [(each["num_gpus"], each["max_calls"]) for each in ray.asked]
     assert asked == [(0, 0), (0.25, 1), (1, 1)]
@@ -148,12 +152,12 @@ def test_a_login_node_asks_the_cluster_for_as_much_gpu_as_each_task_needs(ray):
 def test_a_cluster_without_a_gpu_is_used_only_if_asked(ray):
     ray.cluster_resources.return_value = {"CPU": 64}
     with pytest.raises(ShiftlabError, match=r"no GPU.*compute\.device"):
-        list(choose(ray="auto").run([LARGE]))
-    assert len(list(choose("cpu", ray="auto").run([LARGE]))) == 1
+        list(pool.run([LARGE], choose(ray="auto")))
+    assert len(list(pool.run([LARGE], choose("cpu", ray="auto")))) == 1
     assert [each["num_gpus"] for each in ray.asked] == [0]
 
 
 def test_a_missing_token_is_named(ray):
     ray.init.side_effect = ray.exceptions.AuthenticationError
     with pytest.raises(ShiftlabError, match="RAY_AUTH_TOKEN"):
-        list(choose(ray="auto").run([LARGE]))
+        list(pool.run([LARGE], choose(ray="auto")))

@@ -16,11 +16,12 @@ from shiftlab.engine.execute import execute
 from shiftlab.engine.protocols import Frozen
 from shiftlab.engine.spec import Run, Stream
 from shiftlab.errors import ShiftlabError
+from shiftlab.keys.key import Key
 from shiftlab.methods import lookup
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build
 from shiftlab.store import table
-from shiftlab.store.entries import Key, Store
+from shiftlab.store.entries import Store
 from shiftlab.store.flags import FLAGS, advice, collapsed
 from shiftlab.store.parts import file_labels
 from shiftlab.store.rows import Rows
@@ -53,7 +54,7 @@ def played(run, classifier, domains, folder, clean=None):
     for each in (run, run.twin):
         record = execute(each, lookup(each.method), classifier, None, domains, clean)
         key = Key("run", each.id, {"settings": each.id, "weights": ""})
-        file_run(store, key, each, record, labels)
+        file_run(store, key, each, record.arrays, record.info, labels)
         entries.append(store.whole(key))
     return Rows(store).row(run, *entries)
 

@@ -9,8 +9,9 @@ import pytest
 
 from shiftlab.papers import benchmark, cfa, later, nhl
 from shiftlab.papers.table import Table
-from shiftlab.study.params import Params, read_yaml
+from shiftlab.study.params import Params
 from shiftlab.study.study import Study
+from shiftlab.study.yaml_file import read_yaml
 
 ROOT = Path(__file__).resolve().parents[2]
 NORM_RUNS = 2 * (15 + 1) * 3  # our row on two ResNets, under corruption and on sketches
@@ -40,7 +41,7 @@ NHL_RUNS_A_SEED |= {"m1": 270, "m2": 90, "m3": 105, "m4": 15, "m5": 105}
 
 
 def study(scale, **changes):
-    return Study(Params.parse(read_yaml(ROOT / "params.yaml") | changes), ROOT, scale)
+    return Study.of(Params.parse(read_yaml(ROOT / "params.yaml") | changes), ROOT, scale)
 
 
 @pytest.fixture(scope="module")

@@ -12,8 +12,9 @@ from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build
 from shiftlab.report.results import Results
 from shiftlab.store import table
-from shiftlab.study.params import Params, read_yaml, shipped_scales
+from shiftlab.study.params import Params, shipped_scales
 from shiftlab.study.study import Study
+from shiftlab.study.yaml_file import read_yaml
 
 ROOT = Path(__file__).resolve().parents[2]
 ERRORS = {"source": 50.0, "cfa": 30.0, "tent": 60.0}
@@ -33,7 +34,7 @@ def study(tables, grid=(), scale=(), base="quick", root=ROOT, **params):
     small = {"seeds": [1, 2], "corruptions": ["gaussian_noise", "fog"]}
     grid = (own["grid"] if base == "paper" else small) | dict(grid)
     own |= {"tables": tables, "grid": grid, "verdicts": True} | dict(scale)
-    return Study(Params.parse(values), root, base)
+    return Study.of(Params.parse(values), root, base)
 
 
 def summary(study, run):

@@ -9,7 +9,7 @@ from shiftlab import ShiftlabError
 from shiftlab.cli import main
 from shiftlab.cli.init import init
 from shiftlab.stages.runner import run_stage
-from shiftlab.study.params import read_yaml
+from shiftlab.study.yaml_file import read_yaml
 from tests import studies
 
 

@@ -23,7 +23,7 @@ from shiftlab.stages import adapt, download, finetune
 from shiftlab.stages.runner import run_stage
 from shiftlab.store import entries, flags, table, tasks
 from shiftlab.study import plan
-from shiftlab.study.keys import Tasks
+from shiftlab.study.tasks import Tasks
 from tests import studies
 from tests.studies import everything
 

@@ -8,8 +8,8 @@ import torch
 
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.nets.architectures import build
-from shiftlab.study.params import read_yaml
 from shiftlab.study.study import Study
+from shiftlab.study.yaml_file import read_yaml
 from tests import mirror, studies
 
 CLASSES = {"imagenet": 1000, "cifar10": 10, "cifar100": 100, "svhn": 10}

@@ -2,9 +2,10 @@ import pytest
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods import METHODS
-from shiftlab.study.params import read_yaml
+from shiftlab.papers import cfa
 from shiftlab.study.plan import describe, plan
 from shiftlab.study.study import Study
+from shiftlab.study.yaml_file import read_yaml
 from tests import studies
 
 SHIPPED = (studies.REPOSITORY / "params.yaml").read_text(encoding="utf-8")
@@ -149,8 +150,10 @@ def test_a_scale_takes_over_a_shipped_one_only_with_like_and_its_own_keys_win(tm
     params["scales"]["quick"] = {"like": "quick", **changes}
     study = studies.load(tmp_path, params)
     assert (study.bind("usps"), study.bind("vit_b16")) == ("mnist5k", "tiny_vit_b16")
-    assert (study.grid("cfa_01").seeds, study.grid("cfa_03").seeds) == ((9,), (1,))
-    assert study.grid("cfa_01").rate_factor == 25
+    thinned = study.grid(cfa.need("cfa_01", "tent"))
+    assert thinned.seeds == (9,)
+    assert thinned.rate_factor == 25
+    assert study.grid(cfa.need("cfa_03", "tent")).seeds == (1,)
 
     params["scales"]["quick"] = {"tables": ["cfa_02"], **changes}
     assert studies.load(tmp_path, params).bind("vit_b16") == "vit_b16"

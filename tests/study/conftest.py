@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from shiftlab.files import PACKAGE
-from shiftlab.store import code
+from shiftlab.keys import code
 from tests import studies
 
 MINE = """

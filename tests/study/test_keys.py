@@ -18,14 +18,14 @@ from shiftlab.cli.main import app
 from shiftlab.data.corruptions.operations import OPERATIONS
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import PACKAGE
+from shiftlab.keys.code import Code
 from shiftlab.methods import METHODS as BUILT_IN
 from shiftlab.methods.core import precision
 from shiftlab.stages import adapt, download
 from shiftlab.store import code, workers
-from shiftlab.store.code import Code
 from shiftlab.store.tasks import Bundle
-from shiftlab.study.keys import Tasks
 from shiftlab.study.plan import describe, plan
+from shiftlab.study.tasks import Tasks
 from tests import studies
 from tests.studies import recomputed, replace
 

@@ -6,8 +6,7 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.methods import lookup
 from shiftlab.papers import later
 from shiftlab.report.labels import row_labels
-from shiftlab.study import plan, timing
-from shiftlab.study.sweeps import trials
+from shiftlab.study import plan, trainings
 from tests import studies
 
 
@@ -64,8 +63,7 @@ def test_a_method_of_ones_own_is_refused_among_the_scales_adjustments(tmp_path):
 def test_a_tie_or_a_winner_at_the_edge_is_told(tmp_path, errors, choice, doubts):
     study, table = load(tmp_path, [{"method": "tent", "sweep": {"lr": [0.001, 0.01, 0.1]}}])
     (need,) = table.needs()
-    pairs = zip(trials(need), errors, strict=True)
-    study.sweeps.decide([need], {r.id: error for (t,), error in pairs for r in study.runs(t)})
+    study.sweeps.note_errors(need, errors)
     assert study.sweeps.choice(need) == choice
     for sentence, words in zip(study.sweeps.doubts(need), doubts, strict=True):
         assert words in sentence
@@ -74,7 +72,7 @@ def test_a_tie_or_a_winner_at_the_edge_is_told(tmp_path, errors, choice, doubts)
 def test_the_plan_counts_no_training_for_a_model_that_is_shipped_trained(tmp_path):
     for model, trained in (("vit_ti16_cifar100", []), ("deit_s16_cifar100", ["deit_s16_cifar100"])):
         study, _ = load(tmp_path, ["tent"], model=model, targets="clean")
-        assert list(timing.trainings(study)) == trained
+        assert list(trainings.pending(study)) == trained
 
 
 def test_a_continual_comparison_over_two_targets_is_one_stream(tmp_path):

@@ -16,9 +16,10 @@ def main(request_file: str, answer_file: str) -> None:
     lines: dict[str, set[int]] = {file: set() for file in request["watch"]}
 
     def note_line(frame: FrameType, *_: Any) -> Any:
-        if (seen := lines.get(frame.f_code.co_filename)) is None:
+        file = frame.f_code.co_filename
+        if file not in lines:
             return None
-        seen.add(frame.f_lineno)
+        lines[file].add(frame.f_lineno)
         return note_line
 
     if lines:  # before the imports, whose lines count too
@@ -33,7 +34,7 @@ def main(request_file: str, answer_file: str) -> None:
 
         answer["fingerprints"] = fingerprints.of_all(request["probes"], own)
     sys.settrace(None)
-    answer["lines"] = {file: sorted(seen) for file, seen in lines.items()}
+    answer["lines"] = {file: sorted(numbers) for file, numbers in lines.items()}
     Path(answer_file).write_text(json.dumps(answer), encoding="utf-8")
 
 

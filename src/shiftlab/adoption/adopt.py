@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shiftlab.adoption import replaying
-from shiftlab.adoption.outdated import Finding
+from shiftlab.adoption.outdated import Finding, names_of_work
 from shiftlab.adoption.probing import Probing
 from shiftlab.report.words import counted, listing
 from shiftlab.stages import compute, download
 from shiftlab.study import outputs, released
-from shiftlab.study.keys import Tasks
 from shiftlab.study.study import Study
+from shiftlab.study.tasks import Tasks
 
 MOST_LINES = 8  # named in one file
 
@@ -32,7 +32,7 @@ def adopt(study: Study, sample: int = 1, python: Path | None = None) -> Iterator
     unread = _outdated_images(study)
     if not (earlier or unread or _has_predecessor(study, probing)):
         return
-    download.run(study)
+    download.write_outputs(study)
     if unread:
         yield f"{counted(unread, 'set')} of images were read again, with today's code."
     released.convert_weights(Tasks(study))
@@ -43,14 +43,14 @@ def adopt(study: Study, sample: int = 1, python: Path | None = None) -> Iterator
     measurings = [task for task in tasks.measurings() if task.key.name in ready]
     compute.complete(tasks, measurings, "moment files")
     if earlier or released.results_files(study):
-        before = _stored(study)
+        before = _stored_runs(study)
         released.convert_runs(tasks)
-        if converted := _stored(study) - before:
+        if converted := _stored_runs(study) - before:
             yield f"{counted(converted, 'run')} of an earlier release were filed in today's form."
     yield from replaying.runs(tasks, sample, refused)
 
 
-def _stored(study: Study) -> int:
+def _stored_runs(study: Study) -> int:
     return len({entry.path.name for entry in study.store.entries("run")})
 
 
@@ -63,8 +63,7 @@ def _outdated_images(study: Study) -> int:
 
 def _has_predecessor(study: Study, probing: Probing) -> bool:
     """Whether some of the work that no probe has settled is still wanted."""
-    runs = study.all_runs(every_setting=True)
-    names = {*study.used_models(), *(each.id for run in runs for each in (run, run.twin))}
+    names = names_of_work(study)
     return any(each.key.name in names for each in probing.unprobed)
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from shiftlab.adoption.makers import MOMENTS, WEIGHTS
-from shiftlab.store.entries import Entry, Key, Kind
-from shiftlab.store.ledger import Maker
+from shiftlab.keys.key import Key, Kind, Maker
+from shiftlab.store.entries import Entry
 from shiftlab.study.study import Study
 
 _WORK: dict[Kind, str] = {"weights": WEIGHTS, "moments": MOMENTS, "score": "source"}
@@ -13,6 +13,8 @@ _WORK: dict[Kind, str] = {"weights": WEIGHTS, "moments": MOMENTS, "score": "sour
 
 @dataclass(frozen=True)
 class Finding:
+    """How much of one kind of work was adopted, and how much refused."""
+
     work: str  # a method's name, or WEIGHTS or MOMENTS
     evidence: str  # such as "12 probes, against commit 0393d24"
     adopted: int = 0
@@ -25,12 +27,14 @@ class Finding:
 
     def __str__(self) -> str:
         counts = {"adopted": self.adopted, "refused": self.refused}
-        said = [f"{count:,} {verb}" for verb, count in counts.items() if count]
-        return f"{self.what}: {' and '.join(said) or 'identical'}, after {self.evidence}"
+        outcomes = [f"{count:,} {verb}" for verb, count in counts.items() if count]
+        return f"{self.what}: {' and '.join(outcomes) or 'identical'}, after {self.evidence}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Outdated:
+    """An entry that other code or libraries made."""
+
     work: str
     entry: Entry
     key: Key  # under which it was made
@@ -42,20 +46,27 @@ def title(work: str) -> str:
 
 def outdated(study: Study, today: Mapping[str, Maker]) -> list[Outdated]:
     """The scale's entries that have no successor. It needs no data, and computes nothing."""
-    found = {}
+    by_digest = {}
     for entry in _entries_of_the_scale(study):
         work = entry.info["run"]["method"] if entry.kind == "run" else _WORK[entry.kind]
         assert entry.key is not None
         if work in today and not study.store.find(entry.key.made_by(today[work])):
-            found[entry.key.digest] = Outdated(work, entry, entry.key)
-    return list(found.values())
+            by_digest[entry.key.digest] = Outdated(work, entry, entry.key)
+    return list(by_digest.values())
+
+
+def names_of_work(study: Study) -> set[str]:
+    """The names under which the study's models and runs are filed."""
+    names = set(study.used_models())
+    for run in study.all_runs(every_setting=True):
+        names.update([run.id, run.twin.id])
+    return names
 
 
 def _entries_of_the_scale(study: Study) -> Iterator[Entry]:
-    """All that it has committed, and whatever else bears the name of one of its models or runs."""
+    """All that the scale has committed, and whatever else bears the name of some of its work."""
     store = study.store
-    runs = study.all_runs(every_setting=True)
-    names = {*study.used_models(), *(each.id for run in runs for each in (run, run.twin))}
+    names = names_of_work(study)
     for kind in ("weights", "score", "moments", "run"):
         for entry in store.entries(kind):
             committed = store.committed in entry.path.parents

@@ -77,7 +77,7 @@ def of_run(run: Run, network: Network, classes: int) -> Probe:
         then=(("further", None, None),)[: len(stream.then)],
         rounds=min(stream.rounds, 2),
         deadline=stream.deadline,
-        clean=stream.clean and "clean",
+        clean="clean" if stream.clean else None,
     )
     probed = Run("twin", short, run.method, json.dumps(settings, sort_keys=True), 1)
     return {"work": run.method, "network": network, "classes": classes, "run": probed.to_json()}
@@ -89,14 +89,14 @@ def of_moments(network: Network) -> Probe:
 
 def of_weights(spec: ModelSpec) -> Probe:
     """The whole of a short training by the model's recipe, from a checkpoint if it has one."""
-    recipe = spec.recipe and spec.recipe.model_dump(mode="json")
+    recipe = spec.recipe.model_dump(mode="json") if spec.recipe else None
     if recipe:
-        recipe["steps"] = recipe["steps"] and 6
-        recipe["epochs"] = recipe["epochs"] and 3
+        for name, short in {"steps": 6, "epochs": 3, "micro_batch": 4}.items():
+            if recipe[name]:
+                recipe[name] = short
         recipe["warmup"] = min(recipe["warmup"], 2)
         recipe["drops"] = [1, 2][: len(recipe["drops"])]
         recipe["batch_size"] = 8
-        recipe["micro_batch"] = recipe["micro_batch"] and 4
     start = {"checkpoint": spec.weights is not None, "trained": spec.trained is not None}
     return {"work": WEIGHTS, "network": twin(spec), "classes": 10, "recipe": recipe, **start}
 
@@ -104,8 +104,8 @@ def of_weights(spec: ModelSpec) -> Probe:
 def of_method(name: str, method: type[Method]) -> Iterator[Probe]:
     """Its defaults on each kind of network, and then each other choice of its own settings."""
     defaults = method.Settings().model_dump(mode="json")
-    turned = CNN | {"architecture": "resnet26_ttt", "options": _PREACT | {"groups": 2}}
-    networks = [(turned, 10)] if name == "ttt" else [(CNN, 10), (VIT, 1000)]
+    with_rotation = CNN | {"architecture": "resnet26_ttt", "options": _PREACT | {"groups": 2}}
+    networks = [(with_rotation, 10)] if name == "ttt" else [(CNN, 10), (VIT, 1000)]
     stream = Stream("probe", batch_size=4 if name in ("ttt", "memo") else LARGEST_BATCH)
     for change in [{}, *_other_choices(method)]:
         run = Run("twin", stream, name, json.dumps(defaults | change), 1)

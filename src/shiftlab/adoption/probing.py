@@ -19,9 +19,10 @@ from shiftlab.adoption.probes import Probe
 from shiftlab.adoption.trees import Tree
 from shiftlab.engine.spec import Run, Stream
 from shiftlab.errors import ShiftlabError
+from shiftlab.keys import ledger, syntax
+from shiftlab.keys.key import Maker
+from shiftlab.keys.ledger import Adoption, equivalents
 from shiftlab.report.words import counted
-from shiftlab.store import ledger, syntax
-from shiftlab.store.ledger import Adoption, Maker, equivalents
 from shiftlab.store.parts import labels_key
 from shiftlab.study.study import Study
 
@@ -41,7 +42,7 @@ class Probing:
     def run(self, python: Path | None) -> Iterator[Finding]:
         """In a checkout, the last commit is compared even if no stored work is outdated. That keeps
         the shipped ledger whole for a method that only its users have run."""
-        for_users = trees.holds_the_package(self.study)
+        for_users = self.study.layout.holds_the_package
         for tree in trees.earlier(self.study, python):
             if not (self.unprobed or for_users):
                 return
@@ -79,9 +80,10 @@ class Probing:
         """In a checkout, methods without stored runs are compared too, for the shipped ledger."""
         study = self.study
         by_work = group_by(lambda each: each.work, stored)
-        checkout = trees.holds_the_package(study)
+        checkout = study.layout.holds_the_package
         works = [work for work in self._changed(then) if checkout or work in by_work]
-        of_stored = {each.key.variant: self._probe(each) for each in stored}
+        one_of_each_variant = {each.key.variant: each for each in stored}
+        of_stored = {variant: self._probe(each) for variant, each in one_of_each_variant.items()}
         general = {work: list(self._general_probes(work)) for work in works}
         shared = list(probes.of_shared_code(study.models))
         asked = [*filter(None, of_stored.values()), *shared]
@@ -90,29 +92,26 @@ class Probing:
 
         for work in works:
             entries = by_work.get(work, [])
-            adopted = []
-            refused = []
-            tried = list(general[work])
-            for each in entries:
-                if probe := of_stored[each.key.variant]:
-                    tried.append(probe)
-                    if outcomes.differ(probe):
-                        refused.append(each)
-                    elif outcomes.agree(probe):
-                        adopted.append(each)
-            evidence = f"{counted(len(set(map(_text, tried))), 'probe')} against {tree.name}"
-            if len(adopted) == len(entries) and not any(map(outcomes.differ, [*tried, *shared])):
+            probed = {each: probe for each in entries if (probe := of_stored[each.key.variant])}
+            adopted = [each for each, probe in probed.items() if outcomes.agree(probe)]
+            refused = [each for each, probe in probed.items() if outcomes.differ(probe)]
+            tried = [*general[work], *probed.values()]
+            count = len(set(map(_text, tried)))
+            evidence = f"{counted(count, 'probe')} against {tree.name}"
+
+            nothing_differs = not any(map(outcomes.differ, [*tried, *shared]))
+            if nothing_differs and len(adopted) == len(entries):
                 self._record(work, then[work], evidence, None)
                 if not entries:
                     self.for_users.append(title(work))
             elif adopted:
                 self._record(work, then[work], evidence, {each.key.variant for each in adopted})
+
             if adopted or refused:
-                others = [probe for probe in reversed(tried) if outcomes.differ(probe)]
-                difference = outcomes.describe(others[0]) if refused else ""
+                difference = outcomes.describe(probed[refused[-1]]) if refused else ""
                 yield Finding(work, evidence, len(adopted), len(refused), difference)
-            settled = {each.key.digest for each in (*adopted, *refused)}
-            self.unprobed = [each for each in self.unprobed if each.key.digest not in settled]
+            settled = {*adopted, *refused}
+            self.unprobed = [each for each in self.unprobed if each not in settled]
 
     def _ask_both(self, tree: Tree, asked: Sequence[Probe], works: Sequence[str]) -> "_Outcomes":
         distinct = {_text(probe): probe for probe in asked}
@@ -140,7 +139,7 @@ class Probing:
         )
 
     def _probe(self, stored: Outdated) -> Probe | None:
-        """None if the study no longer has its model."""
+        """The probe that is most like the work, or None if the study no longer has its model."""
         study = self.study
         info = stored.entry.info
         model = info["run"]["model"] if stored.entry.kind == "run" else stored.key.name
@@ -163,7 +162,7 @@ class Probing:
             return probes.of_built_in_models(self.study.models)
         if work == MOMENTS:
             return map(probes.of_moments, (probes.CNN, probes.VIT))
-        return probes.of_method(work, self.study.method(work))
+        return probes.of_method(work, self.study.method(work).implementation)
 
     def _record(self, work: str, then: Maker, evidence: str, variants: set[str] | None) -> None:
         study = self.study
@@ -178,7 +177,7 @@ class Probing:
             variants=None if variants is None else tuple(sorted(variants)),
         )
         for_everyone = variants is None and work not in study.params.own_methods
-        shipped = for_everyone and trees.holds_the_package(study)
+        shipped = for_everyone and study.layout.holds_the_package
         ledger.append(ledger.SHIPPED if shipped else study.layout.ledger, [adoption])
 
 
@@ -224,7 +223,10 @@ def _edited_lines(before: Path | None, after: Path) -> set[int]:
     except SyntaxError:  # a draft that nothing imports
         return set()
     edits = difflib.SequenceMatcher(None, old.splitlines(), new.splitlines()).get_opcodes()
-    edited = {n + 1 for tag, _, _, start, end in edits if tag != "equal" for n in range(start, end)}
+    edited: set[int] = set()
+    for kind, _, _, start, end in edits:
+        if kind != "equal":
+            edited.update(range(start + 1, end + 1))
     return edited & set(_code_lines(compile(new, after, "exec")))
 
 

@@ -16,15 +16,17 @@ import torch
 from shiftlab.adoption.fingerprints import MAY_DIFFER
 from shiftlab.adoption.makers import WEIGHTS
 from shiftlab.adoption.outdated import Finding, title
+from shiftlab.keys import ledger
+from shiftlab.keys.key import Key, Maker
+from shiftlab.keys.ledger import Adoption
 from shiftlab.report.words import counted
 from shiftlab.stages import compute
-from shiftlab.store import ledger
-from shiftlab.store.entries import Entry, Key, Store
-from shiftlab.store.ledger import Adoption, Maker
+from shiftlab.store.entries import Entry, Store
 from shiftlab.store.tasks import Adapting, Training
 from shiftlab.study import released
-from shiftlab.study.keys import Tasks
 from shiftlab.study.study import Study
+from shiftlab.study.tasks import Tasks
+from shiftlab.workers import computing, pool
 
 STRETCHES = 2  # of a training's 50, which are run again
 _NOT_COMPUTED = {*MAY_DIFFER, "converted", "run"}
@@ -43,7 +45,9 @@ class _Start:
 
     def __call__(self, device: torch.device) -> list[dict[str, float]]:
         with tempfile.TemporaryDirectory() as folder:
-            return self.training.make(device, Path(folder, "resume"), STRETCHES).card["history"]
+            return computing.classifier_of(
+                self.training, device, Path(folder, "resume"), STRETCHES
+            ).card["history"]
 
 
 def weights(study: Study) -> Iterator[Finding]:
@@ -51,7 +55,7 @@ def weights(study: Study) -> Iterator[Finding]:
     show only late in a training, so that is repeated whole."""
     tasks = Tasks(study)
     store = study.store
-    stale = [task for task in map(tasks.training, study.used_models()) if not store.knows(task.key)]
+    stale = [task for task in tasks.trainings() if not store.knows(task.key)]
     earlier: dict[str, Entry] = {}
     for task in stale:
         if task.train and (entry := _predecessor(store, task.key)):
@@ -60,7 +64,7 @@ def weights(study: Study) -> Iterator[Finding]:
         _Start(task) for task in stale if _start_suffices(task.key, earlier.get(task.key.name))
     ]
     compute.supply(tasks, [start.training for start in starts])
-    for start, history in compute.workers(study).run(starts):
+    for start, history in pool.run(starts, compute.workers(study)):
         key = start.training.key
         then = earlier.pop(key.name)
         evidence = f"the first {history[-1]['step']:,} steps of {key.name}"
@@ -89,9 +93,8 @@ def runs(tasks: Tasks, sample: int, skipped: set[str]) -> Iterator[Finding]:
     for task in {task.key.digest: task for task in tasks.runs(every_setting=True)}.values():
         if task.run.method not in skipped and (earlier := _predecessor(store, task.key)):
             assert earlier.key is not None
-            by_variant[task.key.maker, task.key.variant, earlier.key.maker].append(
-                Pair(task, earlier)
-            )
+            variant = (task.key.maker, task.key.variant, earlier.key.maker)
+            by_variant[variant].append(Pair(task, earlier))
     groups = [group for group in by_variant.values() if _missing(store, group)]
     samples = [_sample(store, group, sample) for group in groups]
     new = [pair.task for pairs in samples for pair in _missing(store, pairs)]

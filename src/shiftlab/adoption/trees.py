@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from shiftlab.adoption.probes import Probe
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import PACKAGE
-from shiftlab.store.ledger import Maker
+from shiftlab.keys.key import Maker
 from shiftlab.study.study import Study
 
 COMMITS = 20  # the most that are looked through
@@ -52,18 +52,19 @@ class Tree:
             command = [self.python, "-P", "-m", "shiftlab.adoption", str(asked), str(answered)]
             done = subprocess.run(command, cwd=self.root, env=environment, capture_output=True)
             if done.returncode:
-                said = done.stderr.decode(errors="replace").strip()[-1000:]
-                raise ShiftlabError(f"The probes could not run with {self.name}:\n{said}")
+                message = done.stderr.decode(errors="replace").strip()[-1000:]
+                raise ShiftlabError(f"The probes could not run with {self.name}:\n{message}")
             answer: dict[str, Any] = json.loads(answered.read_text(encoding="utf-8"))
         makers = {work: Maker(*maker) for work, maker in answer["makers"].items()}
         lines = {Path(file): set(numbers) for file, numbers in answer["lines"].items()}
         return Answer(makers, answer["fingerprints"], lines)
 
     def counterpart(self, file: Path, today: "Tree") -> Path | None:
-        """Its own version of one of today's files."""
-        for theirs, ours in ((today.package, self.package), (today.root, self.root)):
-            if theirs and file.is_relative_to(theirs):
-                return ours and ours / file.relative_to(theirs)
+        """This tree's version of one of today's files."""
+        if today.package and file.is_relative_to(today.package):
+            return self.package / file.relative_to(today.package) if self.package else None
+        if file.is_relative_to(today.root):
+            return self.root / file.relative_to(today.root)
         return None
 
 
@@ -71,38 +72,42 @@ def today(study: Study) -> Tree:
     return Tree("today's code", study.layout.root, PACKAGE, tuple(study.params.own_methods))
 
 
-def holds_the_package(study: Study) -> bool:
-    """Whether the study is a checkout of shiftlab, and not a folder that uses an installed one."""
-    return (study.layout.root / "src/shiftlab").resolve() == PACKAGE
-
-
 def earlier(study: Study, python: Path | None) -> Iterator[Tree]:
-    """The newest first. With `python`, each runs in that environment."""
+    """The earlier trees, the newest first. With `python`, each runs in that environment."""
     root = study.layout.root
     own = tuple(study.params.own_methods)
+    is_checkout = study.layout.holds_the_package
     interpreter = str(python.absolute()) if python else sys.executable
     installed = None if python else PACKAGE
-    checkout = holds_the_package(study)
     if python:
-        yield Tree(
-            f"the environment of {python}", root, PACKAGE if checkout else None, own, interpreter
-        )
-    paths = ["src/shiftlab"] * checkout + ["methods"] * bool(own)
-    log = _git(root, "log", f"-{COMMITS}", "--format=%h", "--", *paths) if paths else b""
-    for commit in log.decode().split():
+        package = PACKAGE if is_checkout else None
+        yield Tree(f"the environment of {python}", root, package, own, interpreter)
+
+    paths = []
+    if is_checkout:
+        paths.append("src/shiftlab")
+    if own:
+        paths.append("methods")
+    if not paths:
+        return
+    for commit in _git(root, "log", f"-{COMMITS}", "--format=%h", "--", *paths).decode().split():
         with TemporaryDirectory() as name:
             folder = Path(name).resolve()
             for path in paths:
-                if archive := _git(root, "archive", commit, "--", path):
-                    with tarfile.open(fileobj=BytesIO(archive)) as files:
-                        files.extractall(folder, filter="data")
-            package = folder / "src/shiftlab" if checkout else installed
+                _extract(root, commit, path, folder)
+            package = folder / "src/shiftlab" if is_checkout else installed
             if package and not (package / "adoption").is_dir():
                 return  # from before there were probes
             yield Tree(f"commit {commit}", folder, package, own, interpreter)
 
 
+def _extract(repository: Path, commit: str, path: str, folder: Path) -> None:
+    if archive := _git(repository, "archive", commit, "--", path):
+        with tarfile.open(fileobj=BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
+
+
 def _git(root: Path, *words: str) -> bytes:
-    """Nothing, if there is no repository, commit or such path."""
+    """What git prints, or nothing if there is no such repository, commit or path."""
     done = subprocess.run(["git", *words], cwd=root, capture_output=True, check=False)
     return b"" if done.returncode else done.stdout

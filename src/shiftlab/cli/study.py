@@ -32,7 +32,8 @@ def init(
     """Write a ready study: dvc.yaml, params.yaml and notebooks. No edit is overwritten."""
     from shiftlab.cli import init
 
-    if (kept := init.init(folder, upgrade)) and upgrade:
+    kept = init.init(folder, upgrade)
+    if kept and upgrade:
         print(f"Kept, since you edited them: {', '.join(kept)}. Today's are in {init.TEMPLATE}")
     elif kept:
         print(f"Kept as they were: {', '.join(kept)}")
@@ -79,8 +80,9 @@ def verify(
     """Run some cells of a table, and print them beside the published or the committed ones."""
     from shiftlab.cli import verify
 
-    study = verify.Verification(verify.Selection(table, model, method, severity, corruption), scale)
-    print(verify.dry_run(study) if dry_run else verify.run(study))
+    selection = verify.Selection(table, model, method, severity, corruption)
+    verification = verify.Verification.of(selection, scale)
+    print(verify.dry_run(verification) if dry_run else verify.run(verification))
 
 
 def adopt(
@@ -100,16 +102,16 @@ def adopt(
     from shiftlab.adoption.adopt import adopt
 
     refusals = []
-    said_anything = False
+    found_work = False
     for outcome in adopt(load(scale), sample, python):
         print(outcome, flush=True)
-        said_anything = True
+        found_work = True
         if not isinstance(outcome, str) and outcome.refused:
             refusals.append(f"- {outcome.what}: {outcome.difference}")
     if refusals:
         opening = "These give other numbers now, so `dvc repro` will compute them again:"
         raise ShiftlabError("\n".join([opening, *refusals]))
-    print("Now run `dvc repro`." if said_anything else "There is no earlier work to adopt.")
+    print("Now run `dvc repro`." if found_work else "There is no earlier work to adopt.")
 
 
 def train(
@@ -117,7 +119,7 @@ def train(
     out: Annotated[Path, typer.Argument(help="The file to write, for the model's key `trained`.")],
 ) -> None:
     """Train a model by its recipe, and keep only what changed, in a file small enough to commit."""
-    from shiftlab.stages.finetune import train_update
+    from shiftlab.cli.train import train_update
 
     train_update(load(), model, out)
     print(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB).")
@@ -129,18 +131,20 @@ def gc(yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False) 
     from shiftlab.study.garbage import garbage, superseded
 
     study = load()
-    if not (found := [*garbage(study), *superseded(study)]):
+    unneeded = [*garbage(study), *superseded(study)]
+    if not unneeded:
         print("Every entry in the store is needed.")
         return
-    kinds = ", ".join(f"{n:,} {kind}" for kind, n in Counter(kind for kind, _ in found).items())
-    megabytes = sum(path.stat().st_size for _, path in found) / 1e6
+    counts = Counter(file.kind for file in unneeded)
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
+    megabytes = sum(file.path.stat().st_size for file in unneeded) / 1e6
     print(f"No scale needs these files of the store ({megabytes:,.1f} MB): {kinds}.")
     print(f"If another study or branch shares {study.layout.store}, its work is among them.")
     if not yes:
         typer.confirm("Delete them?", abort=True)
-    for _, path in found:
-        with writing(path):
-            path.unlink(missing_ok=True)
+    for file in unneeded:
+        with writing(file.path):
+            file.path.unlink(missing_ok=True)
     print(f"Freed {megabytes:,.1f} MB.")
 
 
@@ -170,6 +174,14 @@ def stage(
     scale: Annotated[str | None, typer.Option(help="The scale that DVC expects.")] = None,
 ) -> None:
     """Run one stage. `dvc repro` calls this."""
+    from shiftlab.stages import idle
+    from shiftlab.study.layout import Layout
+
+    if kind == "adapt" and method and scale:
+        layout = Layout.of(Path(), scale)
+        if idle.is_known_to_be_idle(layout, method):
+            idle.write_outputs(layout, method)
+            return
     from shiftlab.stages.runner import run_stage
 
     run_stage(kind, method, scale)

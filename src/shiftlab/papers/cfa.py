@@ -19,8 +19,18 @@ from shiftlab.papers.table import (
 )
 
 BACKBONES = (
-    *("resnet50", "resnet101", "vit_b16", "vit_l16", "deit_s16", "deit_b16"),
-    *("mixer_b16", "mixer_l16", "vit_b16_augreg", "vit_l16_augreg", "beit_b16", "beit_l16"),
+    "resnet50",
+    "resnet101",
+    "vit_b16",
+    "vit_l16",
+    "deit_s16",
+    "deit_b16",
+    "mixer_b16",
+    "mixer_l16",
+    "vit_b16_augreg",
+    "vit_l16_augreg",
+    "beit_b16",
+    "beit_l16",
 )
 WITH_BATCH_NORM = ("resnet50", "resnet101")
 # target → the model that was trained on its source
@@ -35,8 +45,13 @@ SHIFTS = {
 KINDS = {
     "source": "",
     "t3a": "gradient-free",
-    **dict.fromkeys(["tent", "pl", "shot_im"], "shapes outputs"),
-    **dict.fromkeys(["tfa", "cfa_f", "cfa_c", "cfa"], "aligns features"),
+    "tent": "shapes outputs",
+    "pl": "shapes outputs",
+    "shot_im": "shapes outputs",
+    "tfa": "aligns features",
+    "cfa_f": "aligns features",
+    "cfa_c": "aligns features",
+    "cfa": "aligns features",
 }
 PARAMETER_SETS = {"main_norms": "LN", "cls": "CLS", "feature": "Feature", "all": "All"}
 SEVERITIES = (1, 2, 3, 4, 5)
@@ -55,14 +70,22 @@ def need(
 ) -> Need:
     """The paper's standard experiment, but for what is named. Source ignores `settings`."""
     settings = {} if method == "source" else settings
-    return Need(experiment, model, target, method, settings, corruptions, severities, batch_size)
+    return Need(
+        "cfa", experiment, model, target, method, settings, corruptions, severities, batch_size
+    )
 
 
 def noise(experiment: str, method: str, severity: int, **settings: Any) -> Need:
     """Gaussian noise: ImageNet-C's up to severity 5, and generated beyond it."""
     target = "imagenet_c" if severity <= 5 else "imagenet_noise"
-    conditions: dict[str, Any] = {"corruptions": ("gaussian_noise",), "severities": (severity,)}
-    return need(experiment, method, target=target, **conditions, **settings)
+    return need(
+        experiment,
+        method,
+        target=target,
+        corruptions=("gaussian_noise",),
+        severities=(severity,),
+        **settings,
+    )
 
 
 _MODULATED = ("tent", "pl", "shot_im", "cfa")
@@ -76,7 +99,16 @@ _ABLATIONS: list[tuple[str, dict[str, Any]]] = [
 _FEATURES = {"Normalised": False, "Raw": True}
 _FEATURES_NOTE = "K is the number of moments. Raw features are neither standardised nor bounded."
 _BETAS = {"0": 0.0, "1": 1.0, "1/D": PerWidth(1), "1/D²": PerWidth(2)}
-_BETA_PAIRS = ("1 1", "1 1/D", "1 0", "0 1/D", "1/D 1/D", "1/D 1/D²", "1/D 0", "0 1/D²")
+_BETA_PAIRS = (
+    ("1", "1"),
+    ("1", "1/D"),
+    ("1", "0"),
+    ("0", "1/D"),
+    ("1/D", "1/D"),
+    ("1/D", "1/D²"),
+    ("1/D", "0"),
+    ("0", "1/D²"),
+)
 _CHANGES: list[tuple[str | About, dict[str, Any]]] = [
     *((About("lr", "rate {}"), {"lr": lr}) for lr in (0.01, 0.0001)),
     *((f"batch {size}", {"batch_size": size}) for size in (32, 128)),
@@ -177,7 +209,7 @@ TABLES = (
         headings=("β₁, β₂",),
         rows=[
             row(f"{b1}, {b2}", mean_weight=_BETAS[b1], covariance_weight=_BETAS[b2])
-            for b1, b2 in map(str.split, _BETA_PAIRS)
+            for b1, b2 in _BETA_PAIRS
         ],
         columns=[column("Error")],
         note="β₁ weighs the mean and β₂ the covariance. D is the width of the features.",
@@ -272,19 +304,24 @@ TABLES = (
     ),
 )
 
-_tried = partial(need, "cfa_17")
+_with_settings = partial(need, "cfa_17")
 
 
 def sensitivity(method: str) -> dict[str, list[Need]]:
     """Each setting of Figure 1, and the method at the values that the paper tries for it."""
-    default = _tried(method)
+    default = _with_settings(method)
     tried = {
-        "lr": [_tried(method, lr=0.0001), default, _tried(method, lr=0.01)],
-        "batch_size": [_tried(method, batch_size=32), default, _tried(method, batch_size=128)],
-        "clip": [default, _tried(method, clip=None)],
+        "lr": [_with_settings(method, lr=0.0001), default, _with_settings(method, lr=0.01)],
+        "batch_size": [
+            _with_settings(method, batch_size=32),
+            default,
+            _with_settings(method, batch_size=128),
+        ],
+        "clip": [default, _with_settings(method, clip=None)],
     }
     if method == "cfa":
-        halved, doubled = (_tried(method, class_weight=weight) for weight in (0.5, 2))
+        halved = _with_settings(method, class_weight=0.5)
+        doubled = _with_settings(method, class_weight=2)
         tried["class_weight"] = [halved, default, doubled]
     return tried
 
@@ -334,7 +371,7 @@ def _on_backbone(rival: str, model: str) -> Check:
     )
 
 
-def _meetings(rival: str) -> Iterator[Check]:
+def _checks_against(rival: str) -> Iterator[Check]:
     """CFA against the rival under corruption, wherever a table has both."""
     for target in ("imagenet_c", "cifar10_c", "cifar100_c"):
         on = partial(need, "cfa_02", model=SHIFTS[target], target=target)
@@ -355,17 +392,17 @@ def _meetings(rival: str) -> Iterator[Check]:
         for _, change in _CHANGES:
             ((setting, value),) = change.items()
             label = "without clipping" if value is None else f"with {setting} {value}"
-            yield beats(_tried("cfa", **change), _tried(rival, **change), label)
+            yield beats(_with_settings("cfa", **change), _with_settings(rival, **change), label)
     if rival == "tfa":
-        for b1, b2 in map(str.split, _BETA_PAIRS):
+        for b1, b2 in _BETA_PAIRS:
             weighted = need("cfa_06", rival, mean_weight=_BETAS[b1], covariance_weight=_BETAS[b2])
             yield beats(need("cfa_06", "cfa"), weighted, f"with the weights {b1} and {b2}")
 
 
 def _beats(rival: str, statement: str, *also: str) -> Claim:
-    """`also` are the tables that show its checks, beside the main ones."""
+    """The claim that CFA beats the rival. `also` are further tables that show its checks."""
     tables = ("cfa_12", "cfa_02", *also)
-    return Claim(f"cfa_beats_{rival}", statement, tables, tuple(_meetings(rival)))
+    return Claim(f"cfa_beats_{rival}", statement, tables, tuple(_checks_against(rival)))
 
 
 def _other_styles(method: str) -> tuple[Need, ...]:
@@ -426,7 +463,7 @@ CLAIMS = (
         "cfa_clipping",
         "Gradient clipping protects Tent",
         ("cfa_17",),
-        (beats(_tried("tent"), _tried("tent", clip=None)),),
+        (beats(_with_settings("tent"), _with_settings("tent", clip=None)),),
     ),
 )
 

@@ -4,13 +4,14 @@ Declarations speak of *roles*: the papers' own names for models and data sets. A
 role to something concrete and thins the grid, so no declaration knows which scale it serves.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from shiftlab.engine.streams import Order
 
 CLEAN = "clean"  # the target role that means the test split of the model's own source
+OWN = "own"  # the group of a user's comparisons
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class Times:
 class Need:
     """The runs behind one number: a method on a target, over corruptions, severities and seeds."""
 
-    experiment: str  # its key under `grid.thin`, such as `cfa_02`; the part before _ is its paper
+    group: str  # the name of its paper, or OWN
+    experiment: str  # its key under `grid.thin`, such as `cfa_02`
     model: str
     target: str
     method: str
@@ -51,16 +53,13 @@ class Need:
     varied: Mapping[str, Any] = field(default_factory=dict)  # settings, if the method has them
     one_seed: bool = False
     sweep: "Sweep | None" = None  # further settings, which held-out data chooses among
-
-    @property
-    def comparison(self) -> str:
-        """Its name under `comparisons` in params.yaml. Empty for a paper's table."""
-        group, _, name = self.experiment.partition("_")
-        return name if group == "own" else ""
+    comparison: str = ""  # its name under `comparisons` in params.yaml; empty for a paper's need
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """Settings to choose among."""
+
     settings: tuple[Mapping[str, Any], ...]
     on: tuple[str, ...]  # the data sets whose mean error decides
 
@@ -71,6 +70,7 @@ class Item:
 
     name: str
     title: str
+    group: str = OWN  # or the name of the paper that holds it
     parent: str = ""  # a table that selects it too
     images: tuple[str, ...] = ()  # the data roles whose images it shows
     shows_streams: bool = False  # whether it shows the images that its runs read
@@ -81,13 +81,12 @@ class Item:
 
     @property
     def stem(self) -> str:
-        """That of its files."""
-        return self.name if self.group == "own" else self.name.replace("_fig", "_")
+        """The name of its files, without a suffix."""
+        return self.name if self.group == OWN else self.name.replace("_fig", "_")
 
-    @property
-    def group(self) -> str:
-        """The name of its paper, or `own` for a user's comparison."""
-        return self.name.partition("_")[0]
+    def is_selected_by(self, tables: Collection[str]) -> bool:
+        """Whether a scale's `tables` names it, its group or its parent."""
+        return any(name in tables for name in (self.name, self.group, self.parent))
 
     def needs(self) -> Iterator[Need]:
         raise NotImplementedError
@@ -110,7 +109,7 @@ class Figure(Item):
 
 @dataclass(frozen=True)
 class Check:
-    """That `better` scores lower than `worse`, on the streams that both ran.
+    """A check that `better` scores lower than `worse`, on the streams that both ran.
 
     With `measure="error"`, the needs of a side are different streams. With `"spread"` they are
     settings tried on the same streams, and the score is the highest error less the lowest.
@@ -138,15 +137,11 @@ class Claim:
     tables: tuple[str, ...]  # those that show its runs; the first that is selected gets the link
     checks: tuple[Check, ...]
     least: int = 1  # the subjects, or else the labels, whose checks must have run for a verdict
-
-    @property
-    def group(self) -> str:
-        return self.name.partition("_")[0]
+    group: str = OWN  # or the name of the paper that holds it
 
     def needs(self) -> Iterator[Need]:
-        return (
-            need for check in self.checks for need in check.better + check.worse + check.control
-        )
+        for check in self.checks:
+            yield from (*check.better, *check.worse, *check.control)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,3 +159,8 @@ class Paper:
     seeds: int | None = None  # how many it averages, if it says
     states_batch_size: bool = True
     notebook: bool = True  # whether notebooks/report_<name>.py tells it in order
+
+    def __post_init__(self) -> None:
+        for name in ("items", "claims"):
+            in_this_paper = tuple(replace(each, group=self.name) for each in getattr(self, name))
+            object.__setattr__(self, name, in_this_paper)  # the class is frozen

@@ -5,7 +5,9 @@ from functools import partial
 from shiftlab.papers.declare import Need, Paper
 from shiftlab.papers.table import MODEL, Table, by_corruption, row
 
-need = partial(Need, "generated_01", "resnet26_gn", "cifar10_c", "source", batch_size=200)
+need = partial(
+    Need, "generated", "generated_01", "resnet26_gn", "cifar10_c", "source", batch_size=200
+)
 
 PAPER = Paper(
     name="generated",

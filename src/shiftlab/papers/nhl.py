@@ -61,19 +61,29 @@ def need(
     one_seed: bool = False,
     **settings: Any,
 ) -> Need:
-    """The paper's standard experiment, but for what is named. TTT gets the model's own twin."""
+    """The paper's standard experiment, but for what is named."""
     if method == "tent":
         settings = TENT | settings
-    if method == "ttt":  # 64 copies on ImageNet, against 32 on CIFAR
-        settings = ({"copies": Times(2)} if model == "resnet18" else {}) | settings
-        model = f"{model}_ttt"
+    if method == "ttt" and model == "resnet18":  # 64 copies on ImageNet, against 32 on CIFAR
+        settings = {"copies": Times(2)} | settings
+    if method == "ttt":
+        model = f"{model}_ttt"  # the same network, with a rotation branch
     return Need(
-        experiment, model, target, method, settings, corruptions, severities, 128, one_seed=one_seed
+        "nhl",
+        experiment,
+        model,
+        target,
+        method,
+        settings,
+        corruptions,
+        severities,
+        batch_size=128,
+        one_seed=one_seed,
     )
 
 
 def _benchmark(name: str, title: str, target: str, severities: Sequence[int]) -> Table:
-    """Each model has one row more than in the paper."""
+    """A table of the target's models and methods. Each model has one row more than in the paper."""
     lineup = LINEUPS[target]
     headings = ["Severity"] if len(severities) > 1 else []
     headings += ["Model", "Method"] if len(lineup) > 1 else ["Method"]
@@ -197,7 +207,7 @@ _BENCHMARKS = {
 }
 
 
-def _settings_with(method: str) -> Iterator[Callable[..., Need]]:
+def _benchmarks_with(method: str) -> Iterator[Callable[..., Need]]:
     """For each table and network of the benchmarks that runs the method, what makes its needs."""
     for table, (target, severities) in _BENCHMARKS.items():
         for model, methods in LINEUPS[target].items():
@@ -208,7 +218,7 @@ def _settings_with(method: str) -> Iterator[Callable[..., Need]]:
 def _beats(rival: str, statement: str) -> Claim:
     checks = tuple(
         Check((on("nhl"),), (on(rival),), control=(on("nhl", hebbian_lr=0),))
-        for on in _settings_with(rival)
+        for on in _benchmarks_with(rival)
     )
     return Claim(f"nhl_beats_{rival}", statement, tuple(_BENCHMARKS), checks)
 
@@ -233,7 +243,7 @@ CLAIMS = (
         "NHL's Hebbian step helps",
         (*_BENCHMARKS, "nhl_m4", "nhl_m5"),
         (
-            *(beats(on("nhl"), on("nhl", hebbian_lr=0)) for on in _settings_with("nhl")),
+            *(beats(on("nhl"), on("nhl", hebbian_lr=0)) for on in _benchmarks_with("nhl")),
             Check(_digits("nhl"), _digits("nhl", hebbian_lr=0)),
             beats(_ablated("nhl"), _ablated("nhl", hebbian_lr=0)),
             beats(

@@ -8,13 +8,23 @@ from typing import Any, Literal
 from shiftlab.data.corruptions import CORRUPTIONS
 from shiftlab.papers.declare import Item, Need
 
-ABBREVIATIONS = dict(
-    zip(
-        CORRUPTIONS,
-        "gaus shot impul defcs gls mtn zm snw frst fg brt cnt els px jpg".split(),  # noqa: SIM905
-        strict=True,
-    )
-)
+ABBREVIATIONS = {
+    "gaussian_noise": "gaus",
+    "shot_noise": "shot",
+    "impulse_noise": "impul",
+    "defocus_blur": "defcs",
+    "glass_blur": "gls",
+    "motion_blur": "mtn",
+    "zoom_blur": "zm",
+    "snow": "snw",
+    "frost": "frst",
+    "fog": "fg",
+    "brightness": "brt",
+    "contrast": "cnt",
+    "elastic_transform": "els",
+    "pixelate": "px",
+    "jpeg_compression": "jpg",
+}
 MEAN = "Mean"
 PEAK = "peak"  # the passes of a gradual stream at its highest severity
 
@@ -39,7 +49,8 @@ class Formula(str):
 
     def __new__(cls, parts: Iterable[tuple[str, bool]]) -> "Formula":
         parts = tuple(parts)
-        label = super().__new__(cls, " ".join(f"${t}$" if maths else t for t, maths in parts))
+        words = [f"${text}$" if is_maths else text for text, is_maths in parts]
+        label = super().__new__(cls, " ".join(words))
         label.parts = parts
         return label
 
@@ -47,7 +58,9 @@ class Formula(str):
         return " ".join(f"${text}$" if maths else escape(text) for text, maths in self.parts)
 
 
-MODEL, TARGET, METHOD = About("model"), About("target"), About("method")
+MODEL = About("model")
+TARGET = About("target")
+METHOD = About("method")
 Label = str | About
 Harm = Literal["error", "ece", "clean_error", "forgetting", "class_mean", "worst_class"]
 Count = Literal["forwards", "backwards", "flops", "served"]
@@ -128,12 +141,14 @@ def in_words(corruption: str) -> str:
 
 def by_corruption(corruptions: Iterable[str] = CORRUPTIONS) -> list[Column]:
     """A column for each corruption, and one for their mean."""
-    parts = [Column(ABBREVIATIONS[c], {"corruptions": (c,)}, part=True) for c in corruptions]
+    parts = [
+        Column(ABBREVIATIONS[name], {"corruptions": (name,)}, part=True) for name in corruptions
+    ]
     return [*parts, column(MEAN)]
 
 
 def along(corruptions: Iterable[str], gradual: bool = False) -> list[Column]:
-    """The same for one stream through them all."""
-    parts = [Column(ABBREVIATIONS[c], part=True, within=c) for c in corruptions]
+    """A column for each corruption of one stream that goes through them all, and their mean."""
+    parts = [Column(ABBREVIATIONS[name], part=True, within=name) for name in corruptions]
     peak = [Column("At the peak", part=True, within=PEAK)] if gradual else []
     return [*parts, column(MEAN), *peak]

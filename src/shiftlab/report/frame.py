@@ -18,9 +18,9 @@ from shiftlab.store import table as schema
 from shiftlab.store.entries import Entry, Key
 from shiftlab.store.rows import Row, Rows
 from shiftlab.study import released
-from shiftlab.study.keys import Tasks, twin_key
 from shiftlab.study.state import current_tasks
 from shiftlab.study.study import Study
+from shiftlab.study.tasks import Tasks, twin_key
 
 
 def load_runs(
@@ -61,7 +61,7 @@ def load_runs(
             "and params.yaml make, and have `current` false. Run `shiftlab adopt` or `dvc repro`.",
             stacklevel=2,
         )
-    trials = [run.id for run in study.sweeps.trial_runs(study.needs())]
+    trials = [run.id for run in study.trial_runs(study.needs())]
     tables = _tables(study)
     frame = frame.assign(held_out=frame.index.isin(trials), tables=[tables[i] for i in frame.index])
     settings = pd.DataFrame(map(json.loads, frame["settings"]), frame.index)

@@ -1,7 +1,5 @@
 """What rows and columns are called: always by what a study really runs."""
 
-import inspect
-
 from shiftlab.papers import PAPERS
 from shiftlab.papers.declare import Item, Need
 from shiftlab.papers.table import Column, Label, Row, Table
@@ -24,7 +22,7 @@ def heading(item: Item) -> str:
 
 def account(study: Study, method: str) -> str:
     """The method's own account of itself, with its equation, as Markdown."""
-    return inspect.cleandoc(vars(study.method(method)).get("__doc__") or "")
+    return study.method(method).doc
 
 
 def row_labels(study: Study, table: Table, row: Row) -> list[str]:

@@ -141,7 +141,7 @@ class Results:
 
     def held_out(self) -> np.ndarray:
         """Which rows of `frame` only chose a sweep's setting."""
-        trials = self.study.sweeps.trial_runs(self.study.needs())
+        trials = self.study.trial_runs(self.study.needs())
         return self.frame.index.isin([run.id for run in trials])
 
     def set_sizes(self, need: Need) -> list[int]:

@@ -87,7 +87,7 @@ def _skipped(study: Study, needs: Iterable[Need]) -> list[str]:
     names = (
         next(x for x in (need.target, need.model, need.method) if x in skip)
         for need in needs
-        if study.skips(need) and (skip := study.grid(need.experiment, need.target).skip)
+        if study.skips(need) and (skip := study.grid(need).skip)
     )
     return list(dict.fromkeys(names))
 
@@ -130,7 +130,7 @@ def _experiment(results: Results, item: Item) -> Iterator[dict[str, str]]:
 
 
 def _changed_settings(study: Study, need: Need) -> Iterator[str]:
-    usual = {name: f.default for name, f in study.method(need.method).Settings.model_fields.items()}
+    usual = study.method(need.method).defaults
     if not need.comparison:
         usual = reference().settings(need)
     for name, value in study.settings(need).items():

@@ -1,1 +1,1 @@
-"""The schema of params.yaml, the stages, the notebook runner and the command line."""
+"""The five stages, and the runner that executes their notebooks."""

@@ -15,8 +15,8 @@ from shiftlab.store.parts import labels_key
 from shiftlab.store.rows import Row, Rows
 from shiftlab.store.tasks import Adapting
 from shiftlab.study import outputs
-from shiftlab.study.keys import Tasks
 from shiftlab.study.study import Study
+from shiftlab.study.tasks import Tasks
 
 
 def run(study: Study, name: str) -> dict[str, float]:

@@ -3,44 +3,39 @@
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from shiftlab.engine.spec import Run
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import PACKAGE, file_digest, value_digest, write_json
 from shiftlab.progress import progress
-from shiftlab.store.code import DECISIVE, DECODERS, TRAINS, Code, package_files, releases
+from shiftlab.stages import dependencies
 from shiftlab.store.parts import Part
-from shiftlab.store.tasks import Adapting, Bundle, Failure, Measuring, Scoring, Training, bundle
-from shiftlab.store.workers import Workers
-from shiftlab.study import footprint, manifests, outputs
-from shiftlab.study.keys import Tasks
+from shiftlab.store.tasks import (
+    Adapting,
+    Bundle,
+    Failure,
+    Measuring,
+    Scoring,
+    Task,
+    Training,
+    bundle,
+)
+from shiftlab.study import manifests, memory, outputs
 from shiftlab.study.study import Study
+from shiftlab.study.tasks import Tasks
+from shiftlab.workers import pool
+from shiftlab.workers.settings import Workers
 
-Task = TypeVar("Task", Part, Training, Scoring, Measuring, Adapting)
-_DRAWING = ("matplotlib", "pandas", "seaborn")
+SomeTask = TypeVar("SomeTask", bound=Task)
 
 
 def begin(study: Study, methods: Iterable[str] = ()) -> Tasks:
-    """The study's tasks, with the digests of their images known. Every stage renews the manifests
-    that it depends on, so that DVC files it under what it really used even if it is run alone."""
+    """The study's tasks, with the digests of their images known. Every stage renews the files that
+    it depends on, so that DVC files it under what it really used even if it is run alone."""
     manifests.require(study)
     outputs.restore(study.layout, study.store)
     tasks = read_images(study)
-    layout = study.layout
-    libraries = {
-        "releases": releases([*DECISIVE, *DECODERS, *_DRAWING]),
-        "code": Code.of(TRAINS).digest,
-    }
-    if (layout.root / "src/shiftlab").resolve() != PACKAGE:  # so dvc.yaml cannot list its files
-        libraries["shiftlab"] = value_digest(list(map(file_digest, package_files())))
-    write_json(layout.manifest("libraries"), libraries)
-    pixels = {part.key.name: tasks.image_info(part).digest for part in tasks.parts()}
-    write_json(layout.manifest("pixels"), pixels)
-    layers = {model: study.layers_of(model) for model in study.measured_models()}
-    write_json(layout.manifest("statistics"), layers)
-    for method in methods:
-        write_json(layout.method_manifest(method), _method_manifest(tasks, method))
+    dependencies.write(tasks, methods)
     return tasks
 
 
@@ -49,8 +44,9 @@ def read_images(study: Study, again: bool = False) -> Tasks:
     tasks = Tasks(study, check_files=False)
     # The key of generated images holds the digest of the clean ones, so these come first.
     for generated in (False, True):
-        parts = [part for part in tasks.parts() if bool(part.clean) == generated]
-        if unread := [part for part in parts if again or not tasks.image_info(part).class_names]:
+        parts = [part for part in tasks.parts() if bool(part.clean_digest) == generated]
+        unread = [part for part in parts if again or not tasks.image_info(part).class_names]
+        if unread:
             _run(study, unread, "images")
             tasks = Tasks(study, check_files=False)
     return tasks
@@ -63,7 +59,8 @@ def workers(study: Study) -> Workers:
     )
 
 
-def missing(study: Study, tasks: Iterable[Task], what: str) -> list[Task]:
+def missing(study: Study, tasks: Iterable[SomeTask], what: str) -> list[SomeTask]:
+    """The tasks that are still to be computed. It says how many they are."""
     distinct = {task.key.digest: task for task in tasks}.values()
     new = [task for task in distinct if study.store.recompute or not study.store.knows(task.key)]
     if distinct:  # on stderr, which an executed notebook leaves out, so that it stays the same
@@ -73,13 +70,14 @@ def missing(study: Study, tasks: Iterable[Task], what: str) -> list[Task]:
 
 
 def complete(tasks: Tasks, wanted: Iterable[Task], what: str) -> None:
+    """Compute the wanted tasks that the store lacks."""
     new = missing(tasks.study, wanted, what)
     supply(tasks, new)
     _run(tasks.study, new, what)
 
 
 def perform(tasks: Tasks, runs: Sequence[Adapting], what: str) -> list[Failure]:
-    """A run that fails does not stop the others."""
+    """Compute these runs. One that fails does not stop the others, and is returned."""
     if not runs:
         return []
     study = tasks.study
@@ -88,28 +86,20 @@ def perform(tasks: Tasks, runs: Sequence[Adapting], what: str) -> list[Failure]:
     chosen = workers(study)
     if chosen.device == "cuda":
         timed = study.timed_runs()
-        bundles = [_placed(study, each, chosen, timed) for each in bundles]
+        bundles = [_placed_on_gpu(study, each, chosen, timed) for each in bundles]
     failures = []
     with progress(None, what, total=len(runs), unit="run") as bar:
-        for task, failed in chosen.run(bundles):
-            bar.update(len(task.runs))
+        for finished, failed in pool.run(bundles, chosen):
+            bar.update(len(finished.runs))
             failures += failed
     return failures
-
-
-def _placed(study: Study, work: Bundle, chosen: Workers, timed: set[Run]) -> Bundle:
-    """Small runs share a GPU, unless a table shows their seconds."""
-    runs = [task.run for task in work.runs]
-    if timed.isdisjoint(runs):
-        work = replace(work, gib=max(footprint.needed(study, run) for run in runs))
-    return replace(work, shared=chosen.share_a_gpu(work))
 
 
 def supply(tasks: Tasks, readers: Iterable[Task]) -> None:
     """Make what these tasks read, where the store has only its committed digest or card."""
     parts: list[Part] = []
     models: list[str] = []
-    measured: list[tuple[str, int | None]] = []
+    measurings: list[Measuring] = []
     for reader in readers:
         match reader:
             case Training(train=Part() as train):
@@ -120,32 +110,33 @@ def supply(tasks: Tasks, readers: Iterable[Task]) -> None:
             case Measuring():
                 parts.append(reader.train)
                 models.append(reader.weights.name)
-            case Adapting():
+            case Adapting(run=run):
                 parts += reader.parts
-                models.append(reader.weights.name)
+                models.append(run.model)
                 if reader.stats:
-                    measured.append((reader.stats.name, reader.run.stats_images))
+                    measurings.append(tasks.measuring(run.model, run.stats_images))
     store = tasks.store
     unchecked = [part for part in dict.fromkeys(parts) if not store.find(part.key, store.local)]
     _run(tasks.study, unchecked, "images")
-    make_whole(tasks, [tasks.training(model) for model in dict.fromkeys(models)], "models")
-    make_whole(tasks, [tasks.measuring(*each) for each in dict.fromkeys(measured)], "moment files")
+    make_whole(tasks, map(tasks.training, models), "models")
+    make_whole(tasks, measurings, "moment files")
 
 
-def make_whole(tasks: Tasks, known: Sequence[Training | Measuring], what: str) -> None:
-    """Compute again those of which the store has only a card."""
+def make_whole(tasks: Tasks, finished: Iterable[Training | Measuring], what: str) -> None:
+    """Compute again the finished tasks of which the store has only a card."""
     store = tasks.store
-    carded: list[Any] = [task for task in known if not store.holds(task.key)]
-    for task in carded:
+    distinct = {task.key.digest: task for task in finished}.values()
+    only_cards = [task for task in distinct if not store.holds(task.key)]
+    for task in only_cards:
         if not store.knows(task.key):
             raise ShiftlabError(
                 f"The {task.key.kind} of '{task.key.name}' are missing or outdated. "
                 "Run `dvc repro`."
             )
-    if carded:
-        supply(tasks, carded)
-        _run(tasks.study, carded, what)
-    for task in known:
+    if only_cards:
+        supply(tasks, only_cards)
+        _run(tasks.study, only_cards, what)
+    for task in distinct:
         first, *others = (entry for entry in store.find(task.key) if entry.key)
         if any(other.info["digest"] != first.info["digest"] for other in others):
             raise ShiftlabError(
@@ -155,16 +146,15 @@ def make_whole(tasks: Tasks, known: Sequence[Training | Measuring], what: str) -
             )
 
 
+def _placed_on_gpu(study: Study, work: Bundle, chosen: Workers, timed: set[Run]) -> Bundle:
+    """Small runs share a GPU, unless a table shows their seconds."""
+    runs = [task.run for task in work.runs]
+    if timed.isdisjoint(runs):
+        work = replace(work, gib=max(memory.needed(study, run) for run in runs))
+    return replace(work, shared=chosen.share_a_gpu(work))
+
+
 def _run(study: Study, tasks: Sequence[Task], what: str) -> None:
     if tasks:
-        for _ in progress(workers(study).run(tasks), what, total=len(tasks)):
+        for _ in progress(pool.run(tasks, workers(study)), what, total=len(tasks)):
             pass
-
-
-def _method_manifest(tasks: Tasks, method: str) -> dict[str, Any]:
-    """A method's runs and code, so that a change to another method's leaves its stage alone."""
-    if not (runs := tasks.runs(method, every_setting=True)):
-        return {}
-    twins = {task.run.twin.id for task in runs} | {tasks.code_of("source").digest}
-    described = [*(f"{task.run.id} {task.numberings}" for task in runs), *twins]
-    return {"runs": value_digest(sorted(described)), **tasks.code_of(method).parts}

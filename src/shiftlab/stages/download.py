@@ -1,15 +1,13 @@
 """Find or fetch the data sets and checkpoints that the study needs, and write the manifests.
 
-DVC cannot see into images, libraries or a user's imports. The manifests show it these, and stay
-byte for byte the same while they do. So this stage always runs, and the others when they must.
+The manifests stay byte for byte the same while the files do. So this stage always runs, and the
+others when they must.
 """
 
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from shiftlab.data.specs import Published
 from shiftlab.errors import ShiftlabError
@@ -18,11 +16,15 @@ from shiftlab.models.weights.fetching import fetch_weights
 from shiftlab.progress import progress
 from shiftlab.stages import compute
 from shiftlab.store.parts import labels_key
-from shiftlab.study import disk, footprint, manifests, outputs
+from shiftlab.study import disk, manifests, memory, outputs
+from shiftlab.study.layout import Layout
 from shiftlab.study.manifests import Manifest
 from shiftlab.study.plan import obstacles
 from shiftlab.study.study import Study
-from shiftlab.study.wanted import wanted
+from shiftlab.study.wanted import Wanted, everything, wanted
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 IN_AN_EXPERIMENT = (
     "This is an experiment's temporary copy, into which DVC checks out no images. If they are in "
@@ -30,25 +32,9 @@ IN_AN_EXPERIMENT = (
 )
 
 
-def run(study: Study) -> pd.DataFrame:
-    """Returns one row for each data set."""
-    for scale in study.params.scales:  # DVC may delete the outputs of those not selected
-        outputs.restore(replace(study.layout, scale=scale), study.store)
-    if found := obstacles(study):
-        lines = "\n".join(f"- {obstacle}" for obstacle in found)
-        if ".dvc" in study.layout.root.parts:
-            lines += f"\n{IN_AN_EXPERIMENT}"
-        raise ShiftlabError(f"The study cannot start until these are mended:\n{lines}")
-    for warning in [*disk.warnings(study), *footprint.warnings(study)]:
-        print(f"Warning: {warning}", file=sys.stderr)
-    study.store.sweep()
-
-    data = fetch(study)
-    tasks = compute.begin(study, [*METHODS, *study.params.own_methods])
-    parts = tasks.parts()
-    labels = [labels_key(tasks.image_info(part).labels_digest) for part in parts]
-    keys = [*(part.key for part in parts), *labels]
-    outputs.export(study.store, keys, study.layout.entries("download"))
+def run(study: Study) -> "pd.DataFrame":
+    """Do the stage's work, and return one row for each data set."""
+    import pandas as pd
 
     rows = {
         name: {
@@ -57,40 +43,85 @@ def run(study: Study) -> pd.DataFrame:
             "training images": manifest["splits"].get("train", 0),
             "test images": manifest["splits"].get("test", 0),
         }
-        for name, manifest in data.items()
+        for name, manifest in write_outputs(study).items()
     }
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def fetch(study: Study, everything: bool = False) -> dict[str, Manifest]:
-    """The files that unfinished work reads, or `everything`. Returns each data set's manifest."""
+def write_outputs(study: Study) -> dict[str, Manifest]:
+    """Do the stage's work, and return each data set's manifest."""
+    for scale in study.params.scales:  # DVC may delete the outputs of those not selected
+        outputs.restore(Layout.of(study.layout.root, scale), study.store)
+    files = wanted(study)
+    _refuse_obstacles(study, files)
+    for warning in [*disk.warnings(study, files), *memory.warnings(study)]:
+        print(f"Warning: {warning}", file=sys.stderr)
+    study.store.sweep()
+
+    data = _fetch(study, files)
+    tasks = compute.begin(study, [*METHODS, *study.params.own_methods])
+    parts = tasks.parts()
+    labels = [labels_key(tasks.image_info(part).labels_digest) for part in parts]
+    keys = [*(part.key for part in parts), *labels]
+    outputs.export(study.store, keys, study.layout.entries("download"))
+    return data
+
+
+def fetch_everything(study: Study) -> None:
+    """Fetch the files of finished work too."""
+    _fetch(study, everything(study))
+
+
+def _refuse_obstacles(study: Study, files: Wanted) -> None:
+    lines = [f"- {obstacle}" for obstacle in obstacles(study, files)]
+    if not lines:
+        return
+    if ".dvc" in study.layout.root.parts:
+        lines.append(IN_AN_EXPERIMENT)
+    raise ShiftlabError("\n".join(["The study cannot start until these are mended:", *lines]))
+
+
+def _fetch(study: Study, files: Wanted) -> dict[str, Manifest]:
+    """Fetch these files, write every manifest, and return those of the data sets."""
     faults: list[str] = []
-    first = wanted(study, everything)
-    data = _fetch_data(study, first.data, faults)
+    data = _fetch_data(study, files.data, faults)
     if not faults:
         compute.read_images(study, again=study.store.recompute)
     # Pixels that are as they were leave less to fetch, and changed ones more.
-    files = first if faults else wanted(study, everything)
-    if not files.data <= first.data:
-        data = _fetch_data(study, files.data, faults)
+    if not faults and files != everything(study):
+        fetched = files.data
+        files = wanted(study)
+        if not files.data <= fetched:
+            data = _fetch_data(study, files.data, faults)
+    _fetch_weights(study, files.models, faults)
+    if faults:
+        raise ShiftlabError("\n".join(faults))
+    _remove_unused_manifests(study)
+    return data
+
+
+def _fetch_weights(study: Study, names: Collection[str], faults: list[str]) -> None:
+    """Write the manifest of every model. Those outside `names` are not fetched."""
     for name in progress(study.used_models(), "checkpoints"):
         with _noting(faults):
-            if name in files.models:
+            if name in names:
                 manifest = fetch_weights(study.models, name) | manifests.trained(study, name)
             else:
                 manifest = manifests.of_weights(study, name)
             manifests.write_weights(study, name, manifest)
-    if faults:
-        raise ShiftlabError("\n".join(faults))
+
+
+def _remove_unused_manifests(study: Study) -> None:
     layout = study.layout
-    used = {*map(layout.data_manifest, data), *map(layout.weights_manifest, study.used_models())}
-    for path in set(layout.manifest("any").parent.glob("*_*.json")) - used:
+    written = {*layout.manifests.glob("data_*.json"), *layout.manifests.glob("weights_*.json")}
+    of_data = set(map(layout.data_manifest, study.used_datasets()))
+    of_models = set(map(layout.weights_manifest, study.used_models()))
+    for path in written - of_data - of_models:
         path.unlink()
-    return data
 
 
 def _fetch_data(study: Study, names: Collection[str], faults: list[str]) -> dict[str, Manifest]:
-    """The manifest of every set. Those outside `names` are not looked at."""
+    """Write and return the manifest of every set. Those outside `names` are not looked at."""
     data: dict[str, Manifest] = {}
     for name in progress(study.used_datasets(), "data sets"):
         bases = study.data.lineage(name)[1:]

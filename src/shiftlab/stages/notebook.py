@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from shiftlab.errors import ShiftlabError, suggest
-from shiftlab.files import atomic, write_json, writing
+from shiftlab.files import atomic, read_json, write_json, writing
 
 # At Python's own threshold, a sixth of the time of importing torch goes on looking for garbage.
 _RARE_GC = "import gc; gc.set_threshold(100_000)"
-_START_WORKERS = "import shiftlab.store.forking; shiftlab.store.forking.start_early()"
+_START_WORKERS = "import shiftlab.workers.forking; shiftlab.workers.forking.start_early()"
 
 
 def execute(
     source: Path, output: Path, parameters: Mapping[str, Any], computes: bool = False
 ) -> None:
-    """If it probably `computes`, its workers import torch while its kernel does."""
+    """Run `source`, and keep it as `output`. If it `computes`, its workers get ready meanwhile."""
     import jupytext
     import papermill
     from nbclient.exceptions import DeadKernelError
@@ -73,6 +73,21 @@ def note(output: Path, text: str) -> None:
     write_json(output, {"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 5})
 
 
+def record_inputs(page: Path, digest: str) -> None:
+    """Note in an executed notebook a digest of all that it was made from."""
+    import nbformat
+
+    notebook = nbformat.read(page, as_version=nbformat.NO_CONVERT)
+    notebook.metadata["shiftlab_inputs"] = digest
+    with atomic(page) as scratch:
+        nbformat.write(notebook, scratch)
+
+
+def inputs_of(page: Path) -> str | None:
+    """The digest that `record_inputs` noted, if any."""
+    return read_json(page).get("metadata", {}).get("shiftlab_inputs")
+
+
 def _check_parameters(source: Path, notebook: Any, parameters: Mapping[str, Any]) -> None:
     """papermill would only warn, and run with the defaults."""
     cells = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ())]
@@ -80,8 +95,8 @@ def _check_parameters(source: Path, notebook: Any, parameters: Mapping[str, Any]
         raise ShiftlabError(
             f'{source} has no parameters cell. Open one with # %% tags=["parameters"].'
         )
-    nodes = ast.walk(ast.parse(cells[0].source))
-    known = [n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+    names = [node for node in ast.walk(ast.parse(cells[0].source)) if isinstance(node, ast.Name)]
+    known = [name.id for name in names if isinstance(name.ctx, ast.Store)]
     for name in parameters:
         if name not in known:
             raise ShiftlabError(
@@ -98,7 +113,8 @@ def _save(notebook: Any, output: Path) -> None:
     notebook.metadata.pop("jupytext", None)
     for number, cell in enumerate(notebook.cells):
         cell.id = f"cell-{number}"
-        cell.metadata = {"tags": tags} if (tags := cell.metadata.get("tags")) else {}
+        tags = cell.metadata.get("tags")
+        cell.metadata = {"tags": tags} if tags else {}
         if cell.cell_type == "code":
             cell.outputs = [out for out in cell.outputs if out.get("name") != "stderr"]
     with atomic(output) as scratch:

@@ -7,76 +7,47 @@ result of the old code or settings under the new ones.
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from string import Template
 from typing import Any
 
 from shiftlab.errors import ShiftlabError, suggest
-from shiftlab.files import keep_folder, write_json
+from shiftlab.files import PACKAGE, file_digest, keep_folder, value_digest
+from shiftlab.keys import code
 from shiftlab.methods import METHODS
 from shiftlab.papers import PAPERS, notebook_of
 from shiftlab.schema import fold
-from shiftlab.stages import notebook
-from shiftlab.store import code, table
-from shiftlab.study import manifests, outputs
-from shiftlab.study.params import read_params, read_yaml
+from shiftlab.stages import dependencies, download, idle, notebook
+from shiftlab.study import manifests
+from shiftlab.study.params import Params, read_params
 from shiftlab.study.study import Study
+from shiftlab.study.yaml_file import read_yaml
 
 KINDS = ("download", "finetune", "source_stats", "adapt", "figures")
 SECTIONS = ("own_methods", "datasets", "models", "comparisons")
 UPGRADE = "Run `shiftlab init --upgrade`."
+PARAMS = Path("params.yaml")
 
 
 def run_stage(kind: str, method: str | None = None, scale: str | None = None) -> None:
-    """Run in the study's folder, as DVC does."""
-    if kind not in KINDS:
-        raise ShiftlabError(
-            f"There is no stage '{kind}'. {suggest(kind, KINDS)} If dvc.yaml names it, that file "
-            f"is from an earlier shiftlab. {UPGRADE}"
-        )
-    if (kind == "adapt") != (method is not None):
-        raise ShiftlabError("Give --method to the adapt stage, and to no other.")
-    params = read_params(file := Path("params.yaml"))
-    if scale not in (None, params.scale):
-        raise ShiftlabError(
-            f"This stage is for scale {scale}, but params.yaml now says {params.scale}. "
-            "Run `dvc repro` again."
-        )
-    method, known = fold(method), [*METHODS, *params.own_methods]
-    if method and method not in known:
-        raise ShiftlabError(f"There is no method '{method}'. {suggest(method, known)}")
-    study, name = Study(params, Path()), f"adapt_{method}" if method else kind
-    stages = read_yaml(Path("dvc.yaml"))["stages"]
+    """Run a stage in the study's folder, as DVC does."""
+    method = fold(method)
+    params = read_params(PARAMS)
+    _check_arguments(params, kind, method, scale)
+    study = Study.of(params, Path())
+    sources = code.states(_sources(study, kind, method))
+
     if kind == "download":
-        _check_stages(study, stages)
-    inputs = _sources(stages.get("adapt_own" if method in params.own_methods else name, {}), method)
-    before = code.states(code.files_in(*inputs))
-
-    report = study.layout.report.relative_to(study.layout.root)
-    page = report / f"notebooks/{name}.ipynb"
-    arguments = {"scale": study.name} | ({"method": method} if method else {})
-    if method and method not in study.used_methods():
-        _idle(study, method, page)
+        _download(study)
+    elif kind == "figures":
+        _figures(study)
+    elif method and method not in study.used_methods():
+        idle.write_outputs(study.layout, method)
     else:
-        if kind == "figures":
-            manifests.require(study)
-        computes = kind not in ("download", "figures")
-        notebook.execute(Path(f"notebooks/{kind}.py"), page, arguments, computes)
-        if kind == "figures":
-            finish_report(study)
-        manifests.require(study)
+        _compute(study, kind, method)
 
-    code.refuse_changes(before)
-    if read_params(file).model_copy(update={"compute": params.compute}) != params:
-        raise code.changed(file)
-
-
-def _idle(study: Study, method: str, page: Path) -> None:
-    """Empty outputs, without the seconds that a kernel and torch take to start."""
-    write_json(study.layout.method_manifest(method), {})
-    table.write(study.layout.results(method), [], table.RESULTS)
-    table.write(study.layout.costs(method), [], table.COSTS)
-    outputs.export(study.store, [], study.layout.entries(f"adapt_{method}"))
-    notebook.note(page, f"No selected table needs `{method}`.")
+    code.refuse_changes(sources)
+    # Where the work runs may change at any time.
+    if read_params(PARAMS).model_copy(update={"compute": params.compute}) != params:
+        raise code.changed(PARAMS)
 
 
 def finish_report(study: Study) -> None:
@@ -93,32 +64,101 @@ def finish_report(study: Study) -> None:
     print(f"The report is in {report / 'README.md'} and {report / 'html/index.html'}")
 
 
-def _sources(stage: dict[str, Any], method: str | None) -> list[Path]:
-    """The code among a stage's `deps` in dvc.yaml."""
-    values: dict[str, str] = next(iter(stage.get("vars", ())), {})
-    paths = (Template(path).safe_substitute(values) for path in stage.get("deps", ()))
-    named = (path.replace("${item.method}", method or "") for path in paths)
-    return [Path(path).resolve() for path in named if not path.startswith("data/")]
+def absent_keys(params: dict[str, Any], methods: Iterable[str]) -> list[str]:
+    """The `params` of dvc.yaml that params.yaml does not have."""
+    listed = params.get("methods") or {}
+    absent_sections = [section for section in SECTIONS if section not in params]
+    absent_methods = [f"methods.{method}" for method in methods if method not in listed]
+    return absent_sections + absent_methods
 
 
-def _check_stages(study: Study, stages: dict[str, Any]) -> None:
+def _download(study: Study) -> None:
+    """This stage always runs, so it starts a kernel only if its page would show something new."""
+    _check_stages(study)
+    source = _notebook("download")
+    page = study.layout.page("download")
+    if not study.store.recompute and notebook.inputs_of(page) == _shown_by_download(study):
+        study.check()
+        download.write_outputs(study)
+        if notebook.inputs_of(page) == _shown_by_download(study):
+            return
+    notebook.execute(source, page, {"scale": study.name})
+    manifests.require(study)
+    notebook.record_inputs(page, _shown_by_download(study))
+
+
+def _shown_by_download(study: Study) -> str:
+    source = _notebook("download")
+    return value_digest(
+        [
+            file_digest(source) if source.is_file() else None,
+            dependencies.digest_of_manifests(study.layout),
+            repr(study.params.datasets),
+        ]
+    )
+
+
+def _compute(study: Study, kind: str, method: str | None) -> None:
+    parameters = {"scale": study.name}
+    page = study.layout.page(kind)
+    if method:
+        parameters["method"] = method
+        page = study.layout.page(f"adapt_{method}")
+    notebook.execute(_notebook(kind), page, parameters, computes=True)
+    manifests.require(study)
+
+
+def _figures(study: Study) -> None:
+    manifests.require(study)
+    notebook.execute(_notebook("figures"), study.layout.page("figures"), {"scale": study.name})
+    finish_report(study)
+    manifests.require(study)
+
+
+def _notebook(kind: str) -> Path:
+    return Path(f"notebooks/{kind}.py")
+
+
+def _sources(study: Study, kind: str, method: str | None) -> list[Path]:
+    """The code among the stage's `deps` in dvc.yaml."""
+    places = [_notebook(kind)]
+    if kind == "figures":
+        places += [PACKAGE, *Path("notebooks").glob("report_*.py")]
+    if method:
+        places.append(study.own_file(method) or code.file_of_method(method))
+    return code.files_in(*(place.resolve() for place in places))
+
+
+def _check_arguments(params: Params, kind: str, method: str | None, scale: str | None) -> None:
+    if kind not in KINDS:
+        raise ShiftlabError(
+            f"There is no stage '{kind}'. {suggest(kind, KINDS)} If dvc.yaml names it, that file "
+            f"is from an earlier shiftlab. {UPGRADE}"
+        )
+    if (kind == "adapt") != (method is not None):
+        raise ShiftlabError("Give --method to the adapt stage, and to no other.")
+    if scale not in (None, params.scale):
+        raise ShiftlabError(
+            f"This stage is for scale {scale}, but params.yaml now says {params.scale}. "
+            "Run `dvc repro` again."
+        )
+    known = [*METHODS, *params.own_methods]
+    if method and method not in known:
+        raise ShiftlabError(f"There is no method '{method}'. {suggest(method, known)}")
+
+
+def _check_stages(study: Study) -> None:
     """DVC would pass over a method without a stage, and miss a parameter only after hours."""
-    for method in sorted(study.used_methods() & METHODS.keys()):
-        if f"adapt_{method}" not in stages:
+    stages = read_yaml(Path("dvc.yaml"))["stages"]
+    staged = [method for method in METHODS if f"adapt_{method}" in stages]
+    for method in sorted(study.used_methods()):
+        if method in METHODS and method not in staged:
             raise ShiftlabError(
                 f"dvc.yaml has no stage adapt_{method}, which a selected table needs. {UPGRADE} "
                 "If you have edited dvc.yaml, copy that line from a new study's."
             )
-    if "DVC_STAGE" in os.environ:
-        staged = [method for method in METHODS if f"adapt_{method}" in stages]
-        if absent := absent_keys(read_yaml(Path("params.yaml")), staged):
-            raise ShiftlabError(
-                f"params.yaml lacks {', '.join(absent)}. DVC needs a line for each, in lower "
-                f"case, even if it holds only {{}}. {UPGRADE}"
-            )
-
-
-def absent_keys(params: dict[str, Any], methods: Iterable[str]) -> list[str]:
-    """The `params` of dvc.yaml that params.yaml does not have."""
-    sections = [key for key in SECTIONS if key not in params]
-    return sections + [f"methods.{m}" for m in methods if m not in (params.get("methods") or ())]
+    if "DVC_STAGE" in os.environ and (absent := absent_keys(read_yaml(PARAMS), staged)):
+        raise ShiftlabError(
+            f"params.yaml lacks {', '.join(absent)}. DVC needs a line for each, in lower "
+            f"case, even if it holds only {{}}. {UPGRADE}"
+        )

@@ -7,7 +7,7 @@ from shiftlab.study.study import Study
 
 
 def run(study: Study) -> list[str]:
-    """Returns the names of the moment files that are on this machine."""
+    """Measure what the store lacks, and return the names of the moment files on this machine."""
     tasks = compute.begin(study)
     compute.complete(tasks, tasks.measurings(), "moment files")
     written = []

@@ -1,1 +1,1 @@
-"""Keys, the entries that they name, and the workers that compute what is missing."""
+"""Finished work, and the tasks that ask for it. Nothing here imports torch."""

@@ -11,18 +11,18 @@ import time
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from numpy.typing import NDArray
 
 from shiftlab import tensorfile
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import atomic, value_digest, writing
-from shiftlab.store.ledger import Maker, equivalents
+from shiftlab.keys.key import Key, Kind, Maker
+from shiftlab.keys.ledger import equivalents
 
-Kind = Literal["images", "labels", "weights", "score", "moments", "run"]
 Contents = tuple[dict[str, NDArray[Any]], dict[str, Any]]  # the arrays and the info
 
 VERSIONS: Mapping[Kind, int] = {
@@ -37,57 +37,6 @@ VERSIONS: Mapping[Kind, int] = {
 LARGE: tuple[Kind, ...] = ("weights", "moments")
 MOST_COMMITTED = 2_000_000  # bytes in one file
 ABANDONED_AFTER = 24 * 3600  # seconds
-
-
-@dataclass(frozen=True)
-class Key:
-    """What decides a piece of work, part by part, so that two keys can tell how they differ."""
-
-    kind: Kind
-    name: str  # what it was made for, such as a model's name or a run's id; no part of a digest
-    parts: Mapping[str, str]
-
-    @cached_property
-    def digest(self) -> str:
-        return value_digest([self.kind, self.parts])
-
-    @cached_property
-    def inputs(self) -> str:
-        """A digest of all but the maker."""
-        return self._digest_without(*Maker._fields)[:20]
-
-    @cached_property
-    def variant(self) -> str:
-        """A digest of the network and the settings, which runs on other images and seeds share."""
-        return self._digest_without(*Maker._fields, "images", "moments", "seed")[:10]
-
-    @property
-    def maker(self) -> Maker:
-        return Maker(self.parts.get("code", ""), self.parts.get("libraries", ""))
-
-    def made_by(self, maker: Maker) -> "Key":
-        return Key(self.kind, self.name, {**self.parts, **maker._asdict()})
-
-    def differences(self, other: "Key") -> list[str]:
-        names = sorted({*self.parts, *other.parts})
-        return [name for name in names if self.parts.get(name) != other.parts.get(name)]
-
-    @property
-    def stamp(self) -> dict[str, Any]:
-        return {"key": self.digest, "name": self.name, "parts": self.parts}
-
-    @classmethod
-    def stamped(cls, kind: Kind, stamp: Any) -> "Key | None":
-        """The key that a file carries, if it has a whole one."""
-        try:
-            key = cls(kind, stamp["name"], stamp["parts"])
-            return key if key.digest == stamp["key"] else None
-        except (KeyError, TypeError):
-            return None
-
-    def _digest_without(self, *names: str) -> str:
-        parts = {name: part for name, part in self.parts.items() if name not in names}
-        return value_digest([self.kind, parts])
 
 
 @dataclass(frozen=True)
@@ -107,6 +56,10 @@ class Entry:
         return self._header.get("info", {})
 
     @property
+    def maker_digest(self) -> str:
+        return self.path.name.split("-")[1]
+
+    @property
     def is_card(self) -> bool:
         return self.kind in LARGE and self.path.suffix == ".gz"
 
@@ -115,6 +68,7 @@ class Entry:
         return tensorfile.read(self.path, self.kind, VERSIONS[self.kind], cure)
 
     def is_sound(self) -> bool:
+        """Whether the whole file matches its checksum."""
         try:
             tensorfile.read(self.path, self.kind, sys.maxsize, "")
         except ShiftlabError:
@@ -142,16 +96,20 @@ class Store:
     runs: Path | None = None  # if given, the only folder in which runs are filed and looked for
 
     def folders(self, kind: Kind) -> list[Path]:
-        """Committed entries come first, so that every clone reads the same numbers."""
+        """Where entries of this kind are looked for. Committed ones come first, so that every
+        clone reads the same numbers."""
         if kind == "run" and self.runs:
             return [self.runs]
         return [folder for folder in (self.committed, *self.others, self.local) if folder]
 
     def find(self, key: Key, folder: Path | None = None) -> list[Entry]:
         """The entries and cards of this key, or of a maker that the key's has adopted."""
-        makers = {_mark(maker) for maker in equivalents(self.ledgers, key.maker, key.variant)}
         entries = self.by_any_maker(key, folder)
-        return [entry for entry in entries if entry.path.name.split("-")[1] in makers]
+        if all(entry.maker_digest == _maker_digest(key.maker) for entry in entries):
+            return entries
+        makers = equivalents(self.ledgers, key.maker, key.variant)
+        accepted = set(map(_maker_digest, makers))
+        return [entry for entry in entries if entry.maker_digest in accepted]
 
     def by_any_maker(self, key: Key, folder: Path | None = None) -> list[Entry]:
         """All that was made from the key's inputs, whatever the code and the libraries."""
@@ -174,7 +132,7 @@ class Store:
         return self.entry(key) is not None
 
     def whole(self, key: Key) -> Entry:
-        """An entry that must be there. Whoever reads it checks it."""
+        """The key's entry with its arrays, which must be there. Reading it checks it."""
         entries = [entry for entry in self.find(key) if not entry.is_card]
         entry = entries[0] if len(entries) == 1 else self.entry(key)
         if entry is None:
@@ -191,9 +149,12 @@ class Store:
         return self.whole(key).read()
 
     def info(self, key: Key) -> dict[str, Any]:
-        """That of an entry or a card, without reading any weights. It is empty if there is none."""
-        sound = (entry for entry in self.find(key) if entry.kind in LARGE or entry.is_sound())
-        return next((dict(entry.info) for entry in sound if entry.key), {})
+        """The info of the key's entry or card, or nothing if there is neither."""
+        for entry in self.find(key):
+            # Checking weights would mean reading them all.
+            if entry.key and (entry.kind in LARGE or entry.is_sound()):
+                return dict(entry.info)
+        return {}
 
     def put(
         self, key: Key, arrays: tensorfile.Arrays, info: Mapping[str, Any], commit: bool = True
@@ -213,14 +174,14 @@ class Store:
         moment files leave only their card if they are too large, or `as_card`."""
         if not self.committed:
             return
-        there = self.find(key, self.committed)
-        if any(entry.is_sound() for entry in there):
+        committed = self.find(key, self.committed)
+        if any(entry.is_sound() for entry in committed):
             return
         # What this machine has just computed comes before another scale's copy.
         entry = next((entry for entry in reversed(self.find(key)) if entry.is_sound()), None)
         if entry is None or entry.key is None:
             return
-        _remove(there)
+        _remove(committed)
         if key.kind in LARGE and (as_card or entry.path.stat().st_size > MOST_COMMITTED):
             _write(self.committed, entry.key, {}, entry.info, compressed=True)
         else:
@@ -258,20 +219,21 @@ class Store:
         return entries
 
 
-def _mark(maker: Maker) -> str:
+@cache
+def _maker_digest(maker: Maker) -> str:
     return value_digest(maker)[:10]
 
 
 def _write(
     folder: Path, key: Key, arrays: tensorfile.Arrays, info: Mapping[str, Any], compressed: bool
 ) -> str:
-    """Returns the file's name."""
+    """Write an entry, and return the name of its file."""
     content = tensorfile.pack(key.kind, VERSIONS[key.kind], arrays, info, key.stamp)
     suffix = ".safetensors"
     if compressed:
         content = tensorfile.compress(content)
         suffix += ".gz"
-    name = f"{key.inputs}-{_mark(key.maker)}-{zlib.crc32(content):08x}{suffix}"
+    name = f"{key.inputs}-{_maker_digest(key.maker)}-{zlib.crc32(content):08x}{suffix}"
     with atomic(folder / key.kind / name[:2] / name) as scratch:
         scratch.write_bytes(content)
     return name

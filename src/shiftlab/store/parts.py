@@ -17,15 +17,18 @@ from shiftlab.data.catalog import DataCatalog
 from shiftlab.data.images import ImageSet
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import value_digest
+from shiftlab.keys.code import Code
+from shiftlab.keys.key import Key
 from shiftlab.progress import progress
-from shiftlab.store.code import Code
-from shiftlab.store.entries import Key, Store
+from shiftlab.store.entries import Store
 
 
 def file_labels(store: Store, labels: np.ndarray, names: Sequence[str]) -> str:
     """Many sets of images share their labels, so these are filed once. Returns their digest."""
-    digest = value_digest([hashlib.sha256(labels.astype("<i4").tobytes()).hexdigest(), names])[:16]
-    if not store.holds(key := labels_key(digest)):
+    numbers = hashlib.sha256(labels.astype("<i4").tobytes()).hexdigest()
+    digest = value_digest([numbers, names])[:16]
+    key = labels_key(digest)
+    if not store.holds(key):
         store.put(key, {"labels": narrowed(labels)}, {"names": names})
     store.commit(key)
     return digest
@@ -61,22 +64,18 @@ class Part:
     corruption: str | None = None
     severity: int | None = None
     images: int | None = None
-    clean: str = ""  # under a generated corruption, the digest of the images that it starts from
+    clean_digest: str = ""  # of the images that a generated corruption starts from
     imbalance: float | None = None
     cpu_only: ClassVar[bool] = True
 
     @cached_property
     def key(self) -> Key:
         data = self.dataset
-        which: list[Any] = [self.split, self.corruption, self.severity, self.images]
+        spec: list[object] = [self.split, self.corruption, self.severity, self.images]
         if self.imbalance:
-            which.append(f"imbalance {self.imbalance}")
-        origin: Any = data.manifest
-        if self.clean:  # so that every copy of the clean set leads to the same entries
-            offered = dict.fromkeys(["corruptions", "severities"])
-            origin = [self.clean, data.catalog.settings(data.name) | offered, origin.get("splits")]
-        parts = {"spec": value_digest(which), "files": value_digest(origin)}
-        name = " ".join(str(word) for word in [data.name, *which] if word)
+            spec.append(f"imbalance {self.imbalance}")
+        parts = {"spec": value_digest(spec), "files": value_digest(self._origin())}
+        name = " ".join(str(word) for word in [data.name, *spec] if word)
         return Key("images", name, parts | data.code.parts)
 
     def verify(self) -> None:
@@ -86,7 +85,7 @@ class Part:
         data.catalog.verify(data.name, data.manifest, (self.split, self.corruption, self.severity))
 
     def open(self, beside: Iterable["Part"] = (), if_room: bool = False) -> ImageSet:
-        """A test split comes through the cache that its runs share."""
+        """The images. A test split comes through a cache, which keeps those `beside` it too."""
         data = self.dataset
 
         def load() -> ImageSet:
@@ -102,20 +101,30 @@ class Part:
     def __call__(self, device: object) -> None:
         self.dataset.cache.drop(self.key.digest)
         images = self.open(if_room=True)  # every core may be reading a part
-        labels, classes = images.labels.astype("<i4"), len(images.classes)
-        digest = hashlib.sha256(labels.tobytes())
+        labels = images.labels.astype("<i4")
+        contents = hashlib.sha256(labels.tobytes())
         for start in progress(range(0, len(images), CHUNK), self.key.name, quiet_for=10):
             pixels = images.read(np.arange(start, min(start + CHUNK, len(images))))
-            digest.update(np.ascontiguousarray(pixels).data)
+            contents.update(np.ascontiguousarray(pixels).data)
         self.verify()
-        whole = value_digest([digest.hexdigest(), pixels.shape[1:], classes])
+        digest = value_digest([contents.hexdigest(), pixels.shape[1:], len(images.classes)])
         store = self.dataset.store
-        if not store.recompute and store.info(self.key).get("digest", whole) != whole:
+        if not store.recompute and store.info(self.key).get("digest", digest) != digest:
             self.dataset.cache.drop(self.key.digest)
             raise ShiftlabError(
                 f"This machine makes other pixels of '{self.key.name}' than the stored results "
                 "were computed on. To compute those again on yours, run "
                 "`SHIFTLAB_RECOMPUTE=1 dvc repro -f download`, and then `dvc repro`."
             )
-        known = {"digest": whole, "labels": file_labels(store, labels, images.classes)}
-        store.put(self.key, {}, known)
+        labels_digest = file_labels(store, labels, images.classes)
+        store.put(self.key, {}, {"digest": digest, "labels": labels_digest})
+
+    def _origin(self) -> object:
+        """What the images are made from. Generated ones go by the pixels of the clean set, so that
+        every copy of that set leads to the same entries."""
+        data = self.dataset
+        if not self.clean_digest:
+            return data.manifest
+        # Which other corruptions the set offers has no say in this one.
+        settings = data.catalog.settings(data.name) | {"corruptions": None, "severities": None}
+        return [self.clean_digest, settings, data.manifest.get("splits")]

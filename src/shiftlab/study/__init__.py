@@ -1,1 +1,1 @@
-"""A study: its params.yaml, its folders, its checks, its work and its plan."""
+"""A study: its params.yaml, its folders, its checks, its tasks and its plan."""

@@ -15,6 +15,7 @@ from shiftlab.models.weights import references
 from shiftlab.study.study import Study
 
 Manifest = dict[str, Any]
+ABSENT = False  # in place of the digest of a file that is not on this machine
 
 
 def of_data(study: Study, name: str, base: Manifest | None = None) -> Manifest:
@@ -62,17 +63,19 @@ def of_weights(study: Study, model: str) -> Manifest:
     path = study.layout.weights_manifest(model)
     facts = _facts_of_weights(study, model)
     local = read_json(path)
-    if facts.items() <= local.items():
+    if _states(local, facts):
         return local
-    known = {name: fact for name, fact in facts.items() if fact is not False}
-    committed = _committed(study, path, _declared_weights(study, model))
-    return next((manifest for manifest in committed if known.items() <= manifest.items()), {})
+    known = {name: fact for name, fact in facts.items() if fact != ABSENT}
+    for committed in _committed(study, path, _declared_weights(study, model)):
+        if _states(committed, known):
+            return committed
+    return {}
 
 
 def trained(study: Study, model: str) -> Manifest:
-    """The digest of the model's `trained` file: None if it has none, False if that is absent."""
+    """The part of a model's manifest that describes its `trained` file, if it has one."""
     path = study.models.trained(model)
-    return {"trained": path and path.is_file() and file_digest(path)}
+    return {"trained": _digest_if_present(path) if path else None}
 
 
 def write_data(study: Study, name: str, manifest: Manifest) -> None:
@@ -85,22 +88,35 @@ def write_weights(study: Study, model: str, manifest: Manifest) -> None:
 
 def require(study: Study) -> None:
     """Refuse to go on with a data set or a model that no manifest describes."""
-    data = [f"data of '{n}'" for n in study.used_datasets() if not as_recorded(study, n)]
-    weights = [f"model '{n}'" for n in study.used_models() if not of_weights(study, n)]
-    if changed := data + weights:
-        said = "The {} has no manifest, or has changed since its manifest was written. " + REDO
-        raise ShiftlabError("\n".join(map(said.format, changed)))
+    data = [f"data of '{name}'" for name in study.used_datasets() if not as_recorded(study, name)]
+    models = [f"model '{name}'" for name in study.used_models() if not of_weights(study, name)]
+    faults = [
+        f"The {what} has no manifest, or has changed since its manifest was written. {REDO}"
+        for what in data + models
+    ]
+    if faults:
+        raise ShiftlabError("\n".join(faults))
+
+
+def _states(manifest: Manifest, facts: Manifest) -> bool:
+    """Whether the manifest has all these facts."""
+    return facts.items() <= manifest.items()
+
+
+def _digest_if_present(path: Path | None) -> str | bool:
+    return file_digest(path) if path and path.is_file() else ABSENT
 
 
 def _facts_of_weights(study: Study, model: str) -> Manifest:
-    """What can be told without a download. The digest of a file that is absent is False."""
+    """The parts of a model's manifest that can be told without a download."""
     spec = study.models.spec(model)
     facts = trained(study, model)
-    facts["weights"] = spec.weights and references.shown(spec.weights)
-    if spec.weights and references.kind(spec.weights) == "file":
-        path = study.models.path(model)
-        facts["sha256"] = path and path.is_file() and file_digest(path)
-    elif spec.weights and spec.checksum:
+    if spec.weights is None:
+        return facts | {"weights": None}
+    facts["weights"] = references.shown(spec.weights)
+    if references.kind(spec.weights) == "file":
+        facts["sha256"] = _digest_if_present(study.models.path(model))
+    elif spec.checksum:
         facts["sha256"] = spec.checksum
     return facts
 
@@ -118,6 +134,7 @@ def _declared_weights(study: Study, model: str) -> str:
 
 
 def _committed(study: Study, local: Path, declared: str) -> Iterator[Manifest]:
+    """The committed copies of a manifest that were written for what params.yaml declares now."""
     for folder in study.layout.committed_folders():
         note = read_json(folder / "manifests" / local.name)
         if note.get("declared") == declared:

@@ -20,11 +20,12 @@ def numbering(
     labels: np.ndarray,
 ) -> Numbering:
     """`known` are the model's classes. `names` and `labels` are those of the target `data`."""
-    classes, present = Classes.of(known, len(known)), np.unique(labels)
-    numbers = np.arange(len(names))
+    classes = Classes.of(known, len(known))
+    present = np.unique(labels)
+    numbers = np.arange(len(names))  # of each of the target's classes, among the model's
     if list(names) != list(known):
         try:
-            numbers[present] = classes.match([names[label] for label in present])[1]
+            _, numbers[present] = classes.match([names[label] for label in present])
         except UnknownClass as unknown:
             if len(names) != len(known) or not _in_the_models_order(study, data, classes):
                 raise ShiftlabError(
@@ -34,16 +35,19 @@ def numbering(
                 ) from None
     if len(set(numbers[present])) < len(present):
         raise ShiftlabError(f"Two classes of '{data}' mean the same class of {model}. Merge them.")
+
     among = None
-    if (wanted := study.data.among(data)) is not None:
+    allowed = study.data.among(data)
+    if allowed == "present":
+        allowed = [known[number] for number in numbers[present]]
+    if allowed is not None:
         place = f"datasets.{data}.among"
-        among = classes.subset(
-            [known[k] for k in numbers[present]] if wanted == "present" else wanted, place
-        )
+        among = classes.subset(allowed, place)
         if outside := [names[label] for label in present if numbers[label] not in among]:
             raise ShiftlabError(f"{place} lacks '{outside[0]}', which some images have. Add it.")
-    moved = (numbers[present] != present).any() or len(names) != len(known)
-    return Numbering(tuple(known), tuple(numbers.tolist()) if moved else None, among)
+
+    is_renumbered = (numbers[present] != present).any() or len(names) != len(known)
+    return Numbering(tuple(known), tuple(numbers.tolist()) if is_renumbered else None, among)
 
 
 def _in_the_models_order(study: Study, data: str, classes: Classes) -> bool:

@@ -7,7 +7,8 @@ from typing import Any
 
 from shiftlab import tensorfile
 from shiftlab.files import keep_folder, writing
-from shiftlab.store.entries import LARGE, VERSIONS, Entry, Key, Store
+from shiftlab.keys.key import Key, Kind
+from shiftlab.store.entries import VERSIONS, Entry, Store
 from shiftlab.study.layout import Layout
 
 
@@ -23,14 +24,13 @@ def export(store: Store, keys: Iterable[Key], folder: Path) -> None:
     keep_folder(folder)
 
 
-def export_whole(store: Store, key: Key, destination: Path, **news: Any) -> None:
-    """Write weights or moments as a file for people to use, with `news` laid over its info."""
+def export_whole(store: Store, key: Key, destination: Path, **more_info: Any) -> None:
+    """Write weights or moments as a file for people to use, with `more_info` over their info."""
     entry = store.whole(key)
     arrays, info = entry.read()
     assert entry.key is not None
-    tensorfile.write(
-        destination, key.kind, VERSIONS[key.kind], arrays, info | news, entry.key.stamp
-    )
+    version = VERSIONS[key.kind]
+    tensorfile.write(destination, key.kind, version, arrays, info | more_info, entry.key.stamp)
 
 
 def restore(layout: Layout, store: Store) -> None:
@@ -40,18 +40,24 @@ def restore(layout: Layout, store: Store) -> None:
         if not store.has_namesake(entry.kind, name) and entry.is_sound():
             entry.copy_to(store.local, name)
     for entry in _exported_whole(layout):
-        if entry.key and all(each.is_card for each in store.find(entry.key)) and entry.is_sound():
+        if entry.key is None:
+            continue
+        has_only_cards = all(stored.is_card for stored in store.find(entry.key))
+        if has_only_cards and entry.is_sound():
             store.put(entry.key, *entry.read(), commit=False)
 
 
 def _exported(layout: Layout) -> Iterator[Entry]:
     for kind in VERSIONS:
-        for path in layout.entries("*").parent.glob(f"*/{kind}.*"):
+        for path in layout.outputs.glob(f"entries/*/{kind}.*"):
             yield Entry(path, kind)
 
 
 def _exported_whole(layout: Layout) -> Iterator[Entry]:
-    folders = layout.weights("*").parent, layout.stats("*").parent
-    for kind, folder in zip(LARGE, folders, strict=True):
+    folders: dict[Kind, Path] = {
+        "weights": layout.outputs / "models",
+        "moments": layout.outputs / "stats",
+    }
+    for kind, folder in folders.items():
         for path in sorted(folder.glob("[!.]*.safetensors")):
             yield Entry(path, kind)

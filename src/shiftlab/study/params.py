@@ -2,7 +2,6 @@
 
 import re
 from functools import cache
-from itertools import chain
 from math import prod
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -16,19 +15,19 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
-from ruamel.yaml.nodes import MappingNode, Node
 
 from shiftlab.data.corruptions import CORRUPTIONS
 from shiftlab.data.specs import Corruption
 from shiftlab.engine.streams import Order, spelt
 from shiftlab.errors import ShiftlabError
 from shiftlab.schema import Folded, Name, Precision, Strict, fold
+from shiftlab.study.yaml_file import read_yaml
 
 LARGEST_SWEEP = 1000
 MOST_ROUNDS = 100
 MOST_VARIED = 50
+# Characters that would end a formula or begin a comment, and all that is not printable ASCII.
+_UNSAFE_IN_TEX = re.compile(r"[$%#&\n]|\^\^|[^ -~]|\\\\")
 # What `vary` takes beside a method's settings, each with the comparison's key for it.
 VARIABLE = {
     "batch_size": "batch_size",
@@ -39,8 +38,6 @@ VARIABLE = {
     "stats_images": "stats_images",
     "imbalance": "imbalance",
 }
-MOST_VALUES = 200_000  # in a file, with its aliases written out
-DEEPEST = 40
 
 
 def _listed(value: Any) -> Any:
@@ -64,6 +61,7 @@ def _mapping(value: Any) -> Any:
 
 
 def _choice(value: Any) -> Any:
+    """A method's name alone stands for a row with that method."""
     return {"method": value} if isinstance(value, str) else value
 
 
@@ -98,7 +96,7 @@ class Grid(Thinning):
 
 
 class Scale(Strict):
-    """With the key `like`, it starts from a shipped scale, as `scales.yaml` has it."""
+    """What a study runs, and on what. With `like`, it starts from a scale in `scales.yaml`."""
 
     tables: Names
     roles: Annotated[dict[Name, Name], Mapped]
@@ -143,7 +141,7 @@ class Maths(Strict):
         from matplotlib.mathtext import MathTextParser
 
         try:
-            if re.search(r"[$%#&\n]|\^\^|[^ -~]|\\\\", text) or not text.strip():
+            if _UNSAFE_IN_TEX.search(text) or not text.strip():
                 raise ValueError(text)
             MathTextParser("path").parse(f"${text}$")
         except ValueError:
@@ -166,7 +164,8 @@ class Choice(Strict):
     def _sweep_is_sound(self) -> Self:
         if both := self.sweep.keys() & self.settings.keys():
             raise ValueError(f"'{min(both)}' is under both `sweep` and `settings`. Remove one.")
-        if (size := prod(map(len, self.sweep.values()))) > LARGEST_SWEEP:
+        size = prod(len(values) for values in self.sweep.values())
+        if size > LARGEST_SWEEP:
             raise ValueError(f"the sweep has {size:,} settings. Keep it to {LARGEST_SWEEP:,}.")
         return self
 
@@ -218,17 +217,17 @@ class Comparison(Thinning):
         return self
 
     def variants(self, place: str) -> "list[Comparison]":
-        """Itself at each value of `vary`, checked as if that had been written in its place. A
-        method's setting is no key of a comparison, and stays in `vary`."""
+        """The comparison at each value of `vary`, checked as if that had been written in its place.
+        A method's setting is no key of a comparison, and stays in `vary`."""
+        if not self.vary:
+            return [self]
+        ((key, values),) = self.vary.items()
         given = {name: getattr(self, name) for name in self.model_fields_set - {"vary"}}
-        return [
-            Comparison.parse(
-                given | ({VARIABLE[key]: value} if key in VARIABLE else {"vary": {key: [value]}}),
-                f"{place}.vary",
-            )
-            for key, values in self.vary.items()
-            for value in values
-        ] or [self]
+        variants = []
+        for value in values:
+            change = {VARIABLE[key]: value} if key in VARIABLE else {"vary": {key: [value]}}
+            variants.append(Comparison.parse(given | change, f"{place}.vary"))
+        return variants
 
 
 class Compute(Strict):
@@ -253,72 +252,18 @@ class Params(Strict):
     compute: Annotated[Compute, Mapped] = Field(default_factory=Compute)
 
 
-def read_yaml(path: Path) -> Any:
-    """YAML 1.2, as DVC reads it: `1e-3` is a number and `no` is a word."""
-    reader = YAML(typ="safe", pure=True)
-    reader.Constructor = _Constructor
-    try:
-        _limit_size(root := reader.compose(path.read_text(encoding="utf-8-sig")), path)
-        return root and reader.constructor.construct_document(root)
-    except FileNotFoundError:
-        raise ShiftlabError(
-            f"There is no {path.name} in {path.parent.resolve()}. "
-            "Change to a study's folder, or make one with `shiftlab init DIR`."
-        ) from None
-    except UnicodeDecodeError:
-        raise ShiftlabError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise ShiftlabError(f"Cannot read {path}: {error.strerror}. Check the file.") from None
-    except DuplicateKeyError as error:
-        line, problem = error.problem_mark.line + 1, error.problem.partition(" with value")[0]
-        raise ShiftlabError(
-            f"{path}, line {line}: {problem}. Keep one, with all the entries under it."
-        ) from None
-    except YAMLError as error:
-        raise ShiftlabError(
-            f"{path} is not valid YAML. Use plain spaces, never tabs, take the {{}} off a key "
-            f"that has lines under it, and mend it here:\n{error}"
-        ) from None
-    except ShiftlabError:
-        raise
-    except (ValueError, TypeError, KeyError, RecursionError, AssertionError) as error:
-        raise ShiftlabError(
-            f"{path} holds a value that YAML cannot read ({str(error)[:200]}). Put it in quotes, "
-            "and use no tag such as !!int."
-        ) from None
-
-
-class _Constructor(SafeConstructor):
-    """A date stays text, as it may be a title, and may be no real date."""
-
-
-_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
-
-
-def _limit_size(root: Node | None, path: Path) -> None:
-    """Aliases can make a short file stand for a vast or endless value."""
-    waiting, seen = [(root, 0)], 0
-    while waiting:
-        node, depth = waiting.pop()
-        if (seen := seen + 1) > MOST_VALUES or depth > DEEPEST:
-            raise ShiftlabError(
-                f"With its aliases written out, {path} has more than {MOST_VALUES:,} values, or "
-                f"more than {DEEPEST} levels. Remove the aliases (* and &) that repeat or hold "
-                "one another."
-            )
-        if node and isinstance(node.value, list):
-            parts = chain(*node.value) if isinstance(node, MappingNode) else node.value
-            waiting += [(part, depth + 1) for part in parts]
-
-
 def read_params(path: Path) -> Params:
     values = read_yaml(path)
     if not isinstance(values, dict):
         raise ShiftlabError(f"{path} holds no keys. Start from the one `shiftlab init DIR` writes.")
     params = Params.parse(values)
     # These names become stage names and paths, which DVC takes letter for letter.
-    exact = {"scale": [values["scale"]], "scales": values["scales"]}
-    for place, names in (exact | {"own_methods": values["own_methods"] or []}).items():
+    used_in_paths = {
+        "scale": [values["scale"]],
+        "scales": values["scales"] or [],
+        "own_methods": values["own_methods"] or [],
+    }
+    for place, names in used_in_paths.items():
         for name in names:
             if name != fold(name):
                 raise ShiftlabError(f"{place}: '{name}' is used in paths. Write it '{fold(name)}'.")

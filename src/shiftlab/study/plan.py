@@ -3,123 +3,176 @@
 import json
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
-from typing import Any
+from typing import TypedDict
 
 from funcy import group_by
 from tabulate import tabulate
 
 from shiftlab.engine.spec import Run
 from shiftlab.errors import ShiftlabError
-from shiftlab.store import devices
-from shiftlab.store.ledger import Maker
-from shiftlab.study import disk, footprint, released, timing
-from shiftlab.study.state import NEW, Reasons, State, states
+from shiftlab.keys.key import Maker
+from shiftlab.store.parts import Part
+from shiftlab.store.tasks import Adapting
+from shiftlab.study import disk, memory, released, trainings
+from shiftlab.study.state import NEW, Reasons, State, in_words, states
 from shiftlab.study.study import Study
 from shiftlab.study.sweeps import candidates
-from shiftlab.study.wanted import wanted
+from shiftlab.study.tasks import Tasks
+from shiftlab.study.wanted import Wanted, wanted
+from shiftlab.workers import devices
 
 MOST_ON_A_CPU = 20_000_000  # images
 
 
-def plan(study: Study) -> dict[str, Any]:
-    """Totals, then the same figures for each paper and for each table and figure on its own."""
+class Cost(TypedDict):
+    runs: int
+    done: int
+    images: int
+    download_bytes: int
+    disk_bytes: int
+
+
+class Stale(TypedDict):
+    """Some tasks that are to be computed."""
+
+    work: str  # such as "tent runs"
+    count: int
+    why: str
+
+
+class Plan(Cost):
+    """The cost of a whole study, and of each paper and each item on its own."""
+
+    scale: str
+    groups: dict[str, Cost]
+    tables: dict[str, Cost]
+    uncounted: list[str]  # the user's sets, whose images are in no count
+    obstacles: list[str]
+    warnings: list[str]
+    training_images: dict[str, int]
+    training_notes: list[str]
+    memory_gib: dict[str, float]
+    stale: list[Stale]
+    adoptable: bool  # whether other code or libraries made some of the stale work
+    earlier_entries: int  # files of an earlier release, which `adopt` has yet to convert
+
+
+def plan(study: Study) -> Plan:
     work = states(study)
-    done = {state.task.key.name for state in work if state.done and state.task.key.kind == "run"}
+    files = wanted(study, work)
+    done = {task.run for _, task, is_done in work if is_done and isinstance(task, Adapting)}
     groups = group_by(lambda item: item.group, study.items)
-    return {
-        "scale": study.name,
+    training_images = trainings.pending(study)
+    differences = _count_differences(study, work)
+    return Plan(
+        scale=study.name,
         **cost(study, done),
-        "groups": {group: cost(study.only(items), done) for group, items in groups.items()},
-        "tables": {item.name: cost(study.only([item]), done) for item in study.items},
-        "uncounted": _uncounted(study),
-        "obstacles": obstacles(study),
-        "warnings": list(disk.warnings(study)),
-        "training_images": timing.trainings(study),
-        "training_notes": list(timing.training_notes(study)),
-        "memory_gib": footprint.demands(study),
-        "stale": _stale(work, Reasons(study.store)),
-        "earlier_entries": len(released.unconverted(study)),
-    }
+        groups={group: cost(study.only(items), done) for group, items in groups.items()},
+        tables={item.name: cost(study.only([item]), done) for item in study.items},
+        uncounted=_uncounted(study),
+        obstacles=obstacles(study, files),
+        warnings=list(disk.warnings(study, files)),
+        training_images=training_images,
+        training_notes=list(trainings.notes(study, training_images)),
+        memory_gib=memory.demands(study),
+        stale=[
+            Stale(work=what, count=count, why=in_words(parts))
+            for (what, parts), count in differences.items()
+        ],
+        adoptable=any(part in Maker._fields for _, parts in differences for part in parts),
+        earlier_entries=len(released.unconverted(study)),
+    )
 
 
-def describe(summary: dict[str, Any]) -> str:
-    rows = summary["tables"] | {f"all {group}": each for group, each in summary["groups"].items()}
-    lines = [
-        [name, c["runs"], c["done"], c["images"], c["download_bytes"] / 1e9, c["disk_bytes"] / 1e9]
-        for name, c in (rows | {"total": summary}).items()
+def cost(study: Study, done: Collection[Run] = ()) -> Cost:
+    shown = study.all_runs()
+    runs = {*shown, *(run.twin for run in shown)}
+    data_bytes = sum(map(study.data.download_bytes, study.used_datasets()))
+    model_bytes = sum(map(study.models.download_bytes, study.used_models()))
+    return Cost(
+        runs=len(runs),
+        done=sum(run in done for run in runs),
+        images=study.images_of(runs),
+        download_bytes=data_bytes + model_bytes,
+        disk_bytes=disk.total(study),
+    )
+
+
+def obstacles(study: Study, files: Wanted | None = None) -> list[str]:
+    """Missing data, missing weights and lack of disk space, all at once."""
+    files = files or wanted(study)
+    problems: list[str] = []
+    for name in study.used_datasets():
+        if name in files.data:
+            problems += study.data.problems(name)
+    for name in sorted(files.models):
+        problems += study.models.problems(name)
+    problems += _lack_of_a_gpu(study)
+    problems += disk.obstacles(study, files)
+    return list(dict.fromkeys(problems))
+
+
+def describe(plan: Plan) -> str:
+    costs: dict[str, Cost] = dict(plan["tables"])
+    costs |= {f"all {group}": cost for group, cost in plan["groups"].items()}
+    costs["total"] = plan
+    rows = [
+        [
+            name,
+            cost["runs"],
+            cost["done"],
+            cost["images"],
+            cost["download_bytes"] / 1e9,
+            cost["disk_bytes"] / 1e9,
+        ]
+        for name, cost in costs.items()
     ]
-    header = [f"{summary['scale']} scale", "runs", "done", "images", "download GB", "disk GB"]
-    notes = ["Tables share runs and data, so the totals are less than the sums of the rows."]
-    if uncounted := ", ".join(summary["uncounted"]):
-        notes.append(f"Images and disk leave out your own sets, which are not opened: {uncounted}.")
-    notes += summary["training_notes"]
-    if sizes := summary["memory_gib"]:
-        notes.append("\nThe most device memory that a run needs, by what it adapts:")
-        notes += [f"- {what}: {size:.1f} GiB" for what, size in sizes.items()]
-    notes += _advice(summary)
-    notes += [f"\nWarning: {warning}" for warning in summary["warnings"]]
-    if summary["obstacles"]:
-        notes += ["\nTo mend before `dvc repro`:", *(f"- {each}" for each in summary["obstacles"])]
-    return "\n".join([tabulate(lines, header, intfmt=",", floatfmt=".1f"), "", *notes])
+    header = [f"{plan['scale']} scale", "runs", "done", "images", "download GB", "disk GB"]
+    return "\n".join([tabulate(rows, header, intfmt=",", floatfmt=".1f"), "", *_notes(plan)])
 
 
 def settings(study: Study) -> str:
     """Each method's final settings, and where each came from. Runs that agree are listed once."""
-    found: dict[tuple[str, str], dict[str, set[Run]]] = defaultdict(lambda: defaultdict(set))
+    runs: dict[tuple[str, str], set[Run]] = defaultdict(set)
+    experiments: dict[tuple[str, str], list[str]] = defaultdict(list)
     for need in chain.from_iterable(map(candidates, study.needs())):
-        if runs := study.runs(need):
-            lines = [(k, json.dumps(v), origin) for k, (v, origin) in study.resolved(need).items()]
-            text = tabulate(sorted(lines), tablefmt="plain", disable_numparse=True)
-            found[need.method, text][need.experiment].update(runs)
-    return "\n\n".join(
-        f"{method}: {len(set().union(*runs.values())):,} runs in {', '.join(runs)}\n"
-        + textwrap.indent(text, "  ")
-        for (method, text), runs in sorted(found.items())
-    )
+        if study.runs(need):
+            resolved = sorted(study.resolved(need).items())
+            rows = [(name, json.dumps(value), origin) for name, (value, origin) in resolved]
+            table = tabulate(rows, tablefmt="plain", disable_numparse=True)
+            runs[need.method, table].update(study.runs(need))
+            experiments[need.method, table].append(need.experiment)
+    paragraphs = []
+    for method, table in sorted(runs):
+        where = ", ".join(dict.fromkeys(experiments[method, table]))
+        heading = f"{method}: {len(runs[method, table]):,} runs in {where}"
+        paragraphs.append(f"{heading}\n{textwrap.indent(table, '  ')}")
+    return "\n\n".join(paragraphs)
 
 
-def obstacles(study: Study) -> list[str]:
-    """Missing data, missing weights and lack of disk space, all at once."""
-    files = wanted(study)
-    data = [name for name in study.used_datasets() if name in files.data]
-    models = sorted(files.models)
-    found = [problem for name in data for problem in study.data.problems(name)]
-    found += [problem for name in models for problem in study.models.problems(name)]
-
-    found += _lack_of_a_gpu(study, study.all_runs())
-    found += disk.obstacles(study)
-    return list(dict.fromkeys(found))
-
-
-def _lack_of_a_gpu(study: Study, runs: list[Run]) -> Iterator[str]:
+def _lack_of_a_gpu(study: Study) -> Iterator[str]:
     compute = study.params.compute
+    if compute.ray:
+        return
     try:
-        on_cpu = not compute.ray and devices.choose(compute.device) == "cpu"
+        device = devices.choose(compute.device)
     except ShiftlabError as error:
         yield str(error)
         return
-    if on_cpu and compute.device == "auto" and (images := study.images_of(runs)) > MOST_ON_A_CPU:
+    if device != "cpu" or compute.device != "auto":
+        return
+    if study.images_of(study.all_runs()) <= MOST_ON_A_CPU:
+        return
+    tasks = Tasks(study, check_files=False)
+    images = study.images_of(task.run for task in tasks.runs() if not study.store.find(task.key))
+    if images > MOST_ON_A_CPU:
         yield (
-            f"PyTorch sees no GPU here, and the study passes {images:,} images through its models, "
-            "which would take a CPU weeks or years. Use a machine with a GPU, select fewer "
-            "`tables`, or set compute.device to cpu to go ahead."
+            f"PyTorch sees no GPU here, and the study has {images:,} images to pass through its "
+            "models, which would take a CPU weeks or years. Use a machine with a GPU, select "
+            "fewer `tables`, or set compute.device to cpu to go ahead."
         )
-
-
-def cost(study: Study, done: Collection[str] = ()) -> dict[str, int]:
-    runs, data, models = study.all_runs(), study.used_datasets(), study.used_models()
-    runs = list(dict.fromkeys([*runs, *(run.twin for run in runs)]))
-    images = study.images_of(runs)
-    return {
-        "runs": len(runs),
-        "done": sum(run.id in done for run in runs),
-        "images": images,
-        "download_bytes": sum(map(study.data.download_bytes, data))
-        + sum(map(study.models.download_bytes, models)),
-        "disk_bytes": disk.total(study),
-    }
 
 
 def _uncounted(study: Study) -> list[str]:
@@ -128,19 +181,38 @@ def _uncounted(study: Study) -> list[str]:
     return sorted(data for data in whole if study.data.count(data) is None)
 
 
-def _stale(states: list[State], reason: Reasons) -> list[dict[str, Any]]:
-    """How much work of each kind is to be computed, and why."""
-    missing = (state for state in states if not state.done and state.task.key.kind != "images")
-    counts = Counter((state.what, reason(state.task.key)) for state in missing)
-    return [{"work": what, "count": count, "why": why} for (what, why), count in counts.items()]
+def _count_differences(study: Study, work: Sequence[State]) -> Counter[tuple[str, tuple[str, ...]]]:
+    """Count the unfinished tasks by their kind, and by the parts of their keys that are new."""
+    reasons = Reasons(study.store)
+    return Counter(
+        (what, tuple(reasons.differences(task.key)))
+        for what, task, done in work
+        if not done and not isinstance(task, Part)
+    )
 
 
-def _advice(summary: dict[str, Any]) -> Iterator[str]:
-    if not (stale := summary["stale"]):
-        return
-    if summary["done"] or any(each["why"] != NEW for each in stale):
-        yield "\n" + tabulate(map(dict.values, stale), ["to compute", "count", "why"], intfmt=",")
-    if earlier := summary["earlier_entries"]:
+def _notes(plan: Plan) -> Iterator[str]:
+    yield "Tables share runs and data, so the totals are less than the sums of the rows."
+    if uncounted := ", ".join(plan["uncounted"]):
+        yield f"Images and disk leave out your own sets, which are not opened: {uncounted}."
+    yield from plan["training_notes"]
+    if plan["memory_gib"]:
+        yield "\nThe most device memory that a run needs, by what it adapts:"
+        yield from (f"- {what}: {size:.1f} GiB" for what, size in plan["memory_gib"].items())
+    if plan["stale"]:
+        yield from _advice(plan)
+    yield from (f"\nWarning: {warning}" for warning in plan["warnings"])
+    if plan["obstacles"]:
+        yield "\nTo mend before `dvc repro`:"
+        yield from (f"- {obstacle}" for obstacle in plan["obstacles"])
+
+
+def _advice(plan: Plan) -> Iterator[str]:
+    is_untouched = not plan["done"] and all(stale["why"] == NEW for stale in plan["stale"])
+    if not is_untouched:
+        rows = [(stale["work"], stale["count"], stale["why"]) for stale in plan["stale"]]
+        yield "\n" + tabulate(rows, ["to compute", "count", "why"], intfmt=",")
+    if earlier := plan["earlier_entries"]:
         yield f"\nAn earlier shiftlab left {earlier:,} files of work. Run `shiftlab adopt`."
-    elif any(part in each["why"] for each in stale for part in Maker._fields):
+    elif plan["adoptable"]:
         yield "\nIf the new code or libraries should give the same numbers, run `shiftlab adopt`."

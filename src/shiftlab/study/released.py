@@ -19,26 +19,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from funcy import group_values
+from funcy import group_values, omit, project
 
 from shiftlab import tensorfile
 from shiftlab.data.folders.photo_sets import FolderProvider
 from shiftlab.data.folders.trees import bounded_digest, size_digest
 from shiftlab.data.readers.imagenet import ImageFolders
-from shiftlab.engine import meters
-from shiftlab.engine.execute import Record
 from shiftlab.engine.spec import Run
 from shiftlab.files import file_digest, read_json, value_digest
-from shiftlab.methods.core.stats import LAYER
+from shiftlab.keys.key import Key, Kind, Maker
 from shiftlab.models.weights import card
 from shiftlab.store import table
-from shiftlab.store.entries import VERSIONS, Entry, Key, Kind
-from shiftlab.store.ledger import Maker
+from shiftlab.store.entries import VERSIONS, Contents, Entry
 from shiftlab.store.parts import file_labels
 from shiftlab.store.rows import JSON
 from shiftlab.store.tasks import Adapting, Training, file_run
-from shiftlab.study.keys import DECIDE_TRAINING, Tasks
 from shiftlab.study.study import Study
+from shiftlab.study.tasks import DECIDE_TRAINING, Tasks
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,18 +44,29 @@ FILES = Path(__file__).with_suffix(".json")
 FIRST = Maker("0.1", "")
 ROUNDING = 1e-4  # relative
 DEVICES = ("cpu", "cuda")
+LAYER = "layer."  # began the name of an inner layer's statistics in a released moment file
+# The fields that a stream had in 0.1.
+_FIRST_STREAM = (
+    "data",
+    "corruptions",
+    "severity",
+    "images",
+    "order",
+    "concentration",
+    "batch_size",
+)
 _ARRAYS = {"predictions": "i4", "confidences": "f2", "first_layer": "f4", "clean_predictions": "i4"}
 _PLAIN = ("images", "pass_sizes", "normalisation", "precision", "device", "served", *table.COUNTS)
 _COSTS = table.COSTS.names[1:]
 
 
 def is_release(maker: Maker) -> bool:
-    """Releases kept the whole SHA-256 of their code."""
+    """Whether an earlier release made the work. Those kept the whole SHA-256 of their code."""
     return maker.code == FIRST.code or len(maker.code) == 64
 
 
 def results_files(study: Study) -> list[Path]:
-    """Those that the stages last wrote, and the copies that 0.2 and 0.3 kept in the report."""
+    """The stages' results files, and the copies that 0.2 and 0.3 kept in the report."""
     folders = study.layout.outputs, study.layout.report
     return [path for folder in folders for path in sorted(folder.glob("results/[!.]*.parquet"))]
 
@@ -93,7 +101,7 @@ def unconverted(study: Study) -> list[Path]:
 
 
 def convert_weights(tasks: Tasks) -> None:
-    """Those that took a training. The others are made again from their files."""
+    """File the earlier weights that took a training. The others are made again from their files."""
     study = tasks.study
     for training in map(tasks.training, study.used_models()):
         if not training.train or study.store.find(training.key):
@@ -106,30 +114,41 @@ def convert_weights(tasks: Tasks) -> None:
 
 
 def convert_runs(tasks: Tasks) -> None:
-    """The images, weights and moment files of the study must be known."""
+    """File the earlier runs. The images, weights and moment files of the study must be known."""
     store = tasks.store
     earlier = _EarlierRuns(tasks)
     for task in tasks.runs(every_setting=True):
         if store.find(task.key):
             continue
-        for stored, record in earlier.of(task):
-            key = task.key.made_by(_completed(stored.maker, task.key, record.info["versions"]))
-            if not store.find(key):
-                labels = [
-                    file_labels(store, each.labels(tasks.image_info(part).labels), each.classes)
-                    for each, part in zip(task.numberings, task.parts, strict=True)
-                ]
-                record.info["converted"] = stored.file.name
-                file_run(store, key, task.run, record, labels)
+        for stored in earlier.candidates(task):
+            arrays, info = stored.read()
+            key = task.key.made_by(_completed(stored.maker, task.key, info["versions"]))
+            if info["precision"] == task.run.settings["precision"] and not store.find(key):
+                info["converted"] = stored.file.name
+                file_run(store, key, task.run, arrays, info, _file_labels_of(tasks, task))
+
+
+def _file_labels_of(tasks: Tasks, task: Adapting) -> list[str]:
+    digests = []
+    for numbering, part in zip(task.numberings, task.parts, strict=True):
+        labels = numbering.labels(tasks.image_info(part).labels)
+        digests.append(file_labels(tasks.store, labels, numbering.classes))
+    return digests
 
 
 def _completed(maker: Maker, today: Key, versions: dict[str, str]) -> Maker:
     """Releases had fewer libraries in their keys. One that is not on record counts as today's."""
-    releases = dict(each.split() for each in today.maker.libraries.split(", "))
-    then = {name: version.partition("+")[0] for name, version in versions.items()}
-    then |= dict(each.split() for each in maker.libraries.split(", ") if each)
-    libraries = ", ".join(f"{name} {then.get(name, now)}" for name, now in releases.items())
-    return Maker(maker.code, libraries)
+    recorded = {name: version.partition("+")[0] for name, version in versions.items()}
+    recorded |= _releases(maker)
+    libraries = [
+        f"{name} {recorded.get(name, now)}" for name, now in _releases(today.maker).items()
+    ]
+    return Maker(maker.code, ", ".join(libraries))
+
+
+def _releases(maker: Maker) -> dict[str, str]:
+    """The release of each library, from the text in a key."""
+    return dict(library.split() for library in maker.libraries.split(", ") if library)
 
 
 def _earlier_weights(tasks: Tasks, training: Training) -> Iterator[tuple[Entry, Maker]]:
@@ -144,8 +163,9 @@ def _earlier_weights(tasks: Tasks, training: Training) -> Iterator[tuple[Entry, 
         if all(entry.key.parts[part] == wanted[part] for part in ("recipe", "start", "images")):
             yield entry, entry.key.maker
             return
-    for name in _FirstRelease(tasks).weights_names(model) if entries(study, "weights") else ():
-        yield from ((entry, FIRST) for entry in stored if entry.path.stem == name)
+    if entries(study, "weights"):
+        for name in _FirstRelease(tasks).weights_names(model):
+            yield from ((entry, FIRST) for entry in stored if entry.path.stem == name)
 
 
 class _Stored(NamedTuple):
@@ -158,21 +178,25 @@ class _Stored(NamedTuple):
     def maker(self) -> Maker:
         return self.key.maker if self.key else FIRST
 
-    def record(self) -> Record:
-        if self.file.suffix != ".parquet":
-            arrays, info = tensorfile.read(self.file, "run", VERSIONS["run"], "Delete it.")
-            if self.key is None:  # 0.1 also stored what is derived today
-                info = {name: info[name] for name in (*_PLAIN, *JSON, *_COSTS) if name in info}
-            info.pop("adopted", None)
-            return Record({name: arrays[name] for name in _ARRAYS if name in arrays}, info)
+    def read(self) -> Contents:
+        return self._read_row() if self.file.suffix == ".parquet" else self._read_entry()
+
+    def _read_entry(self) -> Contents:
+        arrays, info = tensorfile.read(self.file, "run", VERSIONS["run"], "Delete it.")
+        if self.key is None:  # 0.1 also stored what is derived today
+            info = project(info, [*_PLAIN, *JSON, *_COSTS])
+        return project(arrays, _ARRAYS), omit(info, ["adopted"])
+
+    def _read_row(self) -> Contents:
         assert self.key is not None
         costs = self.file.parents[1] / "costs" / self.file.name
-        (row,) = table.read_arrow(self.file, ids=[self.key.name]).to_pylist()
+        (results,) = table.read_arrow(self.file, ids=[self.key.name]).to_pylist()
         (cost,) = table.read_arrow(costs, ids=[self.key.name]).to_pylist()
-        row = {name: value for name, value in (row | cost).items() if value is not None}
-        info = {name: row[name] for name in (*_PLAIN, *_COSTS) if name in row}
+        row = {name: value for name, value in (results | cost).items() if value is not None}
+        arrays = {name: np.array(row[name], kind) for name, kind in _ARRAYS.items() if name in row}
+        info = project(row, [*_PLAIN, *_COSTS])
         info |= {name: json.loads(row[name]) for name in JSON}
-        return Record({k: np.array(row[k], kind) for k, kind in _ARRAYS.items() if k in row}, info)
+        return arrays, info
 
 
 class _EarlierRuns:
@@ -188,14 +212,8 @@ class _EarlierRuns:
         self._first = _FirstRelease(tasks)
         self._alike = cache(self._alike_moments)
 
-    def of(self, task: Adapting) -> Iterator[tuple[_Stored, Record]]:
-        precision = task.run.settings["precision"]
-        for stored in self._candidates(task):
-            record = stored.record()
-            if record.info["precision"] == precision:
-                yield stored, record
-
-    def _candidates(self, task: Adapting) -> Iterator[_Stored]:
+    def candidates(self, task: Adapting) -> Iterator[_Stored]:
+        """The earlier runs on the same inputs, whatever precision they came to."""
         today = task.key.parts
         moments = {today["moments"]}
         alike = self._alike(task.run.model) if task.stats else {}
@@ -209,9 +227,8 @@ class _EarlierRuns:
                 if same and then["moments"] in moments:
                     yield stored
             if self._unkeyed:
-                names = self._first.run_names(
-                    run, today["weights"], alike if task.stats else [None]
-                )
+                moment_files: Iterable[str | None] = alike if task.stats else [None]
+                names = self._first.run_names(run, today["weights"], moment_files)
                 yield from filter(None, map(self._unkeyed.get, names))
 
     def _alike_moments(self, model: str) -> dict[str, tensorfile.Arrays]:
@@ -256,19 +273,21 @@ class _FirstRelease:
             return
         fields = run.to_json()
         del fields["confidences"]
-        fields["stream"] = dict(list(fields["stream"].items())[:7])
+        fields["stream"] = {name: fields["stream"][name] for name in _FIRST_STREAM}
         asked = run.settings["precision"]
         precisions = ("fp32", "bf16") if asked == "auto" else [asked]
         for versions in self._versions:
             data = self._data(run.stream.data, versions)
             code = self._code("run", versions, run.method)
             files = product(self._weights_files.get(weights, ()), moments)
-            for inputs, *hardware in product(files, DEVICES, precisions):
-                yield value_digest([fields, [*inputs, data], code, hardware])
+            for inputs, device, precision in product(files, DEVICES, precisions):
+                yield value_digest([fields, [*inputs, data], code, [device, precision]])
 
     @cached_property
     def _versions(self) -> list[dict[str, str]]:
         """Today's libraries, and each set that some run records."""
+        from shiftlab.engine import meters  # which imports torch
+
         versions = [meters.versions()]
         for entry in entries(self.study, "run"):
             if not entry.key and entry.info.get("versions", versions[0]) not in versions:
@@ -289,14 +308,17 @@ class _FirstRelease:
         files = self._files[work]
         if method:
             own = self.study.own_file(method)
-            its = [own.name, file_digest(own)] if own else self._files["methods"].get(method)
-            files = [its, *files]
+            method_file = (
+                [own.name, file_digest(own)] if own else self._files["methods"].get(method)
+            )
+            files = [method_file, *files]
         return value_digest([files, versions])
 
     def _data(self, name: str, versions: dict[str, str]) -> str:
         return value_digest([self._manifest(name), self._code("data", versions)])
 
     def _as_recorded(self, today: dict[str, Any]) -> dict[str, Any]:
+        """A data set's manifest of today, as 0.1 would have written it."""
         if today["spec"].get("constants") == 32:  # its noise ended at severity 5
             levels = [level for level in today["spec"]["severities"] if level <= 5]
             today = today | {"spec": today["spec"] | {"severities": levels}}
@@ -304,7 +326,7 @@ class _FirstRelease:
             return today | {"base": self._as_recorded(today["base"])}
         files = dict(today["files"])
         provider = self.study.data.provider(today["name"])
-        today = today | {"spec": {k: v for k, v in today["spec"].items() if k != "always_resize"}}
+        today = today | {"spec": omit(today["spec"], ["always_resize"])}
         if isinstance(provider, FolderProvider):
             for split in provider.splits:  # it knew a large folder by names and sizes alone
                 paths = provider.listing(split).paths
@@ -331,7 +353,7 @@ def _as_asked(run: Run) -> Iterator[Run]:
 
 
 def _digest_of_what_is_read(moments: tensorfile.Arrays, layers: tuple[str, ...]) -> str:
-    """By a method that has these inner layers."""
+    """The digest of the statistics that a method with these inner layers reads."""
 
     def is_read(name: str) -> bool:
         return not name.startswith(LAYER) or any(fnmatchcase(name, LAYER + n) for n in layers)

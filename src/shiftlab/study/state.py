@@ -1,22 +1,20 @@
 """The state of a study's tasks: what is done, and why the rest is not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
 from funcy import group_by
 
-from shiftlab.store.entries import Key, Kind, Store
-from shiftlab.store.parts import Part
-from shiftlab.store.tasks import Adapting, Measuring, Scoring, Training
+from shiftlab.keys.key import Key, Kind
+from shiftlab.store.entries import Store
+from shiftlab.store.tasks import Task
 from shiftlab.study import outputs
-from shiftlab.study.keys import Tasks
 from shiftlab.study.study import Study
-
-Task = Part | Training | Scoring | Measuring | Adapting
+from shiftlab.study.tasks import Tasks
 
 NEW = "new"
-_WORDS = {
+_PARTS_IN_WORDS = {
     "images": "images (or the code that reads them)",
     "moments": "source statistics",
     "recipe": "network or recipe",
@@ -40,19 +38,20 @@ def current_tasks(study: Study, method: str | None = None, check_files: bool = T
 
 
 def states(study: Study) -> list[State]:
-    """Of all the tasks of a scale. It reads no image and computes nothing."""
+    """The state of every task of the study. This reads no image and computes nothing."""
     tasks = current_tasks(study)
-    return [State(what, task, bool(study.store.find(task.key))) for what, task in named(tasks)]
+    return [
+        State(what, task, done=bool(study.store.find(task.key)))
+        for what, task in _with_their_kinds(tasks)
+    ]
 
 
-def named(tasks: Tasks) -> Iterator[tuple[str, Task]]:
+def _with_their_kinds(tasks: Tasks) -> Iterator[tuple[str, Task]]:
     """Each task, after the words for its kind of work."""
-    study = tasks.study
-    for model in study.used_models():
-        yield "models", tasks.training(model)
-    for model in study.used_models():
-        if study.models.spec(model).source in study.used_datasets():
-            yield "clean errors", tasks.scoring(model)
+    for training in tasks.trainings():
+        yield "models", training
+    for scoring in tasks.scorings():
+        yield "clean errors", scoring
     for measuring in tasks.measurings():
         yield "moment files", measuring
     for task in tasks.runs():
@@ -66,17 +65,20 @@ class Reasons:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._by_name = cache(self._read_keys)
+        self._keys_by_name = cache(self._read_keys)
 
-    def __call__(self, key: Key) -> str:
-        differences = (
-            key.differences(other) for other in self._by_name(key.kind).get(key.name, ())
-        )
-        nearest = min(filter(None, differences), key=len, default=None)
-        if nearest is None:
-            return NEW
-        return "other " + ", ".join(_WORDS.get(part, part) for part in nearest)
+    def differences(self, key: Key) -> list[str]:
+        """The parts in which the nearest stored key differs. There are none for new work."""
+        namesakes = self._keys_by_name(key.kind).get(key.name, ())
+        differences = [key.differences(other) for other in namesakes]
+        return min(filter(None, differences), key=len, default=[])
 
     def _read_keys(self, kind: Kind) -> dict[str, list[Key]]:
         keys = (entry.key for entry in self.store.entries(kind) if entry.key)
         return group_by(lambda key: key.name, keys)
+
+
+def in_words(differences: Sequence[str]) -> str:
+    if not differences:
+        return NEW
+    return "other " + ", ".join(_PARTS_IN_WORDS.get(part, part) for part in differences)

@@ -1,10 +1,11 @@
 """The files that must be on this machine. Work that is done needs none."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from shiftlab.store.parts import Part
 from shiftlab.store.tasks import Adapting
-from shiftlab.study.state import states
+from shiftlab.study.state import State, states
 from shiftlab.study.study import Study
 
 
@@ -13,25 +14,37 @@ class Wanted(NamedTuple):
     models: set[str]  # whose starting weights are wanted
 
 
-def wanted(study: Study, all_of_them: bool = False) -> Wanted:
-    """Those that are here already, and those that unfinished work or an undrawn figure reads."""
-    everything = Wanted(set(study.used_datasets()), set(study.used_models()))
-    data = set(filter(study.data.present, everything.data))
-    models = set(filter(study.models.present, everything.models))
-    if all_of_them or study.store.recompute or (data, models) == everything:
-        return everything
-    unfinished = set()
-    for task in (state.task for state in states(study) if not state.done):
+def everything(study: Study) -> Wanted:
+    return Wanted(set(study.used_datasets()), set(study.used_models()))
+
+
+def wanted(study: Study, work: Sequence[State] | None = None) -> Wanted:
+    """The files that are here already, and those that unfinished work or an undrawn figure reads.
+    Give the states of the study's tasks as `work` if they are at hand."""
+    used = everything(study)
+    present = Wanted(
+        data=set(filter(study.data.present, used.data)),
+        models=set(filter(study.models.present, used.models)),
+    )
+    if study.store.recompute or present == used:
+        return used
+
+    data = set()
+    models = set()
+    for _, task, done in work or states(study):
+        if done:
+            continue
         if isinstance(task, Part):
             data.add(task.dataset.name)
         elif isinstance(task, Adapting):
             data.update(part.dataset.name for part in task.parts)
-            unfinished.add(task.run.model)
+            models.add(task.run.model)
         else:
-            unfinished.add(task.key.name)
+            models.add(task.key.name)
     for item in study.items:
         if item.shows_images and not study.layout.figure(item.stem).exists():
             data.update(study.only([item]).used_datasets())
-            unfinished.update(study.only([item]).used_models())
-    data.update(study.models.spec(model).source for model in unfinished)
-    return Wanted(set(study.with_bases(data)) & everything.data, models | unfinished)
+            models.update(study.only([item]).used_models())
+    data.update(study.models.spec(model).source for model in models)
+    with_bases = set(study.with_bases(data | present.data))
+    return Wanted(with_bases & used.data, models | present.models)

@@ -44,7 +44,7 @@ def reference() -> Study:
     scale = {"tables": list(PAPERS), "roles": roles, "grid": {}}
     values: dict[str, Any] = {"methods": {}, "own_methods": {}, "datasets": {}, "comparisons": {}}
     values |= {"models": {}, "scales": {"paper": scale}}
-    return Study(Params.parse(values | {"scale": "paper"}), Path())
+    return Study.of(Params.parse(values | {"scale": "paper"}), Path())
 
 
 @cache

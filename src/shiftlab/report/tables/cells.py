@@ -121,7 +121,7 @@ class Filled:
 
 def fill(results: Results, table: Table) -> Filled:
     if not table.columns:
-        skipped = results.study.grid(table.group).skip
+        skipped = results.study.paper_grid(table.group).skip
         labels = (row for row in table.rows if row.choices.get("model") not in skipped)
         return Filled(table, [], [(row, []) for row in labels])
     rows = [(row, [_cell(results, table, row, c) for c in table.columns]) for row in table.rows]

@@ -3,14 +3,17 @@
 import logging
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, TypeVar
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.store import devices
-from shiftlab.store.workers import KEEPS_DYING, RETRIES, Task, Workers
+from shiftlab.workers import devices
+from shiftlab.workers.settings import KEEPS_DYING, RETRIES, Workers
+
+Task = TypeVar("Task")
 
 
-def run_on_cluster(tasks: Sequence[Task], workers: Workers) -> Iterator[tuple[Task, Any]]:
+def run(tasks: Sequence[Task], workers: Workers) -> Iterator[tuple[Task, Any]]:
+    """Do every task on the cluster, and yield each as it finishes, with what it returned."""
     if find_spec("ray") is None:
         raise ShiftlabError(
             "compute.ray: Ray is not installed. Run `pip install ray`, or set null."
@@ -32,9 +35,10 @@ def run_on_cluster(tasks: Sequence[Task], workers: Workers) -> Iterator[tuple[Ta
 
     def submit(task: Task) -> Any:
         suited = workers.suited_to(task)
-        gpu = suited.device == "cuda"
-        options = {"num_cpus": suited.threads, "num_gpus": gpu / suited.on_a_gpu}
-        return remotes[gpu].options(**options).remote(task, suited)
+        on_a_gpu = suited.device == "cuda"
+        remote = in_a_new_process if on_a_gpu else in_any_process
+        gpus = 1 / suited.tasks_on_a_gpu if on_a_gpu else 0
+        return remote.options(num_cpus=suited.threads, num_gpus=gpus).remote(task, suited)
 
     try:
         if workers.device == "cuda" and not ray.cluster_resources().get("GPU"):
@@ -42,9 +46,9 @@ def run_on_cluster(tasks: Sequence[Task], workers: Workers) -> Iterator[tuple[Ta
                 "The Ray cluster has no GPU. Run again once a node with one has joined, or set "
                 "compute.device to cpu to use the cluster's cores."
             )
-        # A process stays on the GPU that it first used, whichever Ray gives its next task. So a
-        # GPU task gets a new process (max_calls=1), and CPU tasks share theirs.
-        remotes: Any = [ray.remote(max_retries=RETRIES, max_calls=n)(_perform) for n in (0, 1)]
+        # A process stays on the GPU that it first used, whichever Ray gives its next task.
+        in_a_new_process: Any = ray.remote(max_retries=RETRIES, max_calls=1)(_perform)
+        in_any_process: Any = ray.remote(max_retries=RETRIES, max_calls=0)(_perform)
         waiting = {submit(task): task for task in tasks}
         while waiting:
             (done,), _ = ray.wait(list(waiting))
@@ -58,6 +62,6 @@ def run_on_cluster(tasks: Sequence[Task], workers: Workers) -> Iterator[tuple[Ta
         ray.shutdown()
 
 
-def _perform(task: Task, workers: Workers) -> Any:
+def _perform(task: object, workers: Workers) -> Any:
     devices.choose(workers.device)  # only the node itself can tell whether its GPU is usable
     return workers.perform(task)

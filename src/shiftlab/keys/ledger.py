@@ -7,20 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import PACKAGE, State, atomic, file_state
+from shiftlab.keys.key import Maker
 from shiftlab.schema import Strict
 
-SHIPPED = PACKAGE / "store/ledger.jsonl"
-
-
-class Maker(NamedTuple):
-    """The code and the releases of the libraries that a piece of work was computed with."""
-
-    code: str
-    libraries: str
+SHIPPED = PACKAGE / "keys/ledger.jsonl"
 
 
 class Adoption(Strict):
@@ -34,6 +27,7 @@ class Adoption(Strict):
     variants: tuple[str, ...] | None = None  # the only ones that it vouches for; None is all
 
     def predecessor(self, maker: Maker, variant: str) -> Maker | None:
+        """The earlier maker whose work of this variant counts as that of `maker`, if any."""
         if self.variants is not None and variant not in self.variants:
             return None
         if self.libraries is None:
@@ -49,13 +43,13 @@ def equivalents(ledgers: Iterable[Path], maker: Maker, variant: str) -> tuple[Ma
 
 
 def append(ledger: Path, adoptions: Iterable[Adoption]) -> None:
-    """Git is told to merge the lines of two branches by their union."""
+    """Add lines to a ledger, and tell git to merge those of two branches by their union."""
     lines = [adoption.model_dump_json(exclude_none=True) for adoption in adoptions]
     if not lines:
         return
-    earlier = _lines(ledger)
+    distinct = dict.fromkeys([*_lines(ledger), *lines])
     with atomic(ledger) as scratch:
-        scratch.write_text("\n".join(dict.fromkeys([*earlier, *lines])) + "\n", encoding="utf-8")
+        scratch.write_text("\n".join(distinct) + "\n", encoding="utf-8")
     attributes = ledger.with_name(".gitattributes")
     if not attributes.exists():
         attributes.write_text(f"{ledger.name} merge=union\n", encoding="utf-8")
@@ -77,6 +71,7 @@ def _equivalents(
 
 @lru_cache(maxsize=4)
 def _read(ledgers: tuple[tuple[Path, State], ...]) -> dict[str, list[Adoption]]:
+    """The adoptions by their new code. A ledger's state is given so that an edit is read again."""
     by_code = defaultdict(list)
     for path, _ in ledgers:
         for number, line in enumerate(_lines(path), 1):

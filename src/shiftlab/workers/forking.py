@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 # What every worker would otherwise import by itself.
-PRELOADED = ["shiftlab.store.tasks", "timm"]
+PRELOADED = ["shiftlab.workers.computing", "timm"]
 
 
 def in_a_notebook() -> bool:
@@ -19,7 +19,7 @@ def in_a_notebook() -> bool:
 
 
 def context(may_fork: bool) -> Any:
-    """A fork spares each worker the import of torch."""
+    """The multiprocessing context for new workers. A fork spares each the import of torch."""
     if sys.platform != "linux" or not may_fork:
         return multiprocessing.get_context("spawn")
     if not in_a_notebook():

@@ -10,10 +10,10 @@ from typing import Any
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import PACKAGE, installed
+from shiftlab.keys import syntax
+from shiftlab.keys.code import Code
 from shiftlab.methods import loading
 from shiftlab.methods.opened import Opened, watch
-from shiftlab.store import syntax
-from shiftlab.store.code import Code
 
 # What lies here belongs to the system, or is a library's cache.
 _NOT_THE_USERS = ("/dev", "/etc", "/proc", "/sys", "/usr", "~/.cache", sys.prefix, sys.base_prefix)
@@ -24,7 +24,7 @@ def refused(method: Path, code: Code, settings: Mapping[str, Any]) -> Iterator[N
     """After the block, refuse what it computed if the method read a file outside its `code`."""
     modules = set(sys.modules)
     # A method may remember a file or a module, so what one run read counts for the later ones.
-    so_far = _so_far(code.digest)
+    so_far = _opened_so_far(code.digest)
     with watch() as opened:
         yield
     for each in (opened, loading.opened_by(method)):
@@ -44,7 +44,8 @@ def refused(method: Path, code: Code, settings: Mapping[str, Any]) -> Iterator[N
 
 
 @cache
-def _so_far(code: str) -> Opened:
+def _opened_so_far(code_digest: str) -> Opened:
+    """One record for each version of a method, which lasts as long as the process."""
     return Opened()
 
 
@@ -71,5 +72,8 @@ def _texts(values: Iterable[Any]) -> Iterator[str]:
 def _is_the_users(file: Path, study: Path) -> bool:
     if not file.is_file() or installed(file) or file.is_relative_to(PACKAGE):
         return False
-    others = (Path(folder).expanduser().resolve() for folder in _NOT_THE_USERS)
-    return not any(file.is_relative_to(x) and not study.is_relative_to(x) for x in others)
+    for name in _NOT_THE_USERS:
+        folder = Path(name).expanduser().resolve()
+        if file.is_relative_to(folder) and not study.is_relative_to(folder):
+            return False
+    return True

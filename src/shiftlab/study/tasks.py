@@ -3,7 +3,9 @@
 Nothing here reads an image or computes. A key says UNKNOWN for what the store does not hold yet.
 """
 
+from collections.abc import Sequence
 from functools import cache, partial
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +13,14 @@ import numpy as np
 from shiftlab.data.cache import PixelCache
 from shiftlab.data.images import Indices
 from shiftlab.engine.numbering import Numbering
-from shiftlab.engine.spec import Run
+from shiftlab.engine.spec import Run, Stream
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import value_digest
-from shiftlab.methods import METHODS
+from shiftlab.keys.code import COMPUTES, DECODERS, DIGIT_PACKAGES, READS, TRAINS, Code
+from shiftlab.keys.key import Key
+from shiftlab.methods import METHODS, load_file
 from shiftlab.models.weights import card
-from shiftlab.store.code import COMPUTES, DECODERS, READS, SHIP_DIGITS, TRAINS, Code
-from shiftlab.store.entries import Key
+from shiftlab.papers.declare import Need
 from shiftlab.store.parts import Dataset, Part, labels_key
 from shiftlab.store.rows import Rows
 from shiftlab.store.tasks import Adapting, Measuring, Scoring, Training
@@ -25,6 +28,7 @@ from shiftlab.study import manifests
 from shiftlab.study.numbering import numbering
 from shiftlab.study.settings import precision_here
 from shiftlab.study.study import Study
+from shiftlab.study.sweeps import trials
 
 UNKNOWN = "unknown"
 DECIDE_TRAINING = {"architecture", "options", "entry", "size", "mean", "std", "recipe"}
@@ -40,7 +44,8 @@ class ImageInfo(NamedTuple):
 
 
 class Tasks:
-    """It remembers what it looks up. So make a new one after computing images or weights.
+    """A study's tasks, as the store stands. They remember what they look up, so make new ones
+    after computing images or weights.
 
     A stage gives `check_files=False`, since `download` has just looked at every data file.
     """
@@ -49,9 +54,9 @@ class Tasks:
         self.study = study
         self.check_files = check_files
         self.store = study.store
-        self._pixels = PixelCache(
-            study.layout.store / "pixels", study.params.compute.cache_gb * 1e9
-        )
+        cache_bytes = study.params.compute.cache_gb * 1e9
+        self._pixels = PixelCache(study.layout.store / "pixels", cache_bytes)
+        self.adapting = cache(self._adapting)
         self.code_of = cache(self._method_code)
         self.dataset = cache(self._dataset)
         self.image_info = cache(self._image_info)
@@ -61,24 +66,36 @@ class Tasks:
         self._part = cache(self._new_part)
         self._numbering = cache(self._new_numbering)
         self._weights_digest = cache(self._read_weights_digest)
-        self._start = cache(partial(manifests.of_weights, study))
+        self._weights_manifest = cache(partial(manifests.of_weights, study))
 
     def parts(self) -> list[Part]:
         """All the images that the other tasks read, and the clean ones that those are made from."""
         study = self.study
-        models = study.used_models()
-        data = study.used_datasets()
-        parts = [
-            *map(self._training_images, models),
-            *(self._test_images(m) for m in models if study.models.spec(m).source in data),
-            *(self._measured_images(*each) for each in study.measurements()),
-            *(part for run in study.all_runs(every_setting=True) for part in self._read_by(run)),
+        parts = [self._training_images(model) for model in study.used_models()]
+        parts += [scoring.test for scoring in self.scorings()]
+        parts += [measuring.train for measuring in self.measurings()]
+        for stream in dict.fromkeys(run.stream for run in study.all_runs(every_setting=True)):
+            parts += self._read_by(stream)
+        clean = [
+            self._clean(part.dataset.name, part.split, part.images, part.imbalance)
+            for part in parts
         ]
-        clean = (self._clean(x.dataset.name, x.split, x.images, x.imbalance) for x in parts)
         return list(dict.fromkeys([*filter(None, clean), *parts]))
 
+    def trainings(self) -> list[Training]:
+        return [self.training(model) for model in self.study.used_models()]
+
+    def scorings(self) -> list[Scoring]:
+        """One for each model whose source data the study uses."""
+        study = self.study
+        return [
+            self.scoring(model)
+            for model in study.used_models()
+            if study.models.spec(model).source in study.used_datasets()
+        ]
+
     def measurings(self) -> list[Measuring]:
-        return [self.measuring(*each) for each in self.study.measurements()]
+        return [self.measuring(model, images) for model, images in self.study.measurements()]
 
     def scoring(self, model: str) -> Scoring:
         test = self._test_images(model)
@@ -91,18 +108,64 @@ class Tasks:
         """One method's runs, or the whole study's with Source's on the same streams. With
         `every_setting`, all that a sweep may choose."""
         runs = self.study.all_runs(method, every_setting)
-        twins = [] if method else [run.twin for run in runs]
-        return [self.adapting(run) for run in dict.fromkeys([*runs, *twins])]
+        if method is None:
+            runs += [run.twin for run in runs]
+        return [self.adapting(run) for run in dict.fromkeys(runs)]
 
-    def adapting(self, run: Run) -> Adapting:
-        reads = self._read_by(run)
+    def trials(self, method: str | None = None) -> list[Adapting]:
+        """The held-out runs of the study's sweeps. None may have the pixels of a reported run."""
+        study = self.study
+        needs = [need for need in study.needs() if need.sweep and method in (None, need.method)]
+        held_out = [self.adapting(run) for run in study.trial_runs(needs)]
+        reported = {
+            self.image_info(part).digest: run
+            for run in study.runs_of(needs)
+            for part in self._read_by(run.stream)
+        }
+        reported.pop(UNKNOWN, None)
+        for trial in held_out:
+            for part in trial.parts[: len(trial.run.stream.passes)]:
+                if same := reported.get(self.image_info(part).digest):
+                    raise ShiftlabError(
+                        f"A sweep is chosen on '{trial.run.stream.data}', which has the very "
+                        f"images of the reported '{same.stream.data}'. Give `choose_on` others."
+                    )
+        return held_out
+
+    def settle_sweeps(self, method: str | None = None) -> None:
+        """Tell the study the errors of the trials that are in the store."""
+        rows = Rows(self.store)
+        errors = {}
+        for trial in self.trials(method):
+            if entry := self.store.entry(trial.key):
+                errors[trial.run] = rows.error(entry)
+
+        def mean_error(needs: Sequence[Need]) -> float | None:
+            runs = [run for need in needs for run in self.study.runs(need)]
+            if runs and all(run in errors for run in runs):
+                return fmean(errors[run] for run in runs)
+            return None
+
+        for need in self.study.needs():
+            by_setting = [mean_error(needs) for needs in trials(need)]
+            known = [error for error in by_setting if error is not None]
+            if known and known == by_setting:
+                self.study.sweeps.note_errors(need, known)
+
+    def class_names(self, model: str) -> tuple[str, ...]:
+        """The classes of the set that the model learnt from, or none while that set is unread."""
+        return self.image_info(self._training_images(model)).class_names
+
+    def _adapting(self, run: Run) -> Adapting:
+        reads = self._read_by(run.stream)
         numberings = tuple(self._numbering(run.model, part) for part in reads)
         images: list[object] = [self.image_info(part).digest for part in reads]
-        for each in dict.fromkeys(numberings):
-            if each.numbers or each.among:
-                images += [each.numbers, each.among]
-        needs_stats = self.study.method(run.method).needs_stats
-        stats = self.measuring(run.model, run.stats_images) if needs_stats else None
+        for distinct in dict.fromkeys(numberings):
+            if distinct.numbers or distinct.among:
+                images += [distinct.numbers, distinct.among]
+        stats = None
+        if self.study.method(run.method).needs_stats:
+            stats = self.measuring(run.model, run.stats_images)
         parts = {
             "weights": self._weights_digest(run.model),
             "images": value_digest(images),
@@ -122,38 +185,6 @@ class Tasks:
             numberings=numberings,
         )
 
-    def trials(self, method: str | None = None) -> list[Adapting]:
-        """The held-out runs of the study's sweeps. None may have the pixels of a reported run."""
-        study = self.study
-        needs = [need for need in study.needs() if need.sweep and method in (None, need.method)]
-        trials = list(map(self.adapting, study.sweeps.trial_runs(needs)))
-        reported = {
-            self.image_info(part).digest: run
-            for need in needs
-            for run in study.runs(need)
-            for part in self._read_by(run)
-        }
-        reported.pop(UNKNOWN, None)
-        for trial in trials:
-            for part in trial.parts[: len(trial.run.stream.passes)]:
-                if same := reported.get(self.image_info(part).digest):
-                    raise ShiftlabError(
-                        f"A sweep is chosen on '{trial.run.stream.data}', which has the very "
-                        f"images of the reported '{same.stream.data}'. Give `choose_on` others."
-                    )
-        return trials
-
-    def settle_sweeps(self, method: str | None = None) -> None:
-        """Tell the study the errors of the trials that are in the store."""
-        rows = Rows(self.store)
-        entries = {trial.run.id: self.store.entry(trial.key) for trial in self.trials(method)}
-        errors = {run: rows.error(entry) for run, entry in entries.items() if entry}
-        self.study.sweeps.decide(self.study.needs(), errors)
-
-    def class_names(self, model: str) -> tuple[str, ...]:
-        """Those of the set that it learnt from. None are known while that set is unread."""
-        return self.image_info(self._training_images(model)).class_names
-
     def _image_info(self, part: Part) -> ImageInfo:
         info = self.store.info(part.key)
         labels = self.store.entry(labels_key(info["labels"])) if info else None
@@ -167,13 +198,12 @@ class Tasks:
         spec = self.study.models.spec(model)
         images = self._training_images(model)
         info = self.image_info(images)
-        start = self._start(model)
+        start = self._weights_manifest(model)
         recipe = spec.model_dump(mode="json", include=DECIDE_TRAINING)
         parts = {"start": card.start(start) if start else UNKNOWN}
         if spec.needs_training:
-            recipe["recipe"]["precision"] = precision_here(
-                self.study, recipe["recipe"]["precision"]
-            )
+            asked = recipe["recipe"]["precision"]
+            recipe["recipe"]["precision"] = precision_here(asked, self.study.params.compute)
             parts["images"] = info.digest
         elif spec.trained:  # such a file is checked against the names
             parts["images"] = value_digest(info.class_names)
@@ -210,11 +240,11 @@ class Tasks:
         return numbering(self.study, model, known, data, info.class_names, info.labels)
 
     def _training_images(self, model: str) -> Part:
-        """For a model that is not trained here, some images that have its classes."""
+        """The images that the model is trained on, or else some that have its classes."""
         spec = self.study.models.spec(model)
         if spec.needs_training:
             return self._part(spec.source, "train", None, None, None, None)
-        data, corruption, severity = self.study.classes_from(model)
+        data, corruption, severity = self.study.images_with_classes_of(model)
         return self._part(data, "test", corruption, severity, None, None)
 
     def _test_images(self, model: str) -> Part:
@@ -224,8 +254,7 @@ class Tasks:
         spec = self.study.models.spec(model)
         return self._part(spec.source, "train", None, None, images or spec.stats_images, None)
 
-    def _read_by(self, run: Run) -> tuple[Part, ...]:
-        stream = run.stream
+    def _read_by(self, stream: Stream) -> tuple[Part, ...]:
         parts = [
             self._part(data, "test", corruption, severity, stream.images, stream.imbalance)
             for data, corruption, severity in stream.passes
@@ -258,11 +287,12 @@ class Tasks:
     def _dataset(self, name: str) -> Dataset:
         data = self.study.data
         packaged = data.spec(data.lineage(name)[-1]).kind == "digits"
-        code = self._code(READS, (*DECODERS, *SHIP_DIGITS) if packaged else DECODERS)
+        code = self._code(READS, (*DECODERS, *DIGIT_PACKAGES) if packaged else DECODERS)
         manifest = {} if self.check_files else manifests.as_recorded(self.study, name)
         if not manifest:
-            bases = (self.dataset(base).manifest for base in data.lineage(name)[1:])
-            manifest = manifests.of_data(self.study, name, next(bases, None))
+            bases = data.lineage(name)[1:]
+            base = self.dataset(bases[0]).manifest if bases else None
+            manifest = manifests.of_data(self.study, name, base)
         if manifests.is_unverified(manifest):
             data.doubt(name)
         return Dataset(data, name, manifest, code, self._pixels, self.store)
@@ -270,14 +300,14 @@ class Tasks:
     def _method_code(self, name: str) -> Code:
         own = self.study.own_file(name)
         if own is None:
-            return Code.of_method(name)
-        self.study.method(name)  # a user's file may say where its imports are, as it runs
+            return Code.of_method(name, shared=self._code(COMPUTES))
+        load_file(own)  # a user's file may say where its imports are, as it runs
         others = [self.study.layout.own_method(each) for each in self.study.params.own_methods]
         return Code.of_own_method(own, others)
 
 
 def twin_key(run: Run, key: Key) -> Key:
-    """That of Source on the weights and images of the run's `key`, but with the run's own code."""
+    """The key of Source on the weights and images of the run's `key`, with the run's own code."""
     return Key("run", run.twin.id, {**key.parts, "moments": "", **_run_parts(run.twin)})
 
 
