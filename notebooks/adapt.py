@@ -14,12 +14,11 @@ scale = "quick"
 method = "cfa"
 
 # %%
-import pandas as pd
 from IPython.display import Markdown
 
-from shiftlab.report import pages, style
+from shiftlab.report import style
 from shiftlab.report.results import Results
-from shiftlab.stages import adapt
+from shiftlab.stages import adapt, pages
 from shiftlab.study.study import Study
 
 style.use()
@@ -33,7 +32,7 @@ Markdown(pages.description(study, method))
 # computed again.
 
 # %%
-unadapted = adapt.run(study, method)
+adapt.run(study, method)
 results = Results.load(study, method)
 
 # %% [markdown]
@@ -52,7 +51,7 @@ pages.settings(results)
 
 # %%
 runs = pages.main_runs(results)
-pages.curves(results, runs)
+pages.curves(runs)
 
 # %% [markdown]
 # ## What was found
@@ -61,5 +60,5 @@ pages.curves(results, runs)
 # The table covers all the method's runs, whatever their settings.
 
 # %%
-pages.against_source(study, runs, pd.Series(unadapted)[runs.index])
+pages.against_source(study, runs)
 pages.summary(results)

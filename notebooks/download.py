@@ -16,8 +16,8 @@
 scale = "quick"
 
 # %%
-from shiftlab.report import pages, style
-from shiftlab.stages import download
+from shiftlab.report import style
+from shiftlab.stages import download, pages
 from shiftlab.study.study import Study
 
 style.use()

@@ -16,9 +16,7 @@ from shiftlab.study.study import Study
 study = Study.load(scale=scale)
 results = Results.load(study)
 report = write_report(results)
-print(
-    f"Runs: {len(results.frame):,}. Tables: {len(report.tables)}. Figures: {len(report.figures)}."
-)
+print(f"Runs: {len(results.done):,}. Tables: {len(report.tables)}. Figures: {len(report.figures)}.")
 
 # %% [markdown]
 # ## The headline

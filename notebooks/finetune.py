@@ -14,8 +14,8 @@
 scale = "quick"
 
 # %%
-from shiftlab.report import pages, style
-from shiftlab.stages import finetune
+from shiftlab.report import style
+from shiftlab.stages import finetune, pages
 from shiftlab.study.study import Study
 
 style.use()

@@ -19,8 +19,8 @@
 scale = "quick"
 
 # %%
-from shiftlab.report import pages, style
-from shiftlab.stages import source_stats
+from shiftlab.report import style
+from shiftlab.stages import pages, source_stats
 from shiftlab.study.study import Study
 
 style.use()

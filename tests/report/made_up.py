@@ -6,12 +6,12 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build
 from shiftlab.report.results import Results
-from shiftlab.store import table
+from shiftlab.store.entries import Key
+from shiftlab.store.rows import Measurements, Outputs, Record, Truth
 from shiftlab.study.params import Params, read_yaml, shipped_scales
 from shiftlab.study.study import Study
 
@@ -21,75 +21,96 @@ IMAGES = 100
 
 
 @cache
-def _shipped():
+def _shipped_params():
     return read_yaml(ROOT / "params.yaml")
 
 
 def study(tables, grid=(), scale=(), base="quick", root=ROOT, **params):
-    """The `base` scale's roles, on a grid of the test's own. It gives verdicts."""
-    values = copy.deepcopy(_shipped())
-    values |= {key: (values[key] or {}) | change for key, change in params.items()}
-    own = values["scales"][base] = copy.deepcopy(shipped_scales()[base])
-    small = {"seeds": [1, 2], "corruptions": ["gaussian_noise", "fog"]}
-    grid = (own["grid"] if base == "paper" else small) | dict(grid)
-    own |= {"tables": tables, "grid": grid, "verdicts": True} | dict(scale)
+    """A study with the `base` scale's roles, on a grid of the test's own. It gives verdicts."""
+    values = copy.deepcopy(_shipped_params())
+    for section, change in params.items():
+        values[section] = (values[section] or {}) | change
+    own = copy.deepcopy(shipped_scales()[base])
+    if base != "paper":
+        own["grid"] = {"seeds": [1, 2], "corruptions": ["gaussian_noise", "fog"]}
+    own["grid"] |= dict(grid)
+    own |= {"tables": tables, "verdicts": True}
+    values["scales"][base] = own | dict(scale)
     return Study(Params.parse(values), root, base)
 
 
-def summary(study, run):
-    stream = run.stream
-    size = stream.images or study.data.count(stream.data)
-    return {
-        **{"id": run.id, "model": run.model, "data": stream.data, "method": run.method},
-        **{"corruption": "+".join(stream.corruptions), "severity": stream.severity or 0},
-        **{"seed": run.seed, "order": stream.order, "batch_size": stream.batch_size},
-        **{"rounds": stream.rounds, "images": size * len(stream.passes) * stream.rounds},
-        **{"settings": run.settings_json, "precision": run.settings["precision"]},
-        **{"error": 50.0, "status": "ok", "diagnostics": '{"stepped": 1.0}'},
-        **{"seconds": 1.0 + len(run.method), "memory_mb": 10.0, "hardware": "an abacus"},
-    }
+def results(study, change=lambda run: {}, is_done=lambda run: True):
+    """Results with no predictions. Every error is 50, unless `change` says otherwise."""
+    runs = filter(is_done, study.all_runs())
+    return Results(study, {run: record(study, run, **change(run)) for run in runs}.get)
 
 
-def results(study, change=lambda run: {}):
-    """With no predictions. Every error is 50, but for `change`."""
-    return of_rows(study, [summary(study, run) | change(run) for run in study.all_runs()])
-
-
-def with_predictions(folder, tables, grid=(), change=lambda run: {}, done=lambda run: True, **more):
+def with_predictions(
+    folder, tables, grid=(), change=lambda run: {}, is_done=lambda run: True, **params
+):
     """All predictions are 7, and the first `error` images of each pass are of class 0."""
-    made = study(tables, {"images": IMAGES} | dict(grid), root=folder, **more)
-    return of_rows(made, [_record(made, run, change(run)) for run in made.all_runs() if done(run)])
+    small = study(tables, {"images": IMAGES} | dict(grid), root=folder, **params)
+
+    def with_arrays(run):
+        error = change(run).get("error", ERRORS.get(run.method, 40.0) + run.seed)
+        images = IMAGES * len(run.stream.passes) * run.stream.rounds
+        usual = {
+            "error": error,
+            "status": "collapsed" if run.method == "tent" and run.seed == 1 else "ok",
+            "predictions": np.full(images, 7),
+            "confidences": np.full(images, 0.75, "f2"),
+            "labels": np.where(np.arange(images) % IMAGES < error, 0, 7),
+        }
+        return usual | change(run)
+
+    return results(small, with_arrays, is_done)
 
 
-def of_rows(study, rows):
-    frame = pd.DataFrame(rows, columns=table.SUMMARY + table.COSTS.names[1:]).set_index("id")
-    return Results(study, frame, {row["id"]: row for row in rows}.get, {})
+def record(study, run, predictions=None, confidences=None, labels=None, **changes):
+    """`changes` name measurements, or values that a record would derive, such as `error`."""
+    stream = run.stream
+    pass_size = stream.images or study.data.count(stream.data)
+    images = pass_size * len(stream.passes) * stream.rounds
+    measured = Measurements(
+        images=images,
+        diagnostics={"stepped": 1.0},
+        versions={},
+        seconds=1.0 + len(run.method),
+        memory_mb=10.0,
+        hardware="an abacus",
+        precision=run.settings["precision"],
+    )
+    derived = {"error": 50.0, "status": "ok"}
+    for name, value in changes.items():
+        if name in Measurements._fields:
+            measured = measured._replace(**{name: value})
+        else:
+            derived[name] = value
+    order, batch_sizes = _in_order(images, stream.batch_size)
+    made = Record(
+        run=run,
+        key=Key("run", run.id, {"weights": run.model}),
+        measured=measured,
+        outputs=Outputs(predictions, confidences),
+        truth=Truth((), labels, [pass_size] * len(stream.passes), order, batch_sizes, None),
+    )
+    vars(made).update(derived)  # where a cached property keeps its value
+    return made
 
 
-def _record(study, run, change):
-    row = summary(study, run) | {"error": ERRORS.get(run.method, 40.0) + run.seed} | change
-    images, rounds = row["images"], run.stream.rounds
-    batches = rounds * -(-images // rounds // run.stream.batch_size)
-    arrays = {
-        "status": "collapsed" if run.method == "tent" and run.seed == 1 else "ok",
-        "curve": np.array([10.0 * (batch % 10) + run.seed for batch in range(batches)]),
-        "pass_data": [data for data, _, _ in run.stream.passes],
-        "pass_corruptions": [name or "" for _, name, _ in run.stream.passes],
-        "pass_sizes": [images // rounds // len(run.stream.passes)] * len(run.stream.passes),
-        "predictions": np.full(images, 7, "i4"),
-        "confidences": np.full(images, 0.75, "f2"),
-        "labels": np.where(np.arange(images) % IMAGES < row["error"], 0, 7).astype("i4"),
-        "first_layer": [],
-    }
-    return row | arrays | change
+@cache
+def _in_order(images, batch_size):
+    """The images arrive by their numbers, and only the last batch may be short."""
+    edges = [*range(0, images, batch_size), images]
+    return np.arange(images), np.diff(edges)
 
 
 def save_weights(study):
+    """Give every model of the study the same untrained ResNet."""
     name = study.bind("resnet26")
     spec = study.models.spec(name)
     network = build(spec.architecture, 10, **spec.options)
-    Classifier(network, spec.model_dump(mode="json") | {"classes": 10}).save(
-        study.layout.weights(name)
-    )
+    card = spec.model_dump(mode="json") | {"classes": 10}
+    Classifier(network, card).save(study.layout.weights(name))
     for other in set(study.used_models()) - {name}:
         shutil.copy(study.layout.weights(name), study.layout.weights(other))

@@ -8,7 +8,7 @@ import pytest
 
 from shiftlab.methods import METHODS
 from shiftlab.report import style
-from shiftlab.report.figures import DRAWINGS
+from shiftlab.report.figures import draw
 from shiftlab.report.tables import render_tables
 from tests.report.made_up import IMAGES, with_predictions
 
@@ -19,18 +19,26 @@ PROTOCOLS = {"order": "continual", "rounds": 3, "forgetting": True, "deadline": 
 def record(run):
     """Of 100 images, 20 are of class 0. Source misses 10 of each class, and Tent 10 more of class
     1 in each round. CFA and ROID miss 5 of class 1."""
-    labels, rounds = np.repeat([0, 1], [20, 80]).astype("i4"), []
+    labels = np.repeat([0, 1], [20, 80])
+    rounds = []
     for turn in range(3):
-        said = labels.copy()
+        predictions = labels.copy()
         if run.method in ("source", "tent"):
-            said[:10] = 1
-        said[20 : 20 + {"source": 10, "tent": 10 + 10 * turn}.get(run.method, 5)] = 0
-        rounds.append(said)
-    said, truth = np.concatenate(rounds), np.tile(labels, 3)
+            predictions[:10] = 1
+        misses_of_class_1 = {"source": 10, "tent": 10 + 10 * turn}.get(run.method, 5)
+        predictions[20 : 20 + misses_of_class_1] = 0
+        rounds.append(predictions)
     return {
-        **{"predictions": said, "labels": truth, "error": 100 * (said != truth).mean()},
-        **{"clean_error": 9.0, "forgetting": -1.5, "served": 50.0, "status": "ok"},
-        **{"forwards": 2.0, "backwards": 1.0, "flops": 3e9},
+        "predictions": np.concatenate(rounds),
+        "labels": np.tile(labels, 3),
+        "error": 100 * np.mean(rounds != labels),
+        "status": "ok",
+        "clean_error": 9.0,
+        "forgetting": -1.5,
+        "served": 50.0,
+        "forwards": 2.0,
+        "backwards": 1.0,
+        "flops": 3e9,
     }
 
 
@@ -51,23 +59,20 @@ def rows(results):
 
 
 def panels(results, kind):
-    return DRAWINGS[f"own_{kind}"](results, results.study.catalogue[f"own_x_{kind}"]).canvas.axes
+    return draw(results, results.study.catalogue[f"own_x_{kind}"]).canvas.axes
 
 
 def test_classes_count_alike_whatever_their_sizes(results, rows):
     source = rows["Source"]
-    found = [float(source[name]) for name in ("fg", "Mean over classes", "Worst class")]
-    assert found == [20, (50 + 12.5) / 2, 50]
-    assert panels(results, "classes")[0].lines[-1].get_xdata().tolist() == [
-        31.25,
-        37.5,
-        3.125,
-        3.125,
-    ]
+    errors = [float(source[name]) for name in ("fg", "Mean over classes", "Worst class")]
+    assert errors == [20, (50 + 12.5) / 2, 50]
+    (axes,) = panels(results, "classes")
+    assert [mark.get_xdata().item() for mark in axes.lines] == [31.25, 37.5, 3.125, 3.125]
 
 
 def test_each_rivals_gain_has_its_bounds_as_numbers_and_in_the_figure(results, rows):
-    cfa, figure = rows["CFA"], panels(results, "gains")
+    cfa = rows["CFA"]
+    figure = panels(results, "gains")
     for rival, gain, axes in zip(["Source", "Tent"], [15, 25], figure, strict=True):
         low, mean, high = (float(cfa[f"Gain over {rival}{end}"]) for end in (" low", "", " high"))
         assert low < mean == gain < high
@@ -77,26 +82,30 @@ def test_each_rivals_gain_has_its_bounds_as_numbers_and_in_the_figure(results, r
 
 def test_a_prior_corrections_confidence_is_never_compared(results, rows):
     assert float(rows["CFA"]["ECE"]) == 20  # it is 75 % sure, and right 95 times in 100
-    assert (rows["ROID"]["ECE"], "ECE: not comparable" in rows["ROID"]["notes"]) == ("", True)
-    lines = panels(results, "calibration")[0].containers
-    points = {each.get_label(): each.lines[0].get_xydata().tolist() for each in lines}
+    assert rows["ROID"]["ECE"] == ""
+    assert "ECE: left out" in rows["ROID"]["notes"]
+    assert "prior correction" in render_tables(results)[0].sheet.key
+    (axes,) = panels(results, "calibration")
+    points = {line.get_label(): np.asarray(line.get_data()).T.tolist() for line in axes.lines}
     assert points["CFA"] == [[75, 95]]
     assert "ROID" not in points
 
 
 def test_rounds_forgetting_and_costs(results, rows):
-    assert panels(results, "rounds")[0].containers[1].lines[0].get_ydata() == pytest.approx(
-        [20, 30, 40]
-    )
+    (axes,) = panels(results, "rounds")
+    errors = {line.get_label(): line.get_ydata() for line in axes.lines}
+    assert errors["Tent"] == pytest.approx([20, 30, 40])
     names = ["Round 3", "Forgetting", "Adapted (%)", "Forward passes", "GFLOPs"]
     assert [float(rows["Tent"][name]) for name in names] == [40, -1.5, 50, 2, 3]
 
 
 def test_the_table_for_a_paper_has_the_analyses_without_the_corruptions(results):
     (table,) = render_tables(results)
-    whole, means = table.files["own_x.tex"], table.files["own_x_means.tex"]
-    assert "& fg &" in whole and "& fg &" not in means
-    assert "Forgetting" in means and r"\label{tab:own_x_means}" in means
+    assert "& fg &" in table.files["own_x.tex"]
+    means = table.files["own_x_means.tex"]
+    assert "& fg &" not in means
+    assert "Forgetting" in means
+    assert r"\label{tab:own_x_means}" in means
 
 
 def test_each_method_has_a_colour_of_its_own():

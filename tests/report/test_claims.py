@@ -1,7 +1,6 @@
 """Verdicts against intervals worked by hand, and their coverage on simulated gains."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,25 +9,26 @@ from shiftlab.papers import CLAIMS
 from shiftlab.papers.declare import Check, Claim, Figure
 from shiftlab.papers.table import Table
 from shiftlab.report.intervals import interval
-from shiftlab.report.verdicts import Finding, Gain, _spread, judge, paired
+from shiftlab.report.verdicts import Finding, Gain, Outcome, Shift, judge, paired, spread
 from shiftlab.study.study import Study
-from tests.report.made_up import with_predictions
+from tests.report.made_up import ROOT, with_predictions
 
-ROOT = Path(__file__).resolve().parents[2]
-T_1, T_3 = 12.7062, 3.1824  # Student's 97.5th percentile at 1 and 3 degrees of freedom
+T_1 = 12.7062  # Student's 97.5th percentile at 1 degree of freedom
+T_3 = 3.1824  # and at 3
 
 
 def side(data="digits", **streams):
     """Each stream has a word for each seed, with x for an image that was missed."""
-    return {
-        (data, len(seeds.split()[0]), name, 5): 100.0
-        * (np.array([list(word) for word in seeds.split()]) == "x")
-        for name, seeds in streams.items()
-    }
+    misses = {}
+    for corruption, words in streams.items():
+        letters = np.array([list(word) for word in words.split()])
+        misses[Shift(data, letters.shape[1], corruption, 5)] = 100.0 * (letters == "x")
+    return misses
 
 
 def test_an_image_keeps_all_its_corruptions():
-    better, worse = side(fog="..x.", snow="x...", frost="xxxx"), side(fog="xxx.", snow="x.x.")
+    better = side(fog="..x.", snow="x...", frost="xxxx")
+    worse = side(fog="xxx.", snow="x.x.")
     # Over fog and snow the four images gain 50, 50, 50 and 0: mean 37.5, deviation 25.
     half = T_3 * 25 / 2
     bounds = pytest.approx((37.5 - half, 37.5 + half), abs=1e-2)
@@ -39,9 +39,8 @@ def test_an_image_keeps_all_its_corruptions():
 def test_seeds_that_disagree_widen_the_interval_and_source_meets_each():
     # Every image gains 100 with one seed, and none with the other: standard error 50.
     gain = paired(side(fog=".... xxxx"), side(fog="xxxx"))
-    assert gain == Gain(
-        1, 50.0, pytest.approx((50 - 50 * T_1, 50 + 50 * T_1), abs=1e-2), 1, seeds=2
-    )
+    bounds = pytest.approx((50 - 50 * T_1, 50 + 50 * T_1), abs=1e-2)
+    assert gain == Gain(1, 50.0, bounds, won=1, seeds=2)
 
 
 def test_data_sets_weigh_by_their_streams_whatever_their_sizes():
@@ -53,11 +52,16 @@ def test_data_sets_weigh_by_their_streams_whatever_their_sizes():
 
 def test_a_large_gain_on_few_corruptions_holds():
     rng = np.random.default_rng(0)
-    better, worse = (
-        {("d", 2000, name, 5): 100.0 * (rng.random((1, 2000)) < p) for name, p in errors.items()}
-        for errors in ({"fog": 0.2, "snow": 0.3}, {"fog": 0.75, "snow": 0.32})
-    )
-    assert (paired(better, worse).verdict, paired(worse, better).verdict) == ("holds", "fails")
+
+    def misses(error):
+        return 100.0 * (rng.random((1, 2000)) < error)
+
+    fog = Shift("digits", 2000, "fog", 5)
+    snow = Shift("digits", 2000, "snow", 5)
+    better = {fog: misses(0.2), snow: misses(0.3)}
+    worse = {fog: misses(0.75), snow: misses(0.32)}
+    assert paired(better, worse).verdict == "holds"
+    assert paired(worse, better).verdict == "fails"
     assert paired(better, better) == Gain(2, 0.0, (0.0, 0.0))
 
 
@@ -100,7 +104,7 @@ def test_a_milder_table_in_which_nhl_loses_decides_its_claim(tmp_path):
     tables = ["nhl_m1", "nhl_m2", "nhl_s5"]
     results = with_predictions(tmp_path, tables, {"seeds": [1], "severities": [4, 5]}, change)
     finding = judge(claim("nhl_beats_tent"), results)
-    assert (finding.verdict, finding.weakest[1].mean) == ("fails", 61 - 70)
+    assert (finding.verdict, finding.weakest.gain.mean) == ("fails", 61 - 70)
 
 
 def test_a_control_shows_what_a_simpler_method_gains_over_the_same_rival(tmp_path):
@@ -118,35 +122,38 @@ def test_under_batch_norm_cfa_has_to_beat_norm(tmp_path):
 
     results = with_predictions(tmp_path, ["cfa_03"], {"seeds": [1]}, change)
     finding = judge(claim("cfa_backbones"), results)
-    assert (finding.verdict, finding.weakest[0].worse[0].method) == ("no effect", "norm")
+    assert (finding.verdict, finding.weakest.check.worse[0].method) == ("no effect", "norm")
 
 
 def test_a_claim_with_a_pending_check_has_no_verdict(tmp_path):
-    def done(run):
+    def is_done(run):
         return (run.method, run.stream.corruptions, run.seed) != ("dua", ("fog",), 2)
 
-    results = with_predictions(tmp_path, ["nhl_m1", "nhl_m2"], done=done)
+    results = with_predictions(tmp_path, ["nhl_m1", "nhl_m2"], is_done=is_done)
     assert judge(claim("nhl_beats_dua"), results).verdict == "pending"
     assert judge(claim("nhl_beats_tent"), results).verdict == "holds"
 
 
 def test_spread_is_the_range_over_settings_on_streams_that_all_ran():
     settings = [side(fog="xx..", snow="x..."), side(fog="...."), side(fog="xxx.")]
-    ((stream, misses),) = _spread(settings).items()
-    assert (stream[2], misses.mean()) == ("fog", 75)
+    ((stream, misses),) = spread(*settings).items()
+    assert (stream.corruption, misses.mean()) == ("fog", 75)
 
 
 @pytest.mark.parametrize(("seeds", "luck"), [(1, 0), (2, 0), (3, 0), (3, 0.01), (5, 0.02)])
 def test_a_true_gain_is_covered_95_times_in_100(seeds, luck):
     """Images differ in how hard they are and how much they gain, alike under five corruptions.
     `luck` is how far a seed moves the gain of a whole stream. The true gain is 3 points."""
-    rng, covered, trials = np.random.default_rng(0), 0, 1000
+    rng = np.random.default_rng(0)
+    trials = 1000
+    covered = 0
     for _ in range(trials):
-        hard, helped = rng.uniform(0.3, 0.7, 300), rng.uniform(-0.17, 0.23, 300)
+        hard = rng.uniform(0.3, 0.7, 300)
+        helped = rng.uniform(-0.17, 0.23, 300)
         shift = rng.normal(0, luck, (seeds, 1))
         worse, better = rng.random((2, 5, seeds, 300))
         gains = 100 * ((worse < hard).mean(0) - (better < hard - helped - shift).mean(0))
-        low, high = interval([gains], [1])[1]
+        _, (low, high) = interval([gains], [1])
         covered += low <= 3 <= high
     assert covered / trials == pytest.approx(0.95, abs=0.025)
 
@@ -169,8 +176,10 @@ NOTHING = Gain(3, 0, (-0.1, 0.1))
     ],
 )
 def test_a_claim_has_the_verdict_of_its_weakest_check_that_ran(gains, verdict, weakest):
-    found = Finding(Claim("c", "", ("cfa_02",), (Check((), ()),) * 2), gains)
-    assert (found.verdict, found.weakest[1]) == (verdict, weakest)
+    check = Check((), ())
+    outcomes = [Outcome(check, gain) for gain in gains]
+    finding = Finding(Claim("c", "", ("cfa_02",), (check, check)), outcomes)
+    assert (finding.verdict, finding.weakest.gain) == (verdict, weakest)
 
 
 @pytest.mark.parametrize("scale", ["quick", "paper"])

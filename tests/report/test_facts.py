@@ -4,7 +4,6 @@ from shiftlab.data.corruptions import CORRUPTIONS
 from shiftlab.papers import cfa
 from shiftlab.report import published
 from shiftlab.report.tables import render_tables
-from shiftlab.report.tables.facts import facts
 from tests.report import made_up
 
 SKIP = ["cifar10_c", "cifar100_c", "mnist", "mnist_m", "imagenet_sketch"]
@@ -14,7 +13,7 @@ def strip(error, table="cfa_02", skip=("tfa", "cfa_f", "cfa_c")):
     grid = {"skip": [*SKIP, *skip], "seeds": [1], "corruptions": [*CORRUPTIONS]}
     study = made_up.study([table], grid)
     (table,) = render_tables(made_up.results(study, lambda run: {"error": error(run)}))
-    return facts(study, table.grid).to_numpy().tolist()
+    return table.facts.to_numpy().tolist()
 
 
 def printed(run):
@@ -28,9 +27,8 @@ def test_the_published_ranking_agrees_with_itself():
 
 
 def test_a_reversed_ranking_has_another_winner_and_the_opposite_correlation():
-    assert strip(lambda run: 100 - printed(run)) == [
-        ["Source: 38.1", strip(printed)[0][1], "−1.00"]
-    ]
+    (row,) = strip(lambda run: 100 - printed(run))
+    assert row == ["Source: 38.1", "CFA: 43.9", "−1.00"]
 
 
 def test_the_published_winner_is_one_of_the_rows_that_ran():

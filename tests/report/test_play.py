@@ -49,6 +49,6 @@ def test_every_method_runs_on_a_model_that_suits_it(playground, method, monkeypa
 def test_an_unknown_name_gets_a_message(playground, capsys):
     playground.shift("fgo", 5)
     playground.features(playground.adapt("tnet"))
-    said = capsys.readouterr().err
-    assert "'fog'" in said
-    assert "'tent'" in said
+    message = capsys.readouterr().err
+    assert "'fog'" in message
+    assert "'tent'" in message

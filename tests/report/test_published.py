@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections import namedtuple
 from importlib.resources import files
 
 import pytest
@@ -9,6 +10,8 @@ import pytest
 from shiftlab.report import published
 from shiftlab.report.tables import render_tables
 from tests.report import made_up
+
+Fed = namedtuple("Fed", "study errors tables")
 
 
 def study(tables, grid=(), roles=(), **changes):
@@ -27,19 +30,21 @@ def beside(table):
 
 @pytest.fixture(scope="module")
 def fed():
-    """The runs of each cell that covers one stream, and no cell that is a mean of several."""
-    paper, errors = study(["cfa", "nhl", "generated", "later_01", "benchmark_01"]), {}
+    """Feed in the errors of each cell that covers one stream, and no mean of several."""
+    paper = study(["cfa", "nhl", "generated", "later_01", "benchmark_01"])
+    errors = {}
     for cell in published.cells():
         runs = paper.runs(cell.need)
         if len({run.stream for run in runs}) == 1 and cell.table != "nhl_s2":
             for run in runs:  # seeds 1, 2 and 3 lie one deviation apart
                 errors[run] = cell.mean + (cell.std or 0) * (run.seed - 2 if run.seed else 0)
-    return paper, errors, {table.name: table for table in render_tables(results(paper, errors))}
+    tables = {table.name: table for table in render_tables(results(paper, errors))}
+    return Fed(paper, errors, tables)
 
 
 @pytest.mark.slow
 def test_every_published_cell_has_its_place_in_a_table(fed):
-    placed = sum(len(beside(table)) for table in fed[2].values())
+    placed = sum(len(beside(table)) for table in fed.tables.values())
     # Table 5 prints its Source cell in both columns.
     assert placed - 1 == len(published.cells()) == 2537 + 1431 + 4 + 1 + 4 + 6
     for cell in published.cells():
@@ -70,7 +75,7 @@ def test_the_published_cells_give_back_the_published_means(fed):
 @pytest.mark.slow
 def test_the_headline_numbers_land_in_the_right_cells(fed):
     def cell(name, column, **labels):
-        rows = csv.DictReader(io.StringIO(fed[2][name].files[f"{name}.csv"]))
+        rows = csv.DictReader(io.StringIO(fed.tables[name].files[f"{name}.csv"]))
         (row,) = [row for row in rows if labels.items() <= row.items()]
         return round(float(row[column]), 1)
 
@@ -86,12 +91,12 @@ def test_the_headline_numbers_land_in_the_right_cells(fed):
 @pytest.mark.slow
 def test_what_the_papers_leave_open_is_never_a_match(fed):
     def matches(name):
-        return [not cell.differs for cell in fed[2][name].grid.paired]
+        return [not cell.differs for cell in fed.tables[name].filled.paired]
 
     assert matches("nhl_s2") == [False] * 4
     assert matches("nhl_m4") == [False]
     assert matches("later_01") == [True] * 4
-    assert "mr-eggplant/FOA" in fed[2]["later_01"].files["later_01_published.md"]
+    assert "mr-eggplant/FOA" in fed.tables["later_01"].files["later_01_published.md"]
 
 
 @pytest.mark.parametrize(
@@ -102,8 +107,8 @@ def test_what_the_papers_leave_open_is_never_a_match(fed):
         ({"datasets": {"imagenet_c": {"path": "elsewhere"}}}, ""),
         ({"roles": {"beit_l16": "beit_b16"}}, "checkpoint"),
         ({"models": {"beit_l16": {"mean": 0.4}}}, "normalisation"),
-        ({"roles": {"imagenet_c": "imagenet_c_5000"}}, "data; size"),
-        ({"grid": {"images": 5000}}, "size"),
+        ({"roles": {"imagenet_c": "imagenet_c_5000"}}, "data; number of images"),
+        ({"grid": {"images": 5000}}, "number of images"),
         ({"grid": {"precision": "fp32"}}, ""),
         ({"grid": {"precision": "bf16"}}, "precision"),
         ({"grid": {"rate_factor": 2}}, "setting lr"),
@@ -116,8 +121,8 @@ def test_a_run_that_differs_names_the_field_and_gets_no_difference(change, field
     assert (last["column"], last["published"], last["differs_in"]) == ("CFA", "19.8", field)
     assert last["difference"] == ("" if field else "30.2")
     assert ("match the published setup" in table.files["cfa_04_published.md"]) == (not field)
-    words = field.replace("size", "number of images").split()
-    assert not words or words[-1] in table.files["cfa_04_published.md"]
+    for each in field.split("; "):
+        assert each in table.files["cfa_04_published.md"]
 
 
 def test_a_retrained_model_and_an_unverified_copy_are_named_and_are_no_match():
@@ -145,9 +150,8 @@ def test_robustbenchs_subset_matches_only_as_robustbench_resized_it():
 def test_some_corruptions_are_set_against_the_papers_mean_over_the_same_ones():
     two = ["gaussian_noise", "snow"]
     with (files(published) / "cfa.csv").open(encoding="utf-8") as file:
-        rows = [
-            row for row in csv.DictReader(file) if (row["table"], row["method"]) == ("16", "cfa")
-        ]
+        rows = list(csv.DictReader(file))
+    rows = [row for row in rows if row["table"] == "16" and row["method"] == "cfa"]
     parts = [float(row["error_mean"]) for row in rows if row["corruption"] in two]
     assert len(parts) == 2 * 5
     by_severity, weights = render_tables(results(study(["cfa_04", "cfa_06"], {"corruptions": two})))

@@ -10,7 +10,7 @@ from bs4 import BeautifulSoup
 
 from shiftlab.stages.runner import finish_report
 from shiftlab.study.study import Study
-from tests.report.test_build import faults
+from tests.report.site import faults, page
 from tests.studies import REPOSITORY
 
 pytestmark = pytest.mark.slow
@@ -44,7 +44,7 @@ async function measure(page) {
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
-    """It has no store, no outputs and no downloads."""
+    """Finish the report in a clone that has no store, no outputs and no downloads."""
     root = tmp_path_factory.mktemp("clone")
     shutil.copy(REPOSITORY / "params.yaml", root)
     for folder in ("results", "notebooks", "reports", "docs"):
@@ -59,9 +59,8 @@ def report(tmp_path_factory):
 def test_each_report_notebook_runs_and_every_figure_opens_at_full_size(report):
     names = sorted(path.stem for path in report.glob("notebooks/report/*.ipynb"))
     assert names == ["cfa", "later", "nhl"]
-    assert list(faults(report)) == []
-    pages = [BeautifulSoup(p.read_text("utf-8"), "html.parser") for p in report.glob("html/*.html")]
-    pictures = [picture for page in pages for picture in page("img")]
+    assert faults(report) == []
+    pictures = [picture for path in report.glob("html/*.html") for picture in page(path)("img")]
     assert pictures
     assert all(picture.parent.get("href") == picture["src"] for picture in pictures)
 
@@ -85,5 +84,5 @@ def test_nothing_runs_off_a_page_and_a_first_column_stays_in_view(report, width,
     ]
     command = ["chromium", *options, "--dump-dom", harness.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=300).stdout
-    found = json.loads(BeautifulSoup(dom, "html.parser").find(id="found").text)
-    assert found == {page: [0, 0] for page in pages}
+    measured = json.loads(BeautifulSoup(dom, "html.parser").find(id="found").text)
+    assert measured == {address: [0, 0] for address in pages}

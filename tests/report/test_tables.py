@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import re
 import shutil
 import subprocess
@@ -10,10 +9,9 @@ import subprocess
 import pytest
 from markdown_it import MarkdownIt
 
-from shiftlab.report import setup
-from shiftlab.report.captions import Account
+from shiftlab.report.absences import omissions
 from shiftlab.report.labels import column_label
-from shiftlab.report.results import Results
+from shiftlab.report.setup import Setup, setup_page
 from shiftlab.report.tables import latex, render_tables
 from shiftlab.store.tasks import SHARED
 from tests.report import made_up
@@ -30,14 +28,19 @@ def study(tables, grid=(), scale=(), **changes):
 
 
 def lines(table):
-    return [" ".join(line.split()) for line in table.markdown.splitlines() if line.startswith("|")]
+    """The rows of a table's Markdown, with single spaces."""
+    return [" ".join(line.split()) for line in table.sheet.markdown().splitlines()]
+
+
+def cells_of(row):
+    return [cell.strip() for cell in row.split("|")[1:-1]]
 
 
 def set_up(made):
     """Each topic of the set-up page's last experiment, with our value and the published one."""
-    page = setup.page(results(made), made.items).rpartition("\n## ")[2]
-    cells = [[cell.strip() for cell in line.split("|")[1:-1]] for line in page.splitlines()]
-    topics, *_, ours, theirs = filter(None, cells)
+    _, _, experiments = setup_page(results(made), made.items).rpartition("\n## ")
+    rows = [line for line in experiments.splitlines() if line.startswith("|")]
+    topics, *_, ours, theirs = map(cells_of, rows)
     return {topic: values for topic, *values in zip(topics, ours, theirs, strict=True)}
 
 
@@ -78,18 +81,19 @@ def test_values_that_print_alike_share_the_mark_and_a_collapse_stays_in_the_mean
 
 
 def test_a_caption_says_what_was_run_and_links_to_the_set_up():
-    (table,) = render_tables(results(made := study("cfa_04", {"images": 100})))
+    made = study("cfa_04", {"images": 100})
+    (table,) = render_tables(results(made))
     label = made.models.spec("tiny_beit_l16").label
     for fact in [
         label,
         "MNIST",
         "100 images",
         "2 seeds",
-        "fog and contrast at severity 1 to 5",
+        "fog and contrast at severity 1, 2, 3, 4 and 5",
         "batches of 64",
     ]:
         assert fact in table.sheet.caption
-    assert "(tables/setup.md)" in table.markdown
+    assert "(../tables/setup.md)" in table.markdown
 
 
 def test_the_set_up_gives_both_values_of_each_difference():
@@ -117,8 +121,9 @@ def test_a_mark_is_true_of_its_whole_cell():
         return {"status": "inert"} if inert else {"error": 50 if run.method == "source" else 64}
 
     (table,) = render_tables(results(study("own", comparisons=comparison()), record))
-    marked = [["§" in cell for cell in line.split("|")[2:5]] for line in lines(table)[-2:]]
-    assert marked == [[True, False, False], [True, True, True]]
+    _, tent, cfa = table.sheet.lines
+    assert [value.marks for value in tent.values] == ["§", "", ""]
+    assert [value.marks for value in cfa.values] == ["§", "§", "§"]
 
 
 def test_a_label_shows_the_rate_that_was_used():
@@ -143,8 +148,8 @@ def test_one_seed_has_no_deviation():
 
 def test_an_empty_cell_says_why():
     own = study("own", comparisons=comparison())
-    whole = results(own)
-    (table,) = render_tables(Results(own, whole.frame.iloc[:-1], None, {}))
+    last = own.all_runs()[-1]
+    (table,) = render_tables(results(own, is_done=lambda run: run != last))
     assert lines(table)[-1].endswith("| pending | pending |")
     assert "some of those runs are not computed yet" in table.sheet.key
     (table,) = render_tables(results(study("cfa_02", {"severities": [1]})))
@@ -155,12 +160,15 @@ def test_an_empty_cell_says_why():
 def test_the_cost_table_shows_a_method_that_never_stepped():
     def record(run):
         idle = {"stepped": 0, "passed_entropy": 0.125, "recoveries": run.seed}
-        return {"diagnostics": json.dumps(idle if run.method == "sar" else {"stepped": 0.5})}
+        return {"diagnostics": idle if run.method == "sar" else {"stepped": 0.5}}
 
     (table,) = render_tables(results(study("later_03"), record))
-    found = {row["Method"]: row for row in rows(table)}
-    assert [float(found[name]["Batches that stepped (%)"]) for name in ("SAR", "CFA")] == [0, 50]
-    assert found["SAR"]["Filters and counts"] == "entropy 12.5 %, recoveries 1.5"
+    by_method = {row["Method"]: row for row in rows(table)}
+    assert [float(by_method[name]["Batches that stepped (%)"]) for name in ("SAR", "CFA")] == [
+        0,
+        50,
+    ]
+    assert by_method["SAR"]["Filters and counts"] == "entropy 12.5 %, recoveries 1.5"
     assert "an abacus" in table.sheet.key
 
 
@@ -169,9 +177,8 @@ def test_times_from_unlike_or_shared_devices_are_not_set_side_by_side(other):
     made = study("nhl_s2", {"corruptions": ["gaussian_noise"]})
     (table,) = render_tables(results(made))
     assert [float(row["Seconds"]) for row in rows(table)] == [5, 4, 4, 4]
-    (table,) = render_tables(
-        results(made, lambda run: {"hardware": other} if run.seed == 2 else {})
-    )
+    unlike = results(made, lambda run: {"hardware": other} if run.seed == 2 else {})
+    (table,) = render_tables(unlike)
     assert {row["Seconds"] for row in rows(table)} == {""}
 
 
@@ -185,7 +192,10 @@ def hostile():
 def test_a_users_text_stays_text_in_markdown_and_csv(hostile):
     words = " ".join(HOSTILE.split())
     tokens = MarkdownIt("commonmark").enable("table").parse(hostile.markdown)
-    inline = [[(c.type, c.content) for c in t.children] for t in tokens if t.children]
+    inline = []
+    for token in tokens:
+        if token.children:
+            inline.append([(child.type, child.content) for child in token.children])
     assert [("text", words)] in inline
     assert ("text", words) in inline[0]
     assert rows(hostile)[1]["Method"] == f"'{words}"
@@ -223,8 +233,9 @@ def written(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tables")
     grid = {"seeds": [1, 2], "corruptions": ["gaussian_noise"], "severities": [3, 5]}
     tables = render_tables(results(study(["cfa", "nhl", "later"], grid)))
-    for name, text in (pair for table in tables for pair in table.files.items()):
-        (folder / name).write_text(text, encoding="utf-8")
+    for table in tables:
+        for name, text in table.files.items():
+            (folder / name).write_text(text, encoding="utf-8")
     return folder, tables
 
 
@@ -234,18 +245,18 @@ def test_every_table_comes_in_three_formats(written):
     names = [f"cfa_{n:02}" for n in range(1, 19)] + [f"nhl_s{n}" for n in range(1, 7)]
     names += [f"nhl_m{n}" for n in range(1, 6)] + [f"later_{n:02}" for n in range(1, 5)]
     assert [table.name for table in tables] == names
-    assert all(
-        (folder / f"{name}.{end}").is_file() for name in names for end in ("csv", "md", "tex")
-    )
+    for name in names:
+        assert all((folder / f"{name}.{suffix}").is_file() for suffix in ("csv", "md", "tex"))
 
 
 @pytest.mark.slow
 def test_a_quick_table_never_takes_the_papers_names(written):
-    for table in written[1]:
+    _, tables = written
+    for table in tables:
         for name in ("ImageNet", "CIFAR", "SVHN", "USPS", "ViT-B", "ViT-L", "ResNet-50", "WRN-28"):
             assert name not in table.markdown, table.name
-        assert all(cell.differs for cell in table.grid.paired)
-        if table.grid.paired:
+        assert all(cell.differs for cell in table.filled.paired)
+        if table.filled.paired:
             assert "Not a reproduction" in table.files[f"{table.name}_published.md"]
         assert len(table.sheet.caption.split()) < 60
 
@@ -253,7 +264,7 @@ def test_a_quick_table_never_takes_the_papers_names(written):
 @pytest.mark.slow
 @needs_tex
 def test_every_table_can_be_input_in_a_paper_and_fits_its_page(written):
-    folder = written[0]
+    folder, _ = written
     inputs = "".join(rf"\input{{{path.stem}}}\clearpage" for path in sorted(folder.glob("*.tex")))
     preamble = r"\documentclass{article}\usepackage[a4paper,margin=15mm]{geometry}"
     preamble += r"\usepackage{booktabs,graphicx,lmodern}"
@@ -265,7 +276,7 @@ def test_every_table_can_be_input_in_a_paper_and_fits_its_page(written):
 
 def test_a_caption_lists_severities_that_have_gaps():
     made = made_up.study(["cfa_04"], {"severities": [2, 5]})
-    assert "at severity 2 and 5," in Account(results(made), made.items[0].needs()).streams()
+    assert "at severity 2 and 5," in Setup.of(results(made), made.needs()).caption
 
 
 def test_one_target_is_thinned_alone_and_named_with_its_model_if_it_shares_its_data():
@@ -274,13 +285,14 @@ def test_one_target_is_thinned_alone_and_named_with_its_model_if_it_shares_its_d
     thin = {"cfa_02_imagenet_c": {"corruptions": ["fog"], "skip": ["t3a"]}}
     made = made_up.study(["cfa_02"], {"thin": thin, "seeds": [1]}, {"roles": roles})
     table = made.catalogue["cfa_02"]
-    source, t3a, both = table.rows[0], table.rows[1], table.columns[1:3]
-    counts = [[len(made.runs(table.need(row, c))) for c in both] for row in (source, t3a)]
-    assert counts == [[2, 1], [2, 0]]
+    source, t3a, *_ = table.rows
+    both = table.columns[1:3]
+    assert [len(made.runs(table.need(source, column))) for column in both] == [2, 1]
+    assert [len(made.runs(table.need(t3a, column))) for column in both] == [2, 0]
     assert [column_label(made, table, column) for column in both] == [
         f"CIFAR-100 with generated corruptions, ViT-Ti/16 at {size} px" for size in (96, 48)
     ]
     assert column_label(made, table, table.columns[0]) == "CIFAR-10-C"
-    said = Account(results(made), (table.need(source, column) for column in both)).streams()
-    assert said.startswith("Gaussian noise and fog (ViT-Ti/16 at 96 px); fog (ViT-Ti/16 at 48 px)")
-    assert list(setup.omissions(made, table)) == []
+    caption = Setup.of(results(made), (table.need(source, column) for column in both)).caption
+    assert ": Gaussian noise and fog (ViT-Ti/16 at 96 px); fog (ViT-Ti/16 at 48 px)" in caption
+    assert not omissions(made, table)

@@ -1,71 +1,90 @@
 """Write a study's whole report: tables, figures, verdicts, metrics and the front page."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, NotRequired, TypedDict
+
+from funcy import group_by
 
 from shiftlab.files import keep_folder, write_json, writing
-from shiftlab.papers import CLAIMS
-from shiftlab.report import claims, front, setup
-from shiftlab.report.figures import DrawnFigure, write_figures
-from shiftlab.report.headline import Contest, contests
-from shiftlab.report.markup import seen_from, write_text
+from shiftlab.papers import CLAIMS, PAPERS
+from shiftlab.papers.declare import Item
+from shiftlab.report.front import front_page, methods_page, render_claims
+from shiftlab.report.headline import HEADLINE, Contest, contests
+from shiftlab.report.markup import render, write_text
+from shiftlab.report.pictures import Picture, write_figures
 from shiftlab.report.results import Results
-from shiftlab.report.tables import RenderedTable, render_tables, spreadsheet
-from shiftlab.report.verdicts import Finding, judge
+from shiftlab.report.setup import setup_page
+from shiftlab.report.tables import RenderedTable, render_tables
+from shiftlab.report.tables.spreadsheet import Field, as_csv
+from shiftlab.report.verdicts import VERDICTS, Finding, judge
+
+
+class Metrics(TypedDict):
+    """DVC takes any key or column called "error" for a failure to load the file."""
+
+    top1_error: dict[str, dict[str, float]]  # by contest, and then by contestant
+    claims: NotRequired[dict[str, int]]  # how many have each verdict
 
 
 class Written(NamedTuple):
     tables: list[RenderedTable]
-    figures: list[DrawnFigure]  # the headline first
+    figures: list[Picture]  # the headline first
     findings: list[Finding]
-    metrics: dict[str, Any]
+    metrics: Metrics
 
 
 def write_report(results: Results) -> Written:
-    """Nothing stays in `tables` and `figures` from an earlier selection."""
+    """Write the report. Nothing stays in `tables` and `figures` from an earlier selection."""
     study = results.study
     folder = study.layout.report
     tables = render_tables(results)
-    main = contests(results, tables)
+    main = contests(study, [table.filled for table in tables])
     figures, undrawn = write_figures(results, main, folder / "figures")
     findings = [judge(claim, results) for claim in CLAIMS] if study.scale.verdicts else []
     metrics = _metrics(main, findings)
 
-    shown = [each.item for each in tables] + [each.item for each in figures]
-    pages = {
-        setup.PAGE: setup.page(results, shown),
-        front.METHODS_PAGE: front.methods_page(results),
+    shown: list[Item] = [table.item for table in tables]
+    shown += [figure.item for figure in figures if figure.item.name != HEADLINE.name]
+    files = {
+        "README.md": front_page(results, tables, figures, findings, undrawn),
+        "errors.csv": _errors_csv(metrics),
+        "tables/setup.md": setup_page(results, shown),
+        "tables/methods.md": methods_page(results),
     }
-    for paper in dict.fromkeys(finding.claim.group for finding in findings):
-        pages[f"tables/claims_{paper}.md"] = claims.details(results, findings, paper)
+    for table in tables:
+        files |= {f"tables/{name}": text for name, text in table.files.items()}
     for figure in figures:
-        pages[figure.page] = f"{figure.markdown} · {setup.home_link(study)}"
-    files = {name: seen_from(text, "..").strip() + "\n" for name, text in pages.items()}
-    files |= {f"tables/{name}": text for table in tables for name, text in table.files.items()}
-    errors = metrics["top1_error"]
-    rows = [(f"{name}: {key}", error) for name in errors for key, error in errors[name].items()]
-    files["errors.csv"] = spreadsheet.text([("method", "top1_error"), *rows])
-    files["README.md"] = front.front_page(results, findings, tables, figures, undrawn)
+        files[f"figures/{figure.item.stem}.md"] = render("figure.md", figure=figure, study=study)
+    for paper, its_findings in group_by(lambda finding: finding.claim.group, findings).items():
+        page = render_claims("claims.md", results, its_findings, paper=PAPERS[paper])
+        files[f"tables/claims_{paper}.md"] = page
     for name, text in files.items():
         write_text(folder / name, text)
     write_json(folder / "metrics.json", metrics)
 
-    pictures = {f"figures/{figure.stem}.{kind}" for figure in figures for kind in ("png", "pdf")}
+    pictures = (f"figures/{each.item.stem}.{kind}" for each in figures for kind in ("png", "pdf"))
     _remove_all_but({*files, *pictures}, folder)
     return Written(tables, figures, findings, metrics)
 
 
-def _metrics(main: Sequence[Contest], findings: Sequence[Finding]) -> dict[str, Any]:
-    """DVC takes any key or column called "error" for a failure to load the file."""
-    errors = {
-        contest.name: {key: round(cell.mean or 0.0, 2) for key, _, cell in contest.entries}
-        for contest in main
-    }
-    if not findings:
-        return {"top1_error": errors}
-    counts = {verdict.replace(" ", "_"): n for verdict, n in claims.counts(findings).items()}
-    return {"top1_error": errors, "claims": counts}
+def _metrics(main: Sequence[Contest], findings: Sequence[Finding]) -> Metrics:
+    metrics = Metrics(top1_error={})
+    for contest in main:
+        errors = {key: round(cell.mean or 0.0, 2) for key, _, cell in contest.contestants}
+        metrics["top1_error"][contest.name] = errors
+    if findings:
+        counts = Counter(finding.verdict for finding in findings)
+        metrics["claims"] = {verdict.replace(" ", "_"): counts[verdict] for verdict in VERDICTS}
+    return metrics
+
+
+def _errors_csv(metrics: Metrics) -> str:
+    rows: list[tuple[Field, Field]] = [("method", "top1_error")]
+    for contest, errors in metrics["top1_error"].items():
+        rows += [(f"{contest}: {method}", error) for method, error in errors.items()]
+    return as_csv(rows)
 
 
 def _remove_all_but(wanted: set[str], folder: Path) -> None:

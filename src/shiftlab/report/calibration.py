@@ -4,25 +4,27 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shiftlab.papers.declare import Need
-from shiftlab.study.study import Study
+from shiftlab.engine.spec import Run
 
 BINS = 15
 
 
-def has_confidence(study: Study, need: Need) -> bool:
-    """ROID and CMF multiply their logits by a class prior, which flattens every probability."""
-    return not study.settings(need).get("prior_correction")
+def has_confidence(run: Run) -> bool:
+    """A prior correction multiplies the logits by a class prior, which flattens the confidence."""
+    return not run.settings.get("prior_correction")
 
 
-def reliability(confidences: NDArray[np.float64], right: NDArray[np.bool_]) -> pd.DataFrame:
-    """Bins of equal width (Guo et al., ICML 2017), in percent. No answer has confidence 0."""
-    sure = np.nan_to_num(confidences)
-    bins = np.clip(np.ceil(BINS * sure), 1, BINS)
-    grouped = pd.DataFrame({"confidence": 100 * sure, "accuracy": 100.0 * right}).groupby(bins)
-    return grouped.mean().assign(share=grouped.size() / len(sure))
+def reliability(confidences: NDArray[np.floating], right: NDArray[np.bool_]) -> pd.DataFrame:
+    """The confidence and accuracy in percent, in bins of equal width (Guo et al., ICML 2017)."""
+    confidences = np.nan_to_num(confidences.astype(float))  # an image with no answer counts as 0
+    images = pd.DataFrame({"confidence": 100 * confidences, "accuracy": 100.0 * right})
+    bins = images.groupby(np.clip(np.ceil(BINS * confidences), 1, BINS))
+    return bins.mean().assign(share=bins.size() / len(images))
 
 
-def expected_calibration_error(confidences: NDArray[np.float64], right: NDArray[np.bool_]) -> float:
+def expected_calibration_error(
+    confidences: NDArray[np.floating], right: NDArray[np.bool_]
+) -> float:
     bins = reliability(confidences, right)
-    return float((bins["confidence"] - bins["accuracy"]).abs() @ bins["share"])
+    gaps = (bins["confidence"] - bins["accuracy"]).abs()
+    return float(gaps @ bins["share"])

@@ -2,12 +2,13 @@
 
 import json
 import warnings
-from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from itertools import product
 from pathlib import Path
 
 import pandas as pd
+from funcy import mapcat
 
 from shiftlab.engine.spec import Run
 from shiftlab.errors import ShiftlabError, suggest
@@ -16,7 +17,7 @@ from shiftlab.report.labels import column_label, row_labels
 from shiftlab.schema import fold
 from shiftlab.store import table as schema
 from shiftlab.store.entries import Entry, Key
-from shiftlab.store.rows import Row, Rows
+from shiftlab.store.rows import Record, Rows
 from shiftlab.study import released
 from shiftlab.study.keys import Tasks, twin_key
 from shiftlab.study.state import current_tasks
@@ -40,73 +41,84 @@ def load_runs(
     cell in `row` and `column`, and comes once for each cell that averages it.
     """
     study = Study.load(Path(folder).expanduser(), scale)
-    item = None if table is None else table_named(study, table)
-    columns = [*schema.SUMMARY, *(schema.BULKY if arrays else ())]
-    wanted = [*columns, *schema.COSTS.names[1:], "current"]
-    rows = [{name: row.get(name) for name in wanted} for row in _stored(current_tasks(study))]
-    parts = [pd.DataFrame(rows)] if rows else []
-    known = {row["id"] for row in rows}
-    for path in released.results_files(study):
-        if not known.issuperset(schema.read_arrow(path, ["id"])["id"].to_pylist()):
-            parts.append(released.read_results(path, columns).assign(current=False))
-    if not parts:
-        raise ShiftlabError(f"The {study.name} scale has no results yet. Run `dvc repro`.")
-    frame = pd.concat(parts).sort_values("current", ascending=False, kind="stable")
-    frame = frame.drop_duplicates("id").set_index("id")
-    if item:
-        frame = labelled_runs(study, item, frame[frame["current"]])
-    if outdated := int((~frame["current"]).sum()):
+    wanted = None if table is None else table_named(study, table)
+    runs = _all_runs(study, arrays)
+    if wanted:
+        runs = labelled_runs(study, wanted, runs[runs["current"]])
+    if outdated := int((~runs["current"]).sum()):
         warnings.warn(
-            f"{outdated:,} of these {len(frame):,} runs are not what today's code, weights, images "
+            f"{outdated:,} of these {len(runs):,} runs are not what today's code, weights, images "
             "and params.yaml make, and have `current` false. Run `shiftlab adopt` or `dvc repro`.",
             stacklevel=2,
         )
-    trials = [run.id for run in study.sweeps.trial_runs(study.needs())]
-    tables = _tables(study)
-    frame = frame.assign(held_out=frame.index.isin(trials), tables=[tables[i] for i in frame.index])
-    settings = pd.DataFrame(map(json.loads, frame["settings"]), frame.index)
-    return frame.join(settings.add_prefix("setting."))
+    runs["held_out"] = runs.index.isin([run.id for run in study.sweeps.trial_runs(study.needs())])
+    shown_in = _items_by_run(study)
+    runs["tables"] = [shown_in.get(run_id, ()) for run_id in runs.index]
+    settings = pd.DataFrame(map(json.loads, runs["settings"]), runs.index)
+    return pd.concat([runs, settings.add_prefix("setting.")], axis=1)
 
 
 def table_named(study: Study, name: str) -> Table:
-    """A comparison may go by its own name, without `own_`."""
+    """Find a table of the catalogue. A comparison may go by its own name, without `own_`."""
     tables = {key: item for key, item in study.catalogue.items() if isinstance(item, Table)}
-    found = tables.get(fold(name)) or tables.get(f"own_{fold(name)}")
-    if found is None:
+    table = tables.get(fold(name)) or tables.get(f"own_{fold(name)}")
+    if table is None:
         raise ShiftlabError(f"There is no table '{name}'. {suggest(name, tables)}")
-    return found
+    return table
 
 
 def labelled_runs(study: Study, table: Table, runs: pd.DataFrame) -> pd.DataFrame:
-    """Those of `runs` behind the table's errors, in its order. A cell that lacks one has none."""
+    """Pick the runs behind the table's errors, in its order. A cell that lacks a run gets none."""
     columns = [each for each in table.columns if each.measure == "error" and not each.within]
     members = []
     for row, column in product(table.rows, columns):
         ids = [run.id for run in study.runs(table.need(row, column))]
-        if ids and all(each in runs.index for each in ids):
+        if ids and all(run_id in runs.index for run_id in ids):
             row_label = ", ".join(filter(None, row_labels(study, table, row)))
-            members += [(each, row_label, column_label(study, table, column)) for each in ids]
+            members += [(run_id, row_label, column_label(study, table, column)) for run_id in ids]
     labels = pd.DataFrame(members, columns=["id", "row", "column"]).set_index("id")
     return runs.loc[labels.index].assign(row=labels["row"].array, column=labels["column"].array)
 
 
-def _stored(tasks: Tasks) -> Iterator[Row]:
-    """The selected runs that are done, and then all the others that the scale has committed."""
+def _all_runs(study: Study, arrays: bool) -> pd.DataFrame:
+    """The runs of the store, and those that only an earlier release's results files hold."""
+    columns = [*schema.SUMMARY, *schema.BULKY] if arrays else schema.SUMMARY
+    rows = []
+    for record, is_current in _stored_records(current_tasks(study)):
+        row = record.summary() | {"current": is_current}
+        rows.append(row | record.arrays() if arrays else row)
+    parts = []
+    if rows:
+        parts.append(pd.DataFrame(rows, columns=[*columns, *schema.COSTS.names[1:], "current"]))
+    stored_ids = {row["id"] for row in rows}
+    for path in released.results_files(study):
+        if not stored_ids.issuperset(schema.read_arrow(path, ["id"])["id"].to_pylist()):
+            parts.append(released.read_results(path, columns).assign(current=False))
+    if not parts:
+        raise ShiftlabError(f"The {study.name} scale has no results yet. Run `dvc repro`.")
+    current_first = pd.concat(parts).sort_values("current", ascending=False, kind="stable")
+    return current_first.drop_duplicates("id").set_index("id")
+
+
+def _stored_records(tasks: Tasks) -> Iterator[tuple[Record, bool]]:
+    """The selected runs, and then the others that are committed, with whether each is current."""
     store = tasks.store
     rows = Rows(store)
-    seen = set()
-    for task in map(tasks.adapting, tasks.study.all_runs()):
-        if entry := store.entry(task.key):
-            seen.add(entry.path)
-            twin = store.entry(tasks.adapting(task.run.twin).key)
-            yield rows.row(task.run, entry, twin, task.key) | {"current": True}
+    source_entry = cache(lambda twin: store.entry(tasks.adapting(twin).key))
+    selected = set()
+    for run in tasks.study.all_runs():
+        key = tasks.adapting(run).key
+        if entry := store.entry(key):
+            selected.add(entry)
+            yield rows.row(run, entry, source_entry(run.twin), key), True
     for entry in store.entries("run", tasks.study.layout.committed):
-        if entry.path not in seen:
-            run = Run.from_json(entry.read()[1]["run"])
+        if entry not in selected:
+            _, info = entry.read()
+            run = Run.from_json(info["run"])
             assert entry.key is not None
-            twin = next(iter(store.by_any_maker(twin_key(run, entry.key))), None)
+            twins = store.by_any_maker(twin_key(run, entry.key))
             today = _key_today(tasks, run, entry)
-            yield rows.row(run, entry, twin, today) | {"current": today is not None}
+            yield rows.row(run, entry, twins[0] if twins else None, today), today is not None
 
 
 def _key_today(tasks: Tasks, run: Run, entry: Entry) -> Key | None:
@@ -118,9 +130,10 @@ def _key_today(tasks: Tasks, run: Run, entry: Entry) -> Key | None:
     return key if entry in tasks.store.find(key) else None
 
 
-def _tables(study: Study) -> dict[str, tuple[str, ...]]:
-    tables: dict[str, tuple[str, ...]] = defaultdict(tuple)
+def _items_by_run(study: Study) -> dict[str, tuple[str, ...]]:
+    """The names of the selected tables and figures that show each run, by the run's id."""
+    names: dict[Run, tuple[str, ...]] = {}
     for item in study.items:
-        for run in {run.id for need in item.needs() for run in study.runs(need)}:
-            tables[run] += (item.name,)
-    return tables
+        for run in set(mapcat(study.runs, item.needs())):
+            names[run] = (*names.get(run, ()), item.name)
+    return {run.id: each for run, each in names.items()}

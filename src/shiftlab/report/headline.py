@@ -1,21 +1,24 @@
 """The few comparisons that sum up a study: they make its headline figure and its metrics."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
+from funcy import lcat
+
 from shiftlab.papers import PAPERS
-from shiftlab.papers.declare import Need
+from shiftlab.papers.declare import Figure, Need
 from shiftlab.papers.table import Table
-from shiftlab.report.captions import Account
-from shiftlab.report.labels import row_labels
-from shiftlab.report.results import Results
-from shiftlab.report.tables import RenderedTable
+from shiftlab.report.labels import method_title, row_labels
 from shiftlab.report.tables.cells import Cell, Filled
 from shiftlab.report.words import spell
 from shiftlab.study.study import Study
 
+HEADLINE = Figure(name="headline", title="Mean error by method")
 
-class Entry(NamedTuple):
+
+class Contestant(NamedTuple):
     key: str  # in metrics.json
     label: str
     cell: Cell
@@ -24,58 +27,82 @@ class Entry(NamedTuple):
 class Contest(NamedTuple):
     """Methods side by side on one model and one kind of stream."""
 
-    name: str
+    name: str  # in metrics.json
     table: Table
-    entries: list[Entry]
+    contestants: list[Contestant]
 
     @property
     def needs(self) -> list[Need]:
-        return [entry.cell.need for entry in self.entries]
+        return [each.cell.need for each in self.contestants]
 
-    def account(self, results: Results) -> Account:
-        """Of the runs on the first model, which leaves out TTT's twin of it."""
-        return Account(results, (need for need in self.needs if need.model == self.needs[0].model))
+    @property
+    def published_errors(self) -> dict[int, float]:
+        """The published errors by the contestant's place, if they are of our source data."""
+        return {
+            place: cell.published.mean
+            for place, (_, _, cell) in enumerate(self.contestants)
+            if cell.published and "source data" not in cell.differs
+        }
+
+    def count_corruptions(self) -> int:
+        records = self.contestants[0].cell.records
+        return len({name for record in records for name in record.run.stream.corruptions})
 
 
-def contests(results: Results, tables: Sequence[RenderedTable]) -> list[Contest]:
+def contests(study: Study, tables: Sequence[Filled]) -> list[Contest]:
     """The user's comparisons and the papers' main ones, or else the widest that there is."""
-    study = results.study
-    every = [each for t in tables if not t.grid.table.parent for each in _split(study, t.grid)]
-    found = [contest for contest in every if contest.table.group == "own"]
+    every = lcat(_split(study, filled) for filled in tables if not filled.table.parent)
+    chosen = [contest for contest in every if contest.table.group == "own"]
     for paper in PAPERS.values():
-        main = [c for x in paper.headline for c in every if (c.table.name, c.needs[0].target) == x]
-        main.sort(key=lambda c: -len(c.account(results).corruptions))
-        found += [contest._replace(name=contest.table.name) for contest in main[:1]]
-    return found or sorted(every, key=lambda c: -len({need.method for need in c.needs}))[:1]
+        candidates = [
+            contest._replace(name=name)
+            for (name, target), contest in product(paper.headline, every)
+            if contest.table.name == name and contest.needs[0].target == target
+        ]
+        if candidates:
+            chosen.append(max(candidates, key=Contest.count_corruptions))
+    if every and not chosen:
+        return [max(every, key=lambda contest: len({need.method for need in contest.needs}))]
+    return chosen
 
 
-def _split(study: Study, grid: Filled) -> Iterator[Contest]:
-    groups = [cells for cells in grid.comparisons() if cells[0].column.measure == "error"]
-    targets = [cells[0].need.target for cells in groups]
-    for cells in groups:
-        first, name = cells[0].need, grid.table.name
-        if len(set(targets)) > 1:
-            name += f"_{study.target(first)}"
-        if grid.table.vary:
-            name += f"_{grid.table.vary}_{spell(cells[0].column.value)}"
-        if (
-            grid.table.vary != "severity"
-            and len({c[0].need.severities for c in groups if c[0].need.target == first.target}) > 1
-        ):
-            name += "_severity_" + "_".join(map(str, first.severities))
-        yield Contest(name, grid.table, [_entry(study, grid.table, cell, cells) for cell in cells])
+def as_figure(contests: Sequence[Contest]) -> Figure:
+    """Declare the headline as a figure that needs the runs of these contests."""
+    series: dict[tuple[str, ...], Need] = {}
+    for contest in contests:
+        for place, need in enumerate(contest.needs):
+            series[contest.name, str(place)] = need
+    return replace(HEADLINE, series=series)
 
 
-def _entry(study: Study, table: Table, cell: Cell, rivals: list[Cell]) -> Entry:
-    """Its key is the method, and the settings that tell it from the method's other rows."""
+def _split(study: Study, filled: Filled) -> Iterator[Contest]:
+    """Each comparison of errors in a table, named by what tells it from the table's others."""
+    table = filled.table
+    comparisons = [cells for cells in filled.comparisons() if cells[0].column.measure == "error"]
+    needs = [cells[0].need for cells in comparisons]
+    for cells, need in zip(comparisons, needs, strict=True):
+        name = table.name
+        if any(other.target != need.target for other in needs):
+            name += f"_{study.target(need)}"
+        if table.vary:
+            name += f"_{table.vary}_{spell(cells[0].column.value)}"
+        severities = {other.severities for other in needs if other.target == need.target}
+        if len(severities) > 1 and table.vary != "severity":
+            name += "_severity_" + "_".join(map(str, need.severities))
+        yield Contest(name, table, [_contestant(study, table, cell, cells) for cell in cells])
+
+
+def _contestant(study: Study, table: Table, cell: Cell, rivals: list[Cell]) -> Contestant:
+    """A contestant's key is its method, with the settings that tell it from its other rows."""
     need = cell.need
-    kin = [study.settings(rival.need) for rival in rivals if rival.need.method == need.method]
-    apart = ", ".join(
+    others = [study.settings(each.need) for each in rivals if each.need.method == need.method]
+    differences = ", ".join(
         f"{name} {spell(value)}"
         for name, value in study.settings(need).items()
-        if name in need.settings and any(other.get(name) != value for other in kin)
+        if name in need.settings and any(other.get(name) != value for other in others)
     )
-    suffix = f" ({apart})" if apart else ""
+    suffix = f" ({differences})" if differences else ""
+    label = method_title(study, need.method) + suffix
     if table.headings[-1] == "Method":
-        return Entry(need.method + suffix, row_labels(study, table, cell.row)[-1], cell)
-    return Entry(need.method + suffix, study.method(need.method).title + suffix, cell)
+        label = row_labels(study, table, cell.row)[-1]
+    return Contestant(need.method + suffix, label, cell)

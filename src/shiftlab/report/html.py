@@ -1,152 +1,128 @@
 """An HTML copy of a report, which opens offline: it has no scripts and fetches nothing.
 
-Every page that the front page leads to lies in `html/`. Pictures and data stay where they are.
+Every page lies in `html/`. The report's pictures and data stay where they are.
 """
 
 import base64
 import json
 import posixpath
-import re
 import shutil
-import textwrap
-from collections.abc import Iterator
 from html import escape
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
-import PIL.Image
 from latex2mathml.converter import convert
 from markdown_it import MarkdownIt
+from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
+from markdown_it.utils import EnvType, OptionsDict
 from mdit_py_plugins.anchors import anchors_plugin
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import atomic, writing
+from shiftlab.files import atomic, value_digest, writing
 from shiftlab.papers import PAPERS
-from shiftlab.report.markup import anchor, template, write_text
+from shiftlab.report.markup import render, write_text
+from shiftlab.report.pictures import screen_width
 
-_MENU = {
-    "README.md": "Overview",
-    **{f"notebooks/report/{name}.ipynb": paper.short.rstrip(",") for name, paper in PAPERS.items()},
-    "tables/methods.md": "Methods",
-    "tables/setup.md": "Set-up",
-}
-_SHRINK = 0.65  # from a PNG's pixels to the screen's
-_PREFIXES = {
-    "tables": "",
-    "figures": "figure_",
-    "notebooks": "stage_",
-    "notebooks/report": "report_",
+# The pages of a report, and what the name of each one's copy begins with.
+_PAGES = {
+    "tables/*.md": "",
+    "figures/*.md": "figure_",
+    "notebooks/*.ipynb": "stage_",
+    "notebooks/report/*.ipynb": "report_",
 }
 
 
 def write_html(report_folder: Path) -> None:
     if not (report_folder / "README.md").is_file():
         raise ShiftlabError(f"There is no report in {report_folder}. Run `dvc repro`.")
-    site, folder = _Site(report_folder), report_folder / "html"
+    folder = report_folder / "html"
     with writing(folder):
         if folder.exists():
             shutil.rmtree(folder)
-    write_text(folder / "style.css", template("style.css"))
-    for source in site.sources:  # the list grows, as `render` meets links to further pages
-        write_text(folder / site.address(source), site.render(source))
-
-
-def width(png: Path) -> int:
-    """The width at which a figure's text is about as large as the page's."""
-    with PIL.Image.open(png) as image:
-        return round(image.width * _SHRINK)
+    write_text(folder / "style.css", render("style.css"))
+    site = _Site(report_folder)
+    for page, copy in site.copies.items():
+        write_text(folder / copy, site.convert(page))
 
 
 class _Site:
+    """Converts the pages of a report. A page is known by its path from the report's folder."""
+
     def __init__(self, folder: Path) -> None:
-        self.folder, self.sources = folder, ["README.md"]
-        self._pictures = {p.read_bytes(): f"figures/{p.name}" for p in folder.glob("figures/*.png")}
+        self.folder = folder
+        self.copies = {"README.md": "index.html"}
+        for pattern, prefix in _PAGES.items():
+            for path in folder.glob(pattern):
+                self.copies[path.relative_to(folder).as_posix()] = f"{prefix}{path.stem}.html"
         self._markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
-        self._markdown.use(anchors_plugin, max_level=3, slug_func=anchor)
+        self._markdown.use(anchors_plugin, max_level=3)
         self._markdown.use(dollarmath_plugin, double_inline=True, renderer=_mathml)
+        self._markdown.add_render_rule("image", _image_that_opens)
 
-    def address(self, source: str) -> str:
-        """From `html/`, for a path from the report's folder. Empty for a page with no copy."""
-        parent, path = posixpath.dirname(source), self.folder / source
-        if source == "README.md":
-            return "index.html"
-        if path.suffix not in (".md", ".ipynb"):
-            return f"../{source}"
-        if parent in _PREFIXES and path.is_file():
-            if source not in self.sources:
-                self.sources.append(source)
-            return f"{_PREFIXES[parent]}{path.stem}.html"
-        return f"../{parent}/html/index.html" if (path.parent / "html").is_dir() else ""
-
-    def render(self, source: str) -> str:
-        text = (self.folder / source).read_text(encoding="utf-8")
-        if source.endswith(".ipynb"):
-            text = "\n\n".join(self._notebook(json.loads(text), source))
+    def convert(self, page: str) -> str:
+        text = (self.folder / page).read_text(encoding="utf-8")
+        if page.endswith(".ipynb"):
+            cells = json.loads(text)["cells"]
+            text = render("notebook.md", cells=cells, save=self._save, root="../" * page.count("/"))
         tokens = self._markdown.parse(text)
         lines = [token.children for token in tokens if token.children]
         for line in lines:
-            self._relink(line, posixpath.dirname(source))
-        title = "".join(token.content for token in lines[0]) if lines else source
-        menu = f"<b>shiftlab, {escape(self.folder.name)} scale</b>" + "".join(
-            f'<a href="{page}">{name}</a>'
-            for to, name in _MENU.items()
-            if (page := self.address(to))
-        )
+            self._relink(line, posixpath.dirname(page))
+        title = "".join(token.content for token in lines[0]) if lines else page
         body = self._markdown.renderer.render(tokens, self._markdown.options, {})
-        body = re.sub(r'<img src="([^"]*)"[^>]*>', r'<a href="\1">\g<0></a>', body)
         body = body.replace(" %", "\u00a0%").replace("\u00a0±", " ±")  # so wide tables can fold
-        return template("page.html").format(title=escape(title), menu=menu, body=body)
+        return render("page.html", site=self, papers=PAPERS.values(), title=title, body=body)
 
     def _relink(self, line: list[Token], folder: str) -> None:
         """A link to a page that has no HTML copy becomes its text and the page's path."""
         for place, token in enumerate(line):
-            key = {"link_open": "href", "image": "src"}.get(token.type)
-            if not key or (url := urlsplit(str(token.attrs[key]))).scheme or not url.path:
+            attribute = {"link_open": "href", "image": "src"}.get(token.type, "")
+            url = urlsplit(str(token.attrs.get(attribute, "")))
+            if url.scheme or not url.path:
                 continue
             path = posixpath.normpath(posixpath.join(folder, unquote(url.path)))
-            if address := self.address(path):
-                token.attrs[key] = quote(address) + (f"#{url.fragment}" if url.fragment else "")
-                if key == "src" and path.startswith("figures/") and (self.folder / path).is_file():
-                    token.attrs["width"] = width(self.folder / path)
+            if address := self._address(path):
+                token.attrs[attribute] = url._replace(path=quote(address)).geturl()
             else:
                 end = next(each for each in line[place:] if each.type == "link_close")
-                token.type = end.type = "text"
+                token.type = "text"
+                end.type = "text"
                 end.content = f" ({path.removeprefix('../../')})"
+            if token.type == "image" and (self.folder / path).is_file():
+                token.attrs["width"] = screen_width(self.folder / path)
 
-    def _notebook(self, notebook: dict[str, Any], source: str) -> Iterator[str]:
-        """Its prose and its outputs as Markdown, and only the code that is tagged `example`."""
-        for cell in notebook["cells"]:
-            if cell["cell_type"] == "markdown":
-                yield "".join(cell["source"])
-            elif "example" in cell["metadata"].get("tags", ()):
-                yield f"```\n{''.join(cell['source'])}\n```"
-            for output in cell.get("outputs", ()):
-                data = output.get("data", {"text/plain": output.get("text", "")})
-                data = {kind: "".join(value) for kind, value in data.items()}
-                if "text/markdown" in data:
-                    yield data["text/markdown"]
-                elif png := base64.b64decode(data.get("image/png", "")):
-                    yield f"![Figure]({'../' * source.count('/')}{self._picture(png)})"
-                else:
-                    yield textwrap.indent(data.get("text/plain", ""), "    ")
+    def _address(self, path: str) -> str | None:
+        """Where a file of the report is, as seen from `html/`."""
+        if not path.endswith((".md", ".ipynb")):
+            return f"../{path}"
+        other_site = posixpath.join(posixpath.dirname(path), "html")
+        if path not in self.copies and (self.folder / other_site).is_dir():
+            return f"../{other_site}/index.html"
+        return self.copies.get(path)
 
-    def _picture(self, png: bytes) -> str:
-        """Its path in the report. One that only a notebook holds gets a file of its own."""
-        if png not in self._pictures:
-            self._pictures[png] = f"html/picture_{len(self._pictures)}.png"
-            with atomic(self.folder / self._pictures[png]) as scratch:
-                scratch.write_bytes(png)
-        return self._pictures[png]
+    def _save(self, png_in_base64: str) -> str:
+        """Give a notebook's picture a file, and return its path."""
+        path = f"html/picture_{value_digest(png_in_base64)[:12]}.png"
+        with atomic(self.folder / path) as scratch:
+            scratch.write_bytes(base64.b64decode(png_in_base64))
+        return path
 
 
-def _mathml(tex: str, options: dict[str, Any]) -> str:
+def _image_that_opens(
+    renderer: RendererHTML, tokens: list[Token], place: int, options: OptionsDict, env: EnvType
+) -> str:
+    """An image is a link to itself at full size."""
+    address = escape(str(tokens[place].attrs["src"]))
+    return f'<a href="{address}">{RendererHTML.image(renderer, tokens, place, options, env)}</a>'
+
+
+def _mathml(tex: str, options: dict[str, object]) -> str:
     """The converter passes signs of HTML through, and has an exception for each kind of bad TeX."""
     safe = tex.replace("<", r"\lt ").replace(">", r"\gt ").replace('"', "")
     try:
         mathml = convert(safe, display="block" if options["display_mode"] else "inline")
-        return mathml.replace(r"\arg", "arg").replace("<mo>&#x02016;", '<mo stretchy="false">‖')
     except Exception:
         return f"<code>{escape(tex)}</code>"
+    return mathml.replace(r"\arg", "arg").replace("<mo>&#x02016;", '<mo stretchy="false">‖')

@@ -1,4 +1,4 @@
-"""What rows and columns are called: always by what a study really runs."""
+"""What tables, rows and columns are called: always by what a study really runs."""
 
 import inspect
 
@@ -9,27 +9,31 @@ from shiftlab.report.words import spell
 from shiftlab.study.study import Study
 
 
-def number(item: Item) -> str:
+def citation(item: Item) -> str:
     """How a reader would cite it: `CFA Table 2`, `NHL Figure S1`. A user's has only a title."""
     if item.group not in PAPERS:
         return item.title
-    rest = item.name.partition("_")[2]
     kind = "Table" if isinstance(item, Table) else "Figure"
-    return f"{PAPERS[item.group].short} {kind} {rest.removeprefix('fig').lstrip('0').upper()}"
+    number = item.stem.removeprefix(f"{item.group}_").lstrip("0")
+    return f"{PAPERS[item.group].short} {kind} {number.upper()}"
 
 
 def heading(item: Item) -> str:
-    return f"{number(item)}: {item.title}" if item.group in PAPERS else item.title
+    return f"{citation(item)}: {item.title}" if item.group in PAPERS else item.title
 
 
-def account(study: Study, method: str) -> str:
-    """The method's own account of itself, with its equation, as Markdown."""
+def method_title(study: Study, method: str) -> str:
+    return study.method(method).title
+
+
+def method_doc(study: Study, method: str) -> str:
+    """The method's own docstring, which is Markdown and has its equation."""
     return inspect.cleandoc(vars(study.method(method)).get("__doc__") or "")
 
 
 def row_labels(study: Study, table: Table, row: Row) -> list[str]:
-    first = next(iter(table.columns), None)
-    return [_fill(study, table, label, row, first) for label in row.labels]
+    first_column = table.columns[0] if table.columns else None
+    return [_fill(study, table, label, row, first_column) for label in row.labels]
 
 
 def column_label(study: Study, table: Table, column: Column) -> str:
@@ -37,29 +41,30 @@ def column_label(study: Study, table: Table, column: Column) -> str:
 
 
 def _fill(study: Study, table: Table, label: Label, row: Row, column: Column | None) -> str:
+    """Fill in a label's form, whose fields `papers.table.About` describes."""
     if isinstance(label, str):
         return label
     need = table.need(row, column)
-    form = label.form
-    if column and label.topic == "value":
-        form = form.replace("{}", _value(study, table, column, need), 1)
     if column and label.topic in ("rival", "value"):
-        return form.replace("{rival}", row_labels(study, table, table.rows[column.rival])[-1], 1)
+        rival = row_labels(study, table, table.rows[column.rival])[-1]
+        value = _varied_value(study, table, column, need) if table.vary else ""
+        return label.form.replace("{}", value, 1).replace("{rival}", rival, 1)
+    text = _about(study, need, label.topic)
     if label.topic == "target" and _shares_its_data(study, table, need):
-        form = form.replace("{}", "{}, " + _about(study, need, "model"), 1)
+        text += f", {study.model_spec(need).label}"
+    form = label.form
     if "{lr}" in form:
         form = form.replace("{lr}", _about(study, need, "lr"))
-    return form.replace("{}", _about(study, need, label.topic), 1)
+    return form.replace("{}", text, 1)
 
 
-def _value(study: Study, table: Table, column: Column, need: Need) -> str:
-    """Such as "batch_size 16", after its target if the table has several."""
+def _varied_value(study: Study, table: Table, column: Column, need: Need) -> str:
+    """A column's value, such as "batch_size 16". It follows its target if there are several."""
     text = f"{table.vary} {spell(column.value)}"
     if table.vary == "model":
-        text = study.model_spec(need).label
-        labels = {study.model_spec(each).label for each in table.needs()}
-        if len(labels) < len({each.model for each in table.needs()}):
-            text = need.model
+        labels = {each.model: study.model_spec(each).label for each in table.needs()}
+        are_distinct = len(set(labels.values())) == len(labels)
+        text = labels[need.model] if are_distinct else need.model
     if len({each.target for each in table.needs()}) > 1:
         return f"{study.target_spec(need).label}, {text}"
     return text
@@ -76,15 +81,11 @@ def _shares_its_data(study: Study, table: Table, need: Need) -> bool:
 
 def _about(study: Study, need: Need, topic: str) -> str:
     model = study.model_spec(need)
-    if topic.startswith("target_") and topic[7:].isdigit():
-        return study.data.spec(study.targets(need)[int(topic[7:]) - 1]).label
     match topic:
         case "model":
             return model.label
-        case "target":
-            return study.target_spec(need).label
         case "method":
-            return study.method(need.method).title
+            return method_title(study, need.method)
         case "sigma":
             return f"{study.data.noise_sigma(study.target(need), need.severities[0]):.2f}"
         case "architecture":
@@ -95,4 +96,7 @@ def _about(study: Study, need: Need, topic: str) -> str:
             return model.origin
         case "mean" | "std":
             return ", ".join(map(spell, getattr(model, topic)))
+    for number, data in enumerate(study.targets(need), 1):
+        if topic in ("target", f"target_{number}"):
+            return study.data.spec(data).label
     return spell(study.settings(need)[topic])

@@ -10,20 +10,23 @@ Arrow = tuple[str, str, str]  # the part that is read, what is made of it, and t
 
 
 def draw(parts: Sequence[str], methods: Mapping[tuple[str, str], Sequence[Arrow]]) -> None:
-    """A row of `parts` for each method, which is given as its name and its title."""
+    """Draw a row of `parts` for each method, which is given as its name and its title."""
     _, axes = plt.subplots(figsize=(style.PAGE, 0.56 * len(methods)))
     for row, ((name, title), arrows) in enumerate(methods.items()):
-        colour, changed = style.colour(name), {part for _, _, part in arrows}
+        colour = style.colour(name)
+        changed = {part for _, _, part in arrows}
         axes.plot([0, len(parts) - 1], [row, row], color=style.GREY, linewidth=0.6)
         axes.text(-0.55, row, title, ha="right", va="center", weight="bold")
         for place, part in enumerate(parts):
-            fill, ink = (colour, "white") if part in changed else ("#F0F0F0", "black")
-            box = {"boxstyle": "round", "facecolor": fill, "linewidth": 0}
+            box = {"boxstyle": "round", "fc": colour if part in changed else "#F0F0F0", "lw": 0}
+            ink = "white" if part in changed else "black"
             axes.text(place, row, part, ha="center", va="center", color=ink, bbox=box)
+        top = row - 0.42
+        head = {"arrowstyle": "-|>", "color": colour, "shrinkA": 0, "shrinkB": 6}
         for read, signal, part in arrows:
-            start, end, top = parts.index(read), parts.index(part), row - 0.42
+            start = parts.index(read)
+            end = parts.index(part)
             axes.plot([start, start, end], [row, top, top], color=colour, linewidth=1)
-            head = {"arrowstyle": "-|>", "color": colour, "shrinkA": 0, "shrinkB": 6}
             axes.annotate("", (end, row), (end, top), arrowprops=head)
             axes.text((start + end) / 2, top - 0.03, signal, ha="center", va="bottom", size=7)
     axes.set(xlim=(-1.3, len(parts) - 0.5), ylim=(len(methods) - 0.75, -0.7))

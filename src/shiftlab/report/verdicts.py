@@ -1,17 +1,17 @@
 """How a claim is put to the results: image by image, from the stored predictions."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
-from funcy import group_values
+from funcy import cat, group_by, mapcat, merge
 from numpy.typing import NDArray
 
 from shiftlab.papers.declare import Check, Claim, Need
 from shiftlab.report.intervals import interval
-from shiftlab.report.results import LAYOUT, Results, by_pass
+from shiftlab.report.results import Results
 
 Verdict = Literal["holds", "fails", "no effect", "inconclusive", "no verdict", "pending", "not run"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -19,8 +19,17 @@ NEGLIGIBLE = 0.5  # points
 MAJORITY = 0.75  # the share of its streams that a side must win
 _WEAKEST_FIRST = ("fails", "no effect", "inconclusive", "holds", "no verdict")
 
-Stream = tuple[str, int, str, int]  # data set, images, corruption, severity
-Misses = Mapping[Stream, NDArray[np.float64]]  # 100 where an image was missed, as seeds × images
+
+class Shift(NamedTuple):
+    """The images that count as one stream in a verdict."""
+
+    data: str
+    images: int
+    corruption: str
+    severity: int
+
+
+Misses = Mapping[Shift, NDArray[np.float64]]  # 100 where an image was missed, as seeds × images
 
 
 @dataclass(frozen=True)
@@ -54,113 +63,115 @@ class Gain:
         return "inconclusive"
 
 
-@dataclass(frozen=True)
-class Finding:
+class Outcome(NamedTuple):
+    check: Check
+    gain: Gain
+
+    def strength(self) -> tuple[int, float | None]:
+        return _WEAKEST_FIRST.index(self.gain.verdict), self.gain.mean
+
+
+class Finding(NamedTuple):
     claim: Claim
-    gains: tuple[Gain, ...]  # one for each check
+    outcomes: list[Outcome]
 
     @property
-    def ran(self) -> list[tuple[Check, Gain]]:
-        pairs = zip(self.claim.checks, self.gains, strict=True)
-        return [(check, gain) for check, gain in pairs if gain.streams]
+    def ran(self) -> list[Outcome]:
+        return [each for each in self.outcomes if each.gain.streams]
 
     @property
     def pending(self) -> bool:
-        return any(gain.pending for gain in self.gains)
+        return any(each.gain.pending for each in self.outcomes)
 
     @property
-    def weakest(self) -> tuple[Check, Gain] | None:
+    def weakest(self) -> Outcome | None:
         """The check that decides the verdict. None does while another is pending."""
         if self.pending or not self.ran:
             return None
-        return min(self.ran, key=lambda pair: (_WEAKEST_FIRST.index(pair[1].verdict), pair[1].mean))
+        return min(self.ran, key=Outcome.strength)
 
     @property
     def verdict(self) -> Verdict:
         if self.weakest:
-            return self.weakest[1].verdict
+            return self.weakest.gain.verdict
         return "pending" if self.pending else "not run"
 
 
 def judge(claim: Claim, results: Results) -> Finding:
-    """Checks that come to the same runs at this scale count once."""
+    """Put a claim to the results. Checks that come to the same runs at this scale count once."""
     distinct: dict[object, Check] = {}
     for number, check in enumerate(claim.checks):
-        runs = tuple(run for need in check.better + check.worse for run in results.study.runs(need))
+        runs = tuple(mapcat(results.study.runs, check.better + check.worse))
         distinct.setdefault(runs or number, check)
-    checks = tuple(distinct.values())
-    gains = tuple(gain(check, results) for check in checks)
+    finding = Finding(claim, [Outcome(check, gain(check, results)) for check in distinct.values()])
     # A check's subject is what its claim ranges over, such as a backbone.
-    pairs = zip(checks, gains, strict=True)
-    subjects = {check.subject or check.label for check, each in pairs if each.streams}
-    if len(subjects) < claim.least:
-        gains = tuple(Gain(0, pending=each.pending) for each in gains)
-    return Finding(replace(claim, checks=checks), gains)
+    subjects = {check.subject or check.label for check, _ in finding.ran}
+    if len(subjects) >= claim.least:
+        return finding
+    untried = [Outcome(each.check, Gain(0, pending=each.gain.pending)) for each in finding.outcomes]
+    return Finding(claim, untried)
 
 
 def gain(check: Check, results: Results) -> Gain:
-    """On the targets that ran. A range over settings needs them all."""
-    sides = check.better, check.worse
-    present = [[n for n in side if results.summaries(n) or results.is_pending(n)] for side in sides]
-    whole = sum(map(len, present)) == len(check.better + check.worse)
-    if not (whole if check.measure == "spread" else all(present)):
+    """The gain on the targets that ran. A range over settings needs them all."""
+    better = [need for need in check.better if results.records(need) or results.is_pending(need)]
+    worse = [need for need in check.worse if results.records(need) or results.is_pending(need)]
+    is_whole = len(better + worse) == len(check.better + check.worse)
+    if not better or not worse or (check.measure == "spread" and not is_whole):
         return Gain(0)
-    if any(results.is_pending(need) for side in present for need in side):
+    if any(map(results.is_pending, better + worse)):
         return Gain(0, pending=True)
-    scores = _spread if check.measure == "spread" else _together
-    better, worse = (scores([misses(results, need) for need in side]) for side in present)
-    found = paired(better, worse)
-    control = _together([misses(results, need) for need in check.control])
-    streams = better.keys() & worse.keys()
-    if streams and streams <= control.keys():
-        found = replace(found, control=paired({s: control[s] for s in sorted(streams)}, worse).mean)
-    return found
+    combine = spread if check.measure == "spread" else merge
+    ours = combine(*(misses(results, need) for need in better))
+    theirs = combine(*(misses(results, need) for need in worse))
+    control = merge({}, *(misses(results, need) for need in check.control))
+    shifts = ours.keys() & theirs.keys()
+    if not shifts <= control.keys():
+        return paired(ours, theirs)
+    control_gain = paired({shift: control[shift] for shift in sorted(shifts)}, theirs)
+    return replace(paired(ours, theirs), control=control_gain.mean)
 
 
 def paired(better: Misses, worse: Misses) -> Gain:
-    """Over the streams that both sides ran. An image keeps all its corruptions together."""
-    pairs = {stream: (better[stream], worse[stream]) for stream in better if stream in worse}
-    if not pairs:
+    """The gain over the streams that both sides ran. An image keeps its corruptions together."""
+    shifts = [shift for shift in better if shift in worse]
+    if not shifts:
         return Gain(0)
     # A side with one seed, as Source has, stands against each of the other's.
-    seeds = min({len(side) for pair in pairs.values() for side in pair} - {1}, default=1)
+    seed_counts = {len(side[shift]) for shift in shifts for side in (better, worse)}
+    seeds = min(seed_counts - {1}, default=1)
     by_data = defaultdict(list)
-    for (data, images, *_), (ours, theirs) in pairs.items():
-        by_data[data, images].append(
-            np.broadcast_to(theirs[:seeds] - ours[:seeds], (seeds, images))
-        )
+    for shift in shifts:
+        difference = worse[shift][:seeds] - better[shift][:seeds]
+        by_data[shift.data, shift.images].append(np.broadcast_to(difference, (seeds, shift.images)))
     mean, bounds = interval(
-        [np.mean(gains, axis=0) for gains in by_data.values()],
-        [len(gains) / len(pairs) for gains in by_data.values()],
+        gains=[np.mean(differences, axis=0) for differences in by_data.values()],
+        weights=[len(differences) / len(shifts) for differences in by_data.values()],
     )
-    totals = [float(one.sum()) for gains in by_data.values() for one in gains]
+    totals = [float(difference.sum()) for difference in cat(by_data.values())]
     won = sum(total > 0 for total in totals)
     lost = sum(total < 0 for total in totals)
-    return Gain(len(pairs), mean, bounds, won, lost, seeds)
+    return Gain(len(shifts), mean, bounds, won, lost, seeds)
 
 
 def misses(results: Results, need: Need) -> Misses:
     """A run that joins several corruptions counts as a stream for each. An image's passes through
     the rounds, and through the severities of a gradual stream, count as one."""
-    found = defaultdict(list)
-    runs = results.arrays(need, ["predictions", *LAYOUT]).sort_values("seed")
-    for run in runs.to_dict("records"):
-        passes = by_pass(run, 100.0 * (run["predictions"] != run["labels"]))
-        level = run["severity"]
-        parts = group_values(((data, x.shape[1], name, level), x) for data, name, x in passes)
-        for stream, each in parts.items():
-            found[stream].append(np.concatenate(each).mean(0))
-    return {stream: np.array(rows) for stream, rows in found.items()}
+    by_seed = defaultdict(list)
+    for record in sorted(results.records(need), key=lambda record: record.run.seed):
+        by_shift = group_by(lambda each: (each.data, each.corruption), record.passes)
+        for (data, corruption), passes in by_shift.items():
+            missed = 100.0 * np.concatenate([each.misses for each in passes])
+            shift = Shift(data, missed.shape[1], corruption, record.run.stream.severity or 0)
+            by_seed[shift].append(missed.mean(0))
+    return {shift: np.array(rows) for shift, rows in by_seed.items()}
 
 
-def _together(side: Sequence[Misses]) -> Misses:
-    return {stream: rows for need in side for stream, rows in need.items()}
-
-
-def _spread(side: Sequence[Misses]) -> Misses:
+def spread(*settings: Misses) -> Misses:
     """On each stream that all the settings ran: the worst setting's misses less the best's."""
-    shared = (stream for stream in side[0] if all(stream in need for need in side))
-    tried = {stream: [need[stream] for need in side] for stream in shared}
-    return {
-        stream: max(each, key=np.mean) - min(each, key=np.mean) for stream, each in tried.items()
-    }
+    ranges = {}
+    for shift in settings[0]:
+        tried = [each[shift] for each in settings if shift in each]
+        if len(tried) == len(settings):
+            ranges[shift] = max(tried, key=np.mean) - min(tried, key=np.mean)
+    return ranges

@@ -10,9 +10,9 @@ end, round after round, and each pass in the order of its data set. Errors are t
 
 import hashlib
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,10 +23,13 @@ from shiftlab.files import atomic
 if TYPE_CHECKING:
     import pandas as pd
 
+    from shiftlab.store.rows import Record
+
 VERSION = 4
 _VERSION_KEY = b"shiftlab_results_version"
 # Parquet's own checksums leave out the footer. This one is of the whole file, with itself blank.
-_SUM_KEY, _BLANK = b"shiftlab_sha256", b"shiftlab_blank_".ljust(64, b"0")
+_CHECKSUM_KEY = b"shiftlab_sha256"
+_BLANK = b"shiftlab_blank_".ljust(64, b"0")
 
 RESULTS = pa.schema(
     {
@@ -51,7 +54,7 @@ RESULTS = pa.schema(
         "forgetting": pa.float64(),  # `clean_error` less Source's, in points
         "served": pa.float64(),  # the percentage of batches that met the deadline; 100 for none
         "forwards": pa.float64(),  # passes through the network for each image; null for TTT
-        "backwards": pa.float64(),  # likewise
+        "backwards": pa.float64(),  # passes back through it; null for TTT
         "flops": pa.float64(),  # of those passes, for each image (see engine/flops.py)
         "status": pa.string(),  # ok, collapsed, diverged or inert
         "diagnostics": pa.string(),  # JSON
@@ -64,7 +67,7 @@ RESULTS = pa.schema(
         "adopted": pa.string(),  # JSON, if earlier code or libraries computed it
         "curve": pa.list_(pa.float32()),  # the error of each batch, in the order of the stream
         "pass_data": pa.list_(pa.string()),  # the data set of each pass of a round
-        "pass_corruptions": pa.list_(pa.string()),  # likewise; empty for none
+        "pass_corruptions": pa.list_(pa.string()),  # the corruption of each; empty for none
         "pass_sizes": pa.list_(pa.int64()),  # the images of each pass of a round
         "pass_errors": pa.list_(pa.float64()),  # rounds × passes, flattened
         "round_errors": pa.list_(pa.float64()),
@@ -82,36 +85,42 @@ COSTS = pa.schema(
 COUNTS = ("forwards", "backwards", "flops")
 BULKY = tuple(field.name for field in RESULTS if pa.types.is_list(field.type))
 SUMMARY = [name for name in RESULTS.names if name not in BULKY]
+SUMMARY_AND_COSTS = list(dict.fromkeys([*SUMMARY, *COSTS.names]))
 
 
-def write(path: Path, rows: Iterable[Mapping[str, Any]], schema: pa.Schema) -> None:
+def write(path: Path, records: Iterable["Record"], schema: pa.Schema) -> None:
+    """Write the columns of `schema`, which is RESULTS or COSTS."""
+    rows = [record.summary() | record.arrays() for record in records]
     buffer = io.BytesIO()
     with pq.ParquetWriter(buffer, schema, compression="zstd") as writer:
-        if rows := list(rows):  # converting even none would import pandas
+        if rows:  # converting even an empty list would import pandas
             writer.write_table(pa.Table.from_pylist(rows, schema))
-        writer.add_key_value_metadata({_VERSION_KEY: str(VERSION), _SUM_KEY: _BLANK})
+        writer.add_key_value_metadata({_VERSION_KEY: str(VERSION), _CHECKSUM_KEY: _BLANK})
     content = buffer.getvalue()
     with atomic(path) as scratch:
-        scratch.write_bytes(content.replace(_BLANK, _sum(content)))
+        scratch.write_bytes(content.replace(_BLANK, _checksum(content)))
 
 
 def read(
     path: Path, columns: Sequence[str] | None = None, ids: Sequence[str] | None = None
 ) -> "pd.DataFrame":
-    """Some or all of a results or costs file."""
+    """Read a results or costs file as a data frame: all of it, or some columns and runs."""
     return read_arrow(path, columns, ids).to_pandas()
 
 
 def read_arrow(
     path: Path, columns: Sequence[str] | None = None, ids: Sequence[str] | None = None
 ) -> pa.Table:
+    """Read a results or costs file without importing pandas. A damaged one is refused."""
     cure = "Restore it with `dvc checkout --force`, or make it again with `dvc repro`."
     if not path.is_file():
         raise ShiftlabError(f"There is no results file at {path}. {cure}")
-    content, damaged = path.read_bytes(), ShiftlabError(f"{path} is damaged or cut short. {cure}")
+    content = path.read_bytes()
+    damaged = ShiftlabError(f"{path} is damaged or cut short. {cure}")
     try:
         metadata = pq.read_metadata(pa.BufferReader(content)).metadata
-        version, expected = int(metadata[_VERSION_KEY]), metadata[_SUM_KEY]
+        version = int(metadata[_VERSION_KEY])
+        checksum = metadata[_CHECKSUM_KEY]
     except (OSError, pa.ArrowException, KeyError, TypeError, ValueError) as error:
         raise damaged from error
     if version > VERSION:
@@ -119,11 +128,11 @@ def read_arrow(
             f"{path} has results format {version}, and this shiftlab reads up to {VERSION}. "
             "Upgrade shiftlab to open it."
         )
-    if _sum(content.replace(expected, _BLANK)) != expected:
+    if _checksum(content.replace(checksum, _BLANK)) != checksum:
         raise damaged
-    rows = None if ids is None else [("id", "in", list(ids))]
-    return pq.read_table(pa.BufferReader(content), columns=columns, filters=rows)
+    filters = None if ids is None else [("id", "in", list(ids))]
+    return pq.read_table(pa.BufferReader(content), columns=columns, filters=filters)
 
 
-def _sum(content: bytes) -> bytes:
+def _checksum(content: bytes) -> bytes:
     return hashlib.sha256(content).hexdigest().encode()

@@ -1,14 +1,19 @@
 """The CFA paper's two plots: Figures 1 and 6."""
 
-import numpy as np
-import pandas as pd
-import seaborn as sns
-from matplotlib.ticker import NullLocator
+from funcy import group_values, ldistinct
+from matplotlib import colormaps
 
 from shiftlab.papers.declare import Figure, Need
 from shiftlab.report import style
-from shiftlab.report.captions import Account
-from shiftlab.report.figures.canvas import Drawing, NotDrawn, grid, whiskers
+from shiftlab.report.figures.canvas import (
+    Drawing,
+    NotDrawn,
+    caption,
+    look,
+    new_canvas,
+    series_that_ran,
+)
+from shiftlab.report.figures.curves import MARKERS, Curve, add_legend, place_values, plot
 from shiftlab.report.results import Results
 from shiftlab.study.study import Study
 
@@ -21,63 +26,52 @@ _PANELS = {
 
 
 def sensitivity(results: Results, figure: Figure) -> Drawing:
+    """Plot the error against each of a few settings, in a panel for each."""
     study = results.study
-    canvas, panels = grid(len(_PANELS), len(_PANELS), 2.1, sharey=True)
-    for axes, (setting, title) in zip(panels, _PANELS.items(), strict=True):
-        ticks: dict[float, str] = {}
-        for method in ("tent", "cfa"):
-            needs = [need for key, need in figure.series.items() if key[:2] == (setting, method)]
-            points = sorted(
-                (_value(study, need, setting), *results.estimate(need))
-                for need in needs
-                if results.summaries(need)
-            )
-            if points:
-                x, mean, deviation, _ = np.transpose(points)
-                label = study.method(method).title
-                axes.errorbar(x, mean, deviation, label=label, **style.line(method))
-                ticks |= {value: f"{value:g}" for value in x}
-        if setting == "clip":
-            axes.set_xticks([0, 1], ["on", "off"])
-        else:
-            axes.set_xscale("log")
-            axes.set_xticks(list(ticks), list(ticks.values()))
-            axes.xaxis.set_minor_locator(NullLocator())
-        axes.set_xlabel(title)
-        axes.margins(x=0.18)
+    canvas, panels = new_canvas(len(_PANELS), across=len(_PANELS), height=2.3, sharey=True)
+    axes_of = dict(zip(_PANELS, panels, strict=True))
+    ran = series_that_ran(results, figure)
+    lines = group_values(((setting, method), need) for (setting, method, _), need in ran.items())
+    for (setting, method), needs in lines.items():
+        places = place_values(axes_of[setting], [_value(study, need, setting) for need in needs])
+        curve = Curve.over_seeds(places, [results.estimate(need) for need in needs])
+        plot(axes_of[setting], curve, label=study.method(method).title, **look(results, needs[0]))
+    for setting, title in _PANELS.items():
+        axes_of[setting].set(xlabel=title, xmargin=0.18)
     panels[0].set_ylabel("Mean error (%)")
-    canvas.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
-    caption = f"{Account(results, figure.needs()).briefly()} One setting changes at a time."
-    return Drawing(canvas, caption + whiskers(results, figure.needs()))
-
-
-def _value(study: Study, need: Need, setting: str) -> float:
-    """Where the need stands along a panel. Clipping is on at 0, and off at 1."""
-    value = need.batch_size if setting == "batch_size" else study.settings(need)[setting]
-    return float(value is None if setting == "clip" else value)
+    add_legend(canvas)
+    remark = "One setting changes at a time."
+    return Drawing(canvas, caption(results, figure.needs(), remark, spread="Bands"))
 
 
 def backbones(results: Results, figure: Figure) -> Drawing:
-    study = results.study
-    ran = {key: need for key, need in figure.series.items() if results.summaries(need)}
-    points = pd.DataFrame(
-        {
-            "Backbone": style.literal(study.model_spec(need).label),
-            "Method": study.method(kind).title,
-            "clean": results.estimate(ran[model, "clean"]).mean,
-            "error": results.estimate(need).mean,
-        }
-        for (model, kind), need in ran.items()
-        if kind != "clean" and (model, "clean") in ran
-    )
-    if points.empty:
+    """Plot the error under corruption against the clean error, before and after adapting."""
+    ran = series_that_ran(results, figure)
+    corrupted = {(model, kind): need for (model, kind), need in ran.items() if kind != "clean"}
+    models = ldistinct(model for model, _ in corrupted if (model, "clean") in ran)
+    if not models:
         raise NotDrawn("No backbone has both a clean and a corrupted error at this scale.")
-    canvas, (axes,) = grid(1, 1, 3.0)
-    colours = sns.color_palette("tab20", points["Backbone"].nunique())
-    place = {"data": points.sort_values("clean"), "x": "clean", "y": "error", "ax": axes}
-    sns.lineplot(**place, units="Backbone", estimator=None, color="#BBBBBB", zorder=0.9)
-    sns.scatterplot(**place, hue="Backbone", style="Method", palette=colours)
-    sns.move_legend(axes, "upper left", bbox_to_anchor=(1, 1))
+    errors = {key: results.estimate(need).mean for key, need in figure.series.items()}
+    canvas, (axes,) = new_canvas(1, across=1, height=3.0)
+    for number, model in enumerate(models):
+        colour = colormaps["tab20"](number)
+        marker = MARKERS[number % len(MARKERS)]
+        label = style.literal(results.study.model_spec(ran[model, "clean"]).label)
+        clean = errors[model, "clean"]
+        before = errors[model, "source"]
+        after = errors[model, "cfa"]
+        axes.plot([clean, clean], [before, after], color=colour, linewidth=0.6)
+        axes.plot(clean, before, marker, color=colour, markerfacecolor="white", markersize=5)
+        axes.plot(clean, after, marker, color=colour, markersize=5, label=label)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     axes.set(xlabel="Clean error (%)", ylabel="Mean error under corruption (%)")
-    account = Account(results, (need for key, need in ran.items() if key[1] != "clean"))
-    return Drawing(canvas, f"{account.briefly()} Each line joins a backbone before and after CFA.")
+    remark = "A hollow mark is Source, and a filled one is CFA."
+    return Drawing(canvas, caption(results, corrupted.values(), remark))
+
+
+def _value(study: Study, need: Need, setting: str) -> object:
+    if setting == "batch_size":
+        return need.batch_size
+    if setting == "clip":
+        return "off" if study.settings(need)["clip"] is None else "on"
+    return study.settings(need)[setting]

@@ -1,13 +1,15 @@
-"""The CFA paper's Figures 2 to 5: what the images look like."""
+"""Figures that show what the images look like."""
 
 import numpy as np
 import pandas as pd
+from funcy import chunks
+from matplotlib.axes import Axes
 
 from shiftlab.data.images import ImageSet, Indices, Pixels
 from shiftlab.papers.declare import Figure
 from shiftlab.papers.table import in_words
 from shiftlab.report import style
-from shiftlab.report.figures.canvas import Canvas, Drawing, NotDrawn, grid, wrap
+from shiftlab.report.figures.canvas import Canvas, Drawing, NotDrawn, new_canvas, wrap
 from shiftlab.report.results import Results
 from shiftlab.report.words import listing
 from shiftlab.study.study import Study
@@ -25,45 +27,56 @@ def one_per_class(images: ImageSet, count: int) -> Indices:
     return chosen[np.argsort(images.labels[chosen], kind="stable")]
 
 
+def strip(axes: Axes, images: list[Pixels] | Pixels, row: int = 0, **options: object) -> None:
+    """Show images side by side, each in a unit square, below any earlier rows."""
+    for place, image in enumerate(images):
+        box = (place + 0.03, place + 0.97, row + 0.97, row + 0.03)
+        style.show(axes, image, extent=box, **options)
+    axes.set(xlim=(0, len(images)), ylim=(row + 1, 0))
+    axes.tick_params(length=0)
+    axes.grid(False)
+
+
 def corruptions(results: Results, figure: Figure) -> Drawing:
     study = results.study
     name = study.bind(figure.images[0])
     spec = study.data.spec(name)
     if not spec.corrupted:
         raise NotDrawn(f"{spec.label} has no corruptions.")
-    level = max(level for level in spec.severities if level <= SEVERITY)
-    sets = {in_words(each): study.data.open(name, "test", each, level) for each in spec.corruptions}
-    pictures = [(title, _pick(images, 1)[0]) for title, images in sets.items()]
-    return Drawing(_gallery(pictures, 5), f"{spec.label}: one image at severity {level}.")
+    severity = max(level for level in spec.severities if level <= SEVERITY)
+    images = [_one_image(study, name, corruption, severity) for corruption in spec.corruptions]
+    titles = [wrap(in_words(corruption), 12) for corruption in spec.corruptions]
+    canvas = _gallery(images, titles, across=5)
+    return Drawing(canvas, f"{spec.label}: one image at severity {severity}.")
 
 
 def noise_levels(results: Results, figure: Figure) -> Drawing:
-    study = results.study
-    pictures, levels = [], {}
-    for level in range(1, 9):
-        name = study.bind(figure.images[0 if level <= SEVERITY else 1])
-        if study.data.spec(name).offers("gaussian_noise", level):
-            title = f"Severity {level}\nσ = {study.data.noise_sigma(name, level):.2f}"
-            images = study.data.open(name, "test", "gaussian_noise", level)
-            pictures.append((title, _pick(images, 1)[0]))
-            levels[level] = study.data.spec(name).label
-    if not pictures:
+    """The figure's first data set has the usual severities, and its second the higher ones."""
+    data = results.study.data
+    usual, higher = map(results.study.bind, figure.images)
+    images = {}
+    labels = []
+    for severity in range(1, 9):
+        name = usual if severity <= SEVERITY else higher
+        if data.spec(name).offers("gaussian_noise", severity):
+            title = f"Severity {severity}\nσ = {data.noise_sigma(name, severity):.2f}"
+            images[title] = _one_image(results.study, name, "gaussian_noise", severity)
+            labels.append(data.spec(name).label)
+    if not images:
         raise NotDrawn("The data has no Gaussian noise.")
-    spans = {label: [n for n in levels if levels[n] == label] for label in levels.values()}
-    origins = "; ".join(f"{label}, severities {ns[0]} to {ns[-1]}" for label, ns in spans.items())
-    caption = f"{origins}. σ is the noise's deviation, for pixels from 0 to 1."
-    return Drawing(_gallery(pictures, 4), caption)
+    canvas = _gallery(list(images.values()), list(images), across=4)
+    remark = "σ is the noise's deviation, for pixels from 0 to 1."
+    return Drawing(canvas, f"{listing(labels)}. {remark}")
 
 
 def domains(results: Results, figure: Figure) -> Drawing:
     study = results.study
     names = [study.bind(role) for role in figure.images]
     labels = [study.data.spec(name).label for name in names]
-    canvas = Canvas(figsize=(style.COLUMN, 0.5 * len(names)))
-    for axes, name, label in zip(canvas.subplots(len(names)), names, labels, strict=True):
-        pixels = _pick(_open(study, name), 10)
-        spaced = np.pad(pixels, [(0, 0), (0, 0), (1, 1), (0, 0)], constant_values=255)
-        style.show(axes, np.hstack(list(spaced)))
+    canvas, panels = new_canvas(len(names), across=1, height=0.5, width=style.COLUMN)
+    for axes, name, label in zip(panels, names, labels, strict=True):
+        images = _test_split(study, name)
+        strip(axes, images.read(one_per_class(images, 10)))
         axes.set_title(wrap(label, 55), fontsize=7, pad=2)
     return Drawing(canvas, f"The test splits of {listing(labels)}. {RULE}")
 
@@ -71,31 +84,35 @@ def domains(results: Results, figure: Figure) -> Drawing:
 def sample(results: Results, figure: Figure) -> Drawing:
     study = results.study
     name = study.bind(figure.images[0])
-    images = _open(study, name)
+    images = _test_split(study, name)
     chosen = one_per_class(images, 10)
-    titles = [images.classes[label] for label in images.labels[chosen]]
-    canvas = _gallery(list(zip(titles, images.read(chosen), strict=True)), 5)
+    titles = [wrap(images.classes[label], 12) for label in images.labels[chosen]]
+    canvas = _gallery(list(images.read(chosen)), titles, across=5)
     return Drawing(canvas, f"{study.data.spec(name).label}, titled by class. {RULE}")
 
 
-def _open(study: Study, name: str) -> ImageSet:
-    """The test split; of a corrupted set, in its first condition."""
+def _test_split(study: Study, name: str) -> ImageSet:
+    """A corrupted set is opened with its first corruption, at its lowest severity."""
     spec = study.data.spec(name)
     if spec.corrupted:
         return study.data.open(name, "test", spec.corruptions[0], spec.severities[0])
     return study.data.open(name, "test")
 
 
-def _pick(images: ImageSet, count: int) -> Pixels:
-    return images.read(one_per_class(images, count))
+def _one_image(study: Study, name: str, corruption: str, severity: int) -> Pixels:
+    images = study.data.open(name, "test", corruption, severity)
+    return images.read(one_per_class(images, 1))[0]
 
 
-def _gallery(pictures: list[tuple[str, Pixels]], across: int) -> Canvas:
-    titles = ["\n".join(wrap(line, 12) for line in title.split("\n")) for title, _ in pictures]
-    height = style.COLUMN / across + 0.11 * (1 + max(title.count("\n") for title in titles))
-    canvas, panels = grid(len(pictures), across, height, style.COLUMN)
-    canvas.set_layout_engine("constrained", w_pad=0.02, h_pad=0.02)
-    for axes, title, (_, image) in zip(panels, titles, pictures, strict=True):
-        style.show(axes, image)
-        axes.set_title(title, fontsize=6.5, pad=2)
+def _gallery(images: list[Pixels], titles: list[str], across: int) -> Canvas:
+    title_lines = 1 + max(title.count("\n") for title in titles)
+    rows = list(zip(chunks(across, images), chunks(across, titles), strict=True))
+    canvas, panels = new_canvas(
+        len(rows), 1, style.COLUMN / across + 0.13 * title_lines, style.COLUMN
+    )
+    for axes, (row, names) in zip(panels, rows, strict=True):
+        strip(axes, row)
+        axes.set_xticks(np.arange(len(row)) + 0.5, names, fontsize=6.5)
+        axes.tick_params(labeltop=True, labelbottom=False, pad=1)
+        axes.set_xlim(0, across)
     return canvas

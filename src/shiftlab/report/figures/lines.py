@@ -1,192 +1,232 @@
-"""A line for each method: along a stream, over rounds, and against its confidence."""
+"""Figures with a line for each method: along a stream, over rounds, or against a setting."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from itertools import product
+from statistics import fmean
 from typing import Any
 
 import numpy as np
+from funcy import group_by, group_values, lcat, ldistinct
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from shiftlab.engine.streams import in_turn
 from shiftlab.papers.declare import Figure, Need
-from shiftlab.papers.table import ABBREVIATIONS, Table
+from shiftlab.papers.table import ABBREVIATIONS
 from shiftlab.report import style
 from shiftlab.report.calibration import has_confidence, reliability
-from shiftlab.report.captions import Account
 from shiftlab.report.figures.canvas import (
+    LONE,
     Canvas,
     Drawing,
     NotDrawn,
-    Panels,
-    grid,
+    caption,
     look,
-    panels_of,
-    whiskers,
+    new_canvas,
+    pairs_of_panels,
+    parent_table,
+    series_by_target,
     wrap,
 )
-from shiftlab.report.labels import row_labels
-from shiftlab.report.results import LAYOUT, Results, batch_bounds
+from shiftlab.report.figures.curves import MARKERS, Curve, add_legend, place_values, plot
+from shiftlab.report.labels import method_title, row_labels
+from shiftlab.report.results import Results
 from shiftlab.report.words import spell
+from shiftlab.study.sweeps import candidates
 
-FEWEST = 0.005  # the share of the images that a bin of confidence needs to be drawn
+LEAST_SHARE = 0.005  # of the images, for a bin of confidence to be drawn
+
+
+def along_the_stream(results: Results, need: Need, points: int = 120) -> Curve:
+    """The error against the images seen, averaged over seeds and over neighbouring batches."""
+    records = results.records(need)
+    errors = np.mean([record.curve for record in records], axis=0)
+    sizes = records[0].truth.batch_sizes
+    middles = np.cumsum(sizes) - sizes / 2
+    groups = np.array_split(np.arange(len(sizes)), min(points, len(sizes)))
+    return Curve(
+        x=[np.average(middles[batches], weights=sizes[batches]) for batches in groups],
+        y=[np.average(errors[batches], weights=sizes[batches]) for batches in groups],
+    )
 
 
 def stream(results: Results, figure: Figure) -> Drawing:
-    canvas, panels = _lines(results, figure, partial(curve, results, points=45), style.PAGE)
-    for axes, ((_, need), *_) in panels:
+    """Plot the error along a stream. Where corruptions come in turn, they label the x axis."""
+    curve_of = partial(along_the_stream, results, points=45)
+    canvas = _lines(results, figure, curve_of, width=style.PAGE)
+    for axes, rows in zip(canvas.axes, series_by_target(results, figure).values(), strict=True):
         axes.set(xlabel="Images seen", ylabel="Error (%)")
-        run, in_turn = results.summaries(need)[0], need.order.startswith(("continual", "gradual"))
-        if in_turn and run["corruption"] and need.rounds == 1 and not need.then:
-            names = [ABBREVIATIONS[name] for name in run["corruption"].split("+")]
-            edges = np.linspace(0, run["images"], len(names) + 1)
+        record = results.records(rows[0].need)[0]
+        played = record.run.stream
+        if in_turn(played.order) and played.corruptions and played.rounds == 1 and not played.then:
+            names = [ABBREVIATIONS[name] for name in played.corruptions]
+            edges = np.linspace(0, record.measured.images, len(names) + 1)
             axes.set_xticks(edges, [""] * len(edges))
             axes.set_xticks((edges[1:] + edges[:-1]) / 2, names, minor=True)
             axes.tick_params("x", which="minor", length=0)
             axes.set(xlabel="The stream, corruption by corruption", xlim=edges[[0, -1]])
-    ran = Account(results, figure.needs()).briefly()
-    return Drawing(canvas, f"{ran} A point is the mean error of a batch or a few.")
-
-
-def varied(results: Results, figure: Figure) -> Drawing:
-    """Error against the table's `vary`, with a band over seeds."""
-    study = results.study
-    table = study.catalogue[figure.parent]
-    assert isinstance(table, Table)
-    groups: dict[str, dict[int, list[tuple[Any, Need]]]] = defaultdict(lambda: defaultdict(list))
-    for (number, place), need in figure.series.items():
-        title = study.target_spec(need).label
-        if table.headings[0] == "Severity":
-            title += f", severity {need.severities[0]}"
-        groups[title][int(number)].append((table.columns[int(place)].value, need))
-
-    canvas, panels = grid(len(groups), 2, 2.8, style.PAGE if len(groups) > 1 else 4.4, sharey=True)
-    for axes, (title, rows) in zip(panels, groups.items(), strict=True):
-        methods: list[str] = []
-        for row, points in rows.items():
-            values, needs = zip(*points, strict=True)
-            x = _axis(axes, values)
-            by_place = np.argsort(x)
-            mean, deviation, _ = np.transpose([results.estimate(need) for need in needs])
-            x, mean, deviation = x[by_place], mean[by_place], deviation[by_place]
-            line = look(results, needs[0]) | {"linestyle": _dashes(needs[0].method, methods)}
-            methods.append(needs[0].method)
-            label = wrap(row_labels(study, table, table.rows[row])[-1], 24)
-            axes.plot(x, mean, label=label, **line)
-            band: dict[str, Any] = {"color": line["color"], "alpha": 0.2, "linewidth": 0}
-            axes.fill_between(x, mean - deviation, mean + deviation, **band)
-        axes.set(title=wrap(title, 44), xlabel=table.vary, ylabel="Error (%)")
-    _legend(canvas, panels[0])
-    caption = Account(results, figure.needs()).briefly()
-    if any(results.estimate(need).seeds > 1 for need in figure.needs()):
-        caption += " Bands are the deviation over seeds."
-    return Drawing(canvas, caption)
-
-
-def _axis(axes: Axes, values: Sequence[Any]) -> np.ndarray:
-    """The place of each value. Numbers that span a factor of ten get a logarithmic axis."""
-    numeric = all(type(value) in (int, float) for value in values)
-    places = np.array(values if numeric else range(len(values)), float)
-    if numeric and 0 < 10 * places.min() <= places.max():
-        axes.set_xscale("log")
-        axes.minorticks_off()
-    axes.set_xticks(places, [wrap(spell(value).replace("_", " "), 12) for value in values])
-    return places
-
-
-def rounds(results: Results, figure: Figure) -> Drawing:
-    def points(need: Need) -> tuple[Any, ...]:
-        turns = range(1, need.rounds + 1)
-        mean, deviation, _ = np.transpose([results.estimate(need, f"round_{n}") for n in turns])
-        return turns, mean, deviation
-
-    canvas, panels = _lines(results, figure, points)
-    for axes, _ in panels:
-        axes.set(xlabel="Round", ylabel="Error (%)")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    caption = f"{Account(results, figure.needs()).briefly()} Nothing is reset between rounds."
-    return Drawing(canvas, caption + whiskers(results, figure.needs()))
-
-
-def calibration(results: Results, figure: Figure) -> Drawing:
-    def points(need: Need) -> tuple[Any, ...]:
-        runs = results.arrays(need, columns := ["confidences", "predictions", "labels"])
-        if runs["confidences"].isna().any():
-            raise NotDrawn("Its results are from a release that stored no confidences.")
-        sure, said, truth = (np.concatenate(list(runs[name])) for name in columns)
-        bins = reliability(sure.astype(float), said == truth).query(f"share >= {FEWEST}")
-        return (bins["confidence"], bins["accuracy"]) if has_confidence(results.study, need) else ()
-
-    canvas, panels = _lines(results, figure, points)
-    for axes, _ in panels:
-        axes.axline((0, 0), slope=1, color="#BBBBBB", linewidth=0.8, zorder=1)
-        axes.set(xlabel="Confidence (%)", ylabel="Accuracy (%)", xlim=(0, 102), ylim=(0, 102))
-    caption = f"{Account(results, figure.needs()).briefly()} Below the diagonal is overconfident."
-    if not all(has_confidence(results.study, need) for need in figure.needs()):
-        caption += " Prior correction distorts confidence, so such methods are left out."
-    return Drawing(canvas, caption)
-
-
-def _lines(
-    results: Results, figure: Figure, points: Callable[[Need], tuple], width: float = style.COLUMN
-) -> Panels:
-    """`points` gives a row's x, y and any whiskers. A method's further rows are dashed."""
-    canvas, panels = panels_of(results, figure, width)
-    for axes, rows in panels:
-        for place, (label, need) in enumerate(rows):
-            dashes = _dashes(need.method, [other.method for _, other in rows[:place]])
-            if found := points(need):
-                line: Any = look(results, need) | {"label": wrap(label, 24), "linestyle": dashes}
-                axes.errorbar(*found, markevery=1 if len(found[0]) < 16 else 5, **line)
-    _legend(canvas, panels[0][0])
-    return canvas, panels
-
-
-def _dashes(method: str, earlier: list[str]) -> Any:
-    """A method's first row is solid, and each further one has a pattern of its own."""
-    if method == "source":
-        return ":"
-    repeats = earlier.count(method)
-    return (0, (4, 1.5, *[1, 1.5] * (repeats - 1))) if repeats else "-"
-
-
-def _legend(canvas: Canvas, axes: Axes) -> None:
-    entries = axes.get_legend_handles_labels()
-    canvas.legend(*entries, loc="outside lower center", ncols=3, handlelength=3.5)
+    remark = "A point is the mean error of a batch or a few."
+    return Drawing(canvas, caption(results, figure.needs(), remark))
 
 
 def continual(results: Results, figure: Figure) -> Drawing:
-    study = results.study
-    source, *adapted = filter(results.summaries, figure.needs())
-    stream = study.runs(source)[0].stream
-    total = results.summaries(source)[0]["images"]
-    edges = np.linspace(0, total, max(len(stream.corruptions), 1) + 1)
-    canvas, panels = grid(len(adapted), 5, 1.35, sharex=True, sharey=True)
-    unadapted = curve(results, source)
+    """Draw a small panel for each method, with its error along the stream and Source's."""
+    source, *adapted = filter(results.records, figure.needs())
+    record = results.records(source)[0]
+    corruptions = len(record.run.stream.corruptions)
+    edges = np.linspace(0, record.measured.images, max(corruptions, 1) + 1)
+    unadapted = along_the_stream(results, source)
+    canvas, panels = new_canvas(len(adapted), across=5, height=1.35, sharex=True, sharey=True)
     for axes, need in zip(panels, adapted, strict=True):
         for start, end in zip(edges[1::2], edges[2::2], strict=False):
             axes.axvspan(start, end, color="#F0F0F0", linewidth=0, zorder=0)
-        axes.plot(*unadapted, color=style.GREY, linestyle=":", linewidth=0.9)
-        axes.plot(*curve(results, need), color=style.colour(need.method))
-        axes.set_title(f"{study.method(need.method).title}: {results.estimate(need).mean:.1f} %")
+        plot(axes, unadapted, color=style.GREY, linestyle=":", linewidth=0.9)
+        plot(axes, along_the_stream(results, need), color=style.colour(need.method))
+        title = method_title(results.study, need.method)
+        axes.set_title(f"{title}: {results.estimate(need).mean:.1f} %")
         axes.xaxis.grid(False)
-    panels[0].set(xlim=(0, total), ylim=(-2, 102))
+    panels[0].set(xlim=edges[[0, -1]], ylim=(-2, 102))
     panels[0].xaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 2.5, 3, 4, 5, 10]))
     panels[0].xaxis.set_major_formatter(EngFormatter(sep=""))
     canvas.supxlabel("Images seen")
     canvas.supylabel("Error (%)")
-    caption = f"{Account(results, [source, *adapted]).briefly()} Nothing is reset."
-    if stream.corruptions:
-        caption += " Each band is a corruption."
-    return Drawing(canvas, f"{caption} The dotted line is Source; titles give the mean error.")
+    bands = " Each band is a corruption." if corruptions else ""
+    remark = f"Nothing is reset.{bands} The dotted line is Source; titles give the mean error."
+    return Drawing(canvas, caption(results, figure.needs(), remark))
 
 
-def curve(results: Results, need: Need, points: int = 120) -> tuple[np.ndarray, np.ndarray]:
-    """Images seen and error, averaged over seeds and over batches, in at most `points`."""
-    runs = results.arrays(need, ["curve", *LAYOUT])
-    errors = np.mean(list(runs["curve"]), axis=0)
-    bounds = batch_bounds(runs.iloc[0].to_dict(), len(errors))
-    middles, sizes = (bounds[1:] + bounds[:-1]) / 2, np.diff(bounds)
-    groups = np.array_split(np.arange(len(errors)), min(points, len(errors)))
-    x, y = ([np.average(v[g], weights=sizes[g]) for g in groups] for v in (middles, errors))
-    return np.array(x), np.array(y)
+def rounds(results: Results, figure: Figure) -> Drawing:
+    """Plot the error of each round of a recurring stream."""
+
+    def by_round(need: Need) -> Curve:
+        numbers = range(1, need.rounds + 1)
+        errors = [results.estimate(need, f"round_{number}") for number in numbers]
+        return Curve.over_seeds(numbers, errors)
+
+    canvas = _lines(results, figure, by_round)
+    for axes in canvas.axes:
+        axes.set(xlabel="Round", ylabel="Error (%)")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    remark = "Nothing is reset between rounds."
+    return Drawing(canvas, caption(results, figure.needs(), remark, spread="Bands"))
+
+
+def calibration(results: Results, figure: Figure) -> Drawing:
+    """Draw a reliability diagram: the accuracy against the confidence."""
+
+    def by_confidence(need: Need) -> Curve | None:
+        records = results.records(need)
+        if not has_confidence(records[0].run):
+            return None
+        outputs = [record.outputs for record in records]
+        stored = [each.confidences for each in outputs if each.confidences is not None]
+        if len(stored) < len(records):
+            raise NotDrawn("Its results are from a release that stored no confidences.")
+        right = ~np.concatenate([record.misses for record in records])
+        bins = reliability(np.concatenate(stored), right).query(f"share >= {LEAST_SHARE}")
+        return Curve(bins.confidence, bins.accuracy)
+
+    canvas = _lines(results, figure, by_confidence)
+    for axes in canvas.axes:
+        axes.axline((0, 0), slope=1, color="#BBBBBB", linewidth=0.8, zorder=1)
+        axes.set(xlabel="Confidence (%)", ylabel="Accuracy (%)", xlim=(0, 102), ylim=(0, 102))
+    remark = "Below the diagonal is overconfident. Methods with a prior correction are left out."
+    return Drawing(canvas, caption(results, figure.needs(), remark))
+
+
+def varied(results: Results, figure: Figure) -> Drawing:
+    """Plot the error against the table's `vary`, in a panel for each target and block of rows."""
+    study = results.study
+    table = parent_table(results, figure)
+    wholes = [column for column in table.columns if not column.part]
+    by_target = group_by(lambda column: table.need(table.rows[0], column).target, wholes)
+    blocks = group_by(lambda row: row.block, table.rows)
+    parts = list(product(blocks.values(), by_target.values()))
+    canvas, panels = pairs_of_panels(len(parts), height=2.8, sharey=True)
+    for axes, (rows, columns) in zip(panels, parts, strict=True):
+        places = place_values(axes, [column.value for column in columns])
+        firsts = [table.need(row, columns[0]) for row in rows]
+        for row, line in zip(rows, _looks(results, firsts), strict=True):
+            errors = [results.estimate(table.need(row, column)) for column in columns]
+            label = wrap(row_labels(study, table, row)[-1], 24)
+            plot(axes, Curve.over_seeds(places, errors), label=label, **line)
+        severity = f", severity {firsts[0].severities[0]}" if len(blocks) > 1 else ""
+        title = wrap(study.target_spec(firsts[0]).label + severity, 44)
+        axes.set(title=title, xlabel=table.vary, ylabel="Error (%)")
+    add_legend(canvas)
+    return Drawing(canvas, caption(results, figure.needs(), spread="Bands"))
+
+
+def sweep(results: Results, figure: Figure) -> Drawing:
+    """Draw a panel for each sweep. Its first setting goes across, and the others make the lines."""
+    rows = lcat(series_by_target(results, figure).values())
+    swept = [row for row in rows if row.need.sweep]
+    if not swept:
+        raise NotDrawn("No sweep has runs at this scale.")
+    sweeps = group_values(((row.label, row.need.severities), row.need) for row in swept)
+    canvas, panels = pairs_of_panels(len(sweeps), height=2.4)
+    for axes, ((label, _), needs) in zip(panels, sweeps.items(), strict=True):
+        _sweep(axes, results, needs)
+        axes.set(title=wrap(label, 56), ylabel="Error (%)", xmargin=0.1, ymargin=0.1)
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), handlelength=3)
+    remark = "Held-out data alone chose the ringed setting."
+    return Drawing(canvas, caption(results, (row.need for row in swept), remark))
+
+
+def _sweep(axes: Axes, results: Results, needs: list[Need]) -> None:
+    """Draw one sweep. `needs` are those of one row, on each of its targets."""
+
+    def mean_error(on_each_target: Iterable[Need]) -> float:
+        return fmean(results.estimate(need).mean for need in on_each_target)
+
+    def name_of_line(settings: Mapping[str, object]) -> str:
+        return "".join(f"{name} {spell(settings[name])}, " for name in others)
+
+    assert needs[0].sweep is not None
+    tried = needs[0].sweep.settings
+    across, *others = tried[0]
+    places = place_values(axes, [settings[across] for settings in tried])
+    held_out = np.array(results.study.sweeps.errors(needs[0]))
+    by_setting = zip(*map(candidates, needs), strict=True)
+    reported = np.array([mean_error(each) for each in by_setting])
+    names = np.array([name_of_line(settings) for settings in tried])
+    for number, name in enumerate(ldistinct(names)):
+        points = names == name
+        line: dict[str, Any] = {"color": f"C{number}", "marker": MARKERS[number % len(MARKERS)]}
+        plot(axes, Curve(places[points], held_out[points]), label=f"{name}held out", **line)
+        line["linestyle"] = "--"
+        plot(axes, Curve(places[points], reported[points]), label=f"{name}reported", **line)
+    chosen = results.study.sweeps.choice(needs[0])
+    axes.plot(places[chosen], held_out[chosen], "ko", markersize=10, fillstyle="none")
+    axes.set_xlabel(across)
+
+
+def _lines(
+    results: Results, figure: Figure, curve_of: Callable[[Need], Curve | None], width: float = LONE
+) -> Canvas:
+    """Draw each row's curve, in a panel for each target and severity. One alone is `width` wide."""
+    groups = series_by_target(results, figure)
+    canvas, panels = pairs_of_panels(len(groups), height=2.8, lone_width=width)
+    for axes, (title, rows) in zip(panels, groups.items(), strict=True):
+        axes.set_title(wrap(title, 44))
+        for row, line in zip(rows, _looks(results, [row.need for row in rows]), strict=True):
+            if curve := curve_of(row.need):
+                plot(axes, curve, label=wrap(row.label, 24), **line)
+    add_legend(canvas)
+    return canvas
+
+
+def _looks(results: Results, needs: list[Need]) -> list[dict[str, Any]]:
+    """Source is dotted. A method's first line is solid, and each further one has its own dashes."""
+    looks = []
+    for place, need in enumerate(needs):
+        earlier = sum(other.method == need.method for other in needs[:place])
+        line = look(results, need)
+        if need.method == "source":
+            line["linestyle"] = ":"
+        elif earlier:
+            dots = [1, 1.5] * (earlier - 1)
+            line["dashes"] = [4, 1.5, *dots]
+        looks.append(line)
+    return looks

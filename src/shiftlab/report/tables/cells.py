@@ -1,14 +1,13 @@
 """The numbers of a table: each cell's runs, averaged within a seed and then over seeds."""
 
-import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, product
+from itertools import product
 from statistics import fmean
-from typing import Any, get_args
+from typing import Literal, get_args
 
-from funcy import group_by, group_values
+from funcy import cat, group_by, group_values, ldistinct, mapcat, partition_by
 
 from shiftlab.papers.declare import Check, Need, beats
 from shiftlab.papers.table import (
@@ -22,18 +21,13 @@ from shiftlab.papers.table import (
     Row,
     Table,
 )
-from shiftlab.report.calibration import has_confidence
-from shiftlab.report.published import Published, lookup, over, reference
+from shiftlab.report.published import Published, lookup, mean_over, reference
 from shiftlab.report.published.match import Matcher
-from shiftlab.report.results import Results, Summary
+from shiftlab.report.results import Results
 from shiftlab.report.verdicts import gain
+from shiftlab.store.rows import Record
 from shiftlab.store.tasks import SHARED
 
-OFF_GRID = "off grid"
-PENDING = "pending"
-NOT_MEASURED = "not measured"
-INCOMPARABLE = "not comparable"
-UNLIKE_HARDWARE = "unlike hardware"
 _CONTESTED = (*get_args(Harm), "seconds")  # the measures whose lowest value is set in bold
 
 
@@ -42,8 +36,8 @@ class Cell:
     row: Row
     column: Column
     need: Need
-    runs: list[Summary]
-    empty: str = ""  # why it has no value
+    records: list[Record]
+    empty: Literal["", "left out", "pending"] = ""  # why it has no value
     mean: float | None = None
     std: float | None = None  # None for a single seed
     text: str = ""  # in place of a number
@@ -60,17 +54,19 @@ class Cell:
         return self.mean - self.published.mean
 
     @property
-    def faults(self) -> list[str]:
+    def flags(self) -> list[str]:
         """The flags of the runs behind an error. They judge a whole stream, and not its parts."""
-        found = {run["status"] for run in self.runs}
         if self.column.measure != "error" or self.column.within:
             return []
-        return sorted(found - {"ok", "inert"} if len(found) > 1 else found - {"ok"})
+        statuses = {record.status or "ok" for record in self.records}
+        if len(statuses) > 1:  # a cell is inert only if all its runs are
+            statuses.discard("inert")
+        return sorted(statuses - {"ok"})
 
 
 @dataclass(frozen=True)
 class Filled:
-    """A table's cells, less the rows and columns that are wholly off the scale's grid."""
+    """A table's cells, less the rows and columns that the scale leaves out."""
 
     table: Table
     columns: list[Column]
@@ -82,7 +78,7 @@ class Filled:
 
     @property
     def has_content(self) -> bool:
-        return bool(self.rows) and (not self.columns or any(cell.runs for cell in self.cells))
+        return any(cell.records for cell in self.cells) if self.columns else bool(self.rows)
 
     @property
     def paired(self) -> list[Cell]:
@@ -94,175 +90,192 @@ class Filled:
         """Source's ± 0 is worth printing only beside a method that ran with several seeds."""
         return any(cell.std is not None and cell.need.method != "source" for cell in self.cells)
 
-    def rivals(self, among: Callable[[Column], bool]) -> list[list[Cell]]:
-        """The means that compete: those of a row, or those of a column within one block."""
-        means = (cell for cell in self.cells if cell.mean is not None and among(cell.column))
-        return list(group_by(self._contest, means).values())
-
-    def compete(self, one: Cell, other: Cell) -> bool:
-        return self._contest(one) == self._contest(other)
-
-    def _contest(self, cell: Cell) -> object:
-        return id(cell.row) if self.table.best == "row" else (cell.row.block, id(cell.column))
+    def rivals(self) -> list[list[Cell]]:
+        """The cells that compete: those of a row, or those of a column within one block."""
+        if self.table.best == "row":
+            return [cells for _, cells in self.rows]
+        groups = group_by(lambda cell: (cell.row.block, id(cell.column)), self.cells)
+        return list(groups.values())
 
     def comparisons(self) -> list[list[Cell]]:
-        """The rivals over whole streams. The same runs count only once."""
-        groups = self.rivals(lambda column: not column.part)
-        runs = [[run["id"] for cell in cells for run in cell.runs] for cells in groups]
-        return [cells for n, cells in enumerate(groups) if runs.index(runs[n]) == n]
+        """The rivals that have a mean over whole streams. The same runs count only once."""
+        by_runs: dict[tuple[Record, ...], list[Cell]] = {}
+        for rivals in self.rivals():
+            if means := [cell for cell in _wholes(rivals) if cell.mean is not None]:
+                records = tuple(record for cell in means for record in cell.records)
+                by_runs.setdefault(records, means)
+        return list(by_runs.values())
 
-    def where(self, wanted: Callable[[Cell], object]) -> "Filled":
-        """The rows and the columns that have a wanted cell."""
-        rows = [(row, cells) for row, cells in self.rows if any(map(wanted, cells))]
-        kept = [i for i in range(len(self.columns)) if any(wanted(cells[i]) for _, cells in rows)]
-        rows = [(row, [cells[i] for i in kept]) for row, cells in rows]
-        return Filled(self.table, [self.columns[i] for i in kept], rows)
+    def where(self, is_wanted: Callable[[Cell], object]) -> "Filled":
+        """Keep the rows and the columns that have a wanted cell."""
+        kept = {id(cell.column) for cell in self.cells if is_wanted(cell)}
+        columns = [column for column in self.columns if id(column) in kept]
+        rows = []
+        for row, cells in self.rows:
+            if any(map(is_wanted, cells)):
+                rows.append((row, [cell for cell in cells if id(cell.column) in kept]))
+        return Filled(self.table, columns, rows)
 
 
 def fill(results: Results, table: Table) -> Filled:
-    if not table.columns:
+    """Work out every cell of a table from the results."""
+    if not table.columns:  # its rows are labels alone
         skipped = results.study.grid(table.group).skip
-        labels = (row for row in table.rows if row.choices.get("model") not in skipped)
-        return Filled(table, [], [(row, []) for row in labels])
-    rows = [(row, [_cell(results, table, row, c) for c in table.columns]) for row in table.rows]
-    for _, block in groupby(rows, lambda pair: pair[0].block):
+        kept = [row for row in table.rows if row.choices.get("model") not in skipped]
+        return Filled(table, [], [(row, []) for row in kept])
+    columns = _without_a_mean_of_one(results, table)
+    rows = [(row, _cells(results, table, row, columns)) for row in table.rows]
+    for block in partition_by(lambda pair: pair[0].block, rows):
         lines = [cells for _, cells in block]
         for rival in table.against:
             _add_gains(results, table, lines, rival)
         if table.parent:
-            _add_choice(results, table, lines)
-    grid = Filled(table, list(table.columns), rows).where(lambda cell: cell.empty != OFF_GRID)
-    grid = _without_a_mean_of_one(grid)
-    _drop_unlike_times(grid.cells)
+            _add_sweep_roles(results, table, lines)
+    filled = Filled(table, columns, rows).where(
+        lambda cell: cell.records or cell.empty == "pending"
+    )
+    if [row.labels for row, _ in filled.rows[1:]] == [(MEAN,)]:  # a lone row needs no mean below it
+        filled = replace(filled, rows=filled.rows[:1])
+    _leave_out_unlike_times(filled.cells)
     if table.best:
-        for rivals in grid.rivals(lambda column: column.measure in _CONTESTED):
-            printed = [round(cell.mean or 0, table.decimals) for cell in rivals]
-            for cell, value in zip(rivals, printed, strict=True):
-                cell.best = len(rivals) > 1 and value == min(printed)
-        for waiting in (cell for cell in grid.cells if cell.empty == PENDING):
-            for cell in grid.cells:  # a rival that is still to come may beat it
-                cell.best = cell.best and not grid.compete(cell, waiting)
-    matcher = Matcher(results.study)
-    for cell in grid.cells:
-        if cell.mean is not None and (theirs := _like_for_like(table, cell)):
-            streams: dict[str, Any] = {
-                "corruptions": theirs.need.corruptions,
-                "severities": theirs.need.severities,
-            }
-            cell.published = theirs
-            cell.differs = matcher.differences(replace(cell.need, **streams), cell.runs, theirs)
-    return grid
+        _mark_the_best(filled)
+    _add_published(results, filled)
+    return filled
 
 
-def _without_a_mean_of_one(grid: Filled) -> Filled:
-    """A lone corruption's column stands for the mean, and a lone row needs none below it."""
-    if len(grid.rows) == 2 and grid.rows[1][0].labels == (MEAN,):
-        grid = replace(grid, rows=grid.rows[:1])
-    parts = [column for column in grid.columns if column.label in ABBREVIATIONS.values()]
+def _without_a_mean_of_one(results: Results, table: Table) -> list[Column]:
+    """The table's columns. If one corruption alone runs, the mean takes its name and its place."""
+    runs = mapcat(results.study.runs, table.needs())
+    names = {ABBREVIATIONS.get(name) for run in runs for name in run.stream.corruptions}
+    parts = [column for column in table.columns if column.label in names]
     if len(parts) != 1:
-        return grid
-    grid = grid.where(lambda cell: cell.column is not parts[0])
-    columns = [replace(x, label=parts[0].label) if x.label == MEAN else x for x in grid.columns]
-    for _, cells in grid.rows:
-        for cell, column in zip(cells, columns, strict=True):
-            cell.column = column
-    return replace(grid, columns=columns)
+        return list(table.columns)
+    others = [column for column in table.columns if column is not parts[0]]
+    return [replace(each, label=parts[0].label) if each.label == MEAN else each for each in others]
 
 
-def _drop_unlike_times(cells: list[Cell]) -> None:
-    """Times can be compared only if each run had the same kind of device to itself."""
-    timed = [cell for cell in cells if cell.column.measure in TIMES and cell.runs]
-    hardware = {run["hardware"] for cell in timed for run in cell.runs}
-    if len(hardware) > 1 or any(name.endswith(SHARED) for name in hardware):
-        for cell in timed:
-            cell.mean = cell.std = None
-            cell.empty = UNLIKE_HARDWARE
-
-
-def _like_for_like(table: Table, cell: Cell) -> Published | None:
-    """The paper's number for the corruptions and severities that the cell averages."""
-    need = cell.need
-    if (printed := lookup(table.name, need)) is None:
-        return None
-    offered = reference().target_spec(need).corruptions
-    ours = [(name, run["severity"]) for run in cell.runs for name in run["corruption"].split("+")]
-    if not offered or set(ours) == set(product(need.corruptions or offered, need.severities)):
-        return printed
-    return over(printed, dict.fromkeys(ours))
+def _cells(results: Results, table: Table, row: Row, columns: list[Column]) -> list[Cell]:
+    return [_cell(results, table, row, column) for column in columns]
 
 
 def _cell(results: Results, table: Table, row: Row, column: Column) -> Cell:
-    study, need = results.study, table.need(row, column)
-    offered = set(need.corruptions or ()) <= set(study.target_spec(need).corruptions)
-    if not offered or not (runs := results.summaries(need)):
-        return Cell(row, column, need, [], PENDING if offered and study.runs(need) else OFF_GRID)
+    study = results.study
+    need = table.need(row, column)
+    if not set(need.corruptions or ()) <= set(study.target_spec(need).corruptions):
+        return Cell(row, column, need, [], "left out")
+    if not (records := results.records(need)):
+        return Cell(row, column, need, [], "pending" if study.runs(need) else "left out")
+    if column.within in ABBREVIATIONS and column.within not in records[0].run.stream.corruptions:
+        return Cell(row, column, need, [], "left out")
     if column.measure == "filters":
-        return Cell(row, column, need, runs, text=_filters(runs))
-    if column.measure in get_args(Relative):
-        return Cell(row, column, need, runs)
-    if column.within in ABBREVIATIONS and column.within not in runs[0]["corruption"].split("+"):
-        return Cell(row, column, need, [], OFF_GRID)
-    if column.measure == "ece" and not has_confidence(study, need):
-        return Cell(row, column, need, runs, INCOMPARABLE)
-    found = results.estimate(need, column.within or column.measure)
-    if math.isnan(found.mean):
-        return Cell(row, column, need, runs, NOT_MEASURED)
-    exact = (need.method, column.measure) == ("source", "error")  # it errs alike in any order
-    counted = column.measure in get_args(Count)
-    std = found.deviation if found.seeds > 1 else 0.0 if exact else None
-    return Cell(row, column, need, runs, mean=found.mean, std=None if counted else std)
+        return Cell(row, column, need, records, text=_diagnostics(records))
+    if column.measure in get_args(Relative):  # the cells around decide these
+        return Cell(row, column, need, records)
+    mean, deviation, seeds = results.estimate(need, column.within or column.measure)
+    if math.isnan(mean):
+        return Cell(row, column, need, records, "left out")
+    cell = Cell(row, column, need, records, mean=mean)
+    if seeds > 1 and column.measure not in get_args(Count):
+        cell.std = deviation
+    elif need.method == "source" and column.measure == "error":  # it errs alike in any order
+        cell.std = 0.0
+    return cell
+
+
+def _diagnostics(records: list[Record]) -> str:
+    """The mean of each diagnostic over the runs that report it."""
+    values = group_values(pair for each in records for pair in each.measured.diagnostics.items())
+    parts = []
+    for name, each in values.items():
+        if name.startswith("passed_"):
+            parts.append(f"{name.removeprefix('passed_')} {100 * fmean(each):.1f} %")
+        elif name != "stepped":
+            parts.append(f"{name} {fmean(each):.1f}")
+    return ", ".join(parts) or "none"
 
 
 def _wholes(cells: list[Cell]) -> list[Cell]:
-    return [cell for cell in cells if cell.runs and not cell.column.part]
+    """The cells that ran, less those whose runs are a part of another column's."""
+    return [cell for cell in cells if cell.records and not cell.column.part]
 
 
-def _add_gains(results: Results, table: Table, lines: list[list[Cell]], number: int) -> None:
-    """Over all the streams of a row, or those of one value of `vary`, paired image by image."""
-    rival = lines[number]
+def _any_pending(*lines: list[Cell]) -> bool:
+    return any(cell.empty == "pending" for cells in lines for cell in cells)
+
+
+def _add_gains(results: Results, table: Table, lines: list[list[Cell]], rival: int) -> None:
+    """A gain is over all the streams of a row, or those of one value of `vary`."""
     for cells in lines:
-        if cells is rival or any(cell.empty == PENDING for cell in (*cells, *rival)):
+        if cells is lines[rival] or _any_pending(cells, lines[rival]):
             continue
+        ours = tuple(cell.need for cell in _wholes(cells))
+        theirs = tuple(cell.need for cell in _wholes(lines[rival]))
         for place, cell in enumerate(cells):
-            if cell.column.measure != "gain" or cell.column.rival != number:
-                continue
-            if table.vary:
-                check = beats(cell.need, rival[place].need)
-            else:
-                ours, theirs = (tuple(x.need for x in _wholes(side)) for side in (cells, rival))
-                check = Check(ours, theirs)
-            found = gain(check, results)
-            cell.mean = found.mean
-            cell.interval = cells[place + 1].interval = found.interval
-            if found.interval:
-                bounds = "[{:z.2f}, {:z.2f}]".format(*found.interval)
-                cells[place + 1].text = bounds.replace("-", "−")
+            if cell.column.measure == "gain" and cell.column.rival == rival:
+                same_value = beats(cell.need, lines[rival][place].need)
+                paired = gain(same_value if table.vary else Check(ours, theirs), results)
+                cell.mean = paired.mean
+                cell.interval = paired.interval
+                if paired.interval:  # the next column prints it
+                    bounds = "[{:z.2f}, {:z.2f}]".format(*paired.interval)
+                    cells[place + 1].interval = paired.interval
+                    cells[place + 1].text = bounds.replace("-", "−")
 
 
-def _add_choice(results: Results, table: Table, lines: list[list[Cell]]) -> None:
-    """For the settings of one sweep: their held-out errors, the one chosen, and the oracle."""
-    main = results.study.catalogue[table.parent]
-    assert isinstance(main, Table)
-    swept = main.need(main.rows[int(lines[0][0].row.block)], lines[0][0].column)
-    if not (errors := results.study.sweeps.errors(swept)) or not _wholes(lines[0]):
-        return
-    if any(cell.empty == PENDING for cells in lines for cell in cells):
+def _add_sweep_roles(results: Results, table: Table, lines: list[list[Cell]]) -> None:
+    """Give each setting of a sweep its held-out error, and name the choice and the oracle."""
+    sweeps = results.study.sweeps
+    parent = results.study.catalogue[table.parent]
+    assert isinstance(parent, Table)
+    first = lines[0][0]
+    swept = parent.need(parent.rows[int(first.row.block)], first.column)
+    if not sweeps.errors(swept) or not _wholes(lines[0]) or _any_pending(*lines):
         return
     reported = [fmean(cell.mean or 0 for cell in _wholes(cells)) for cells in lines]
-    roles = {"choice": results.study.sweeps.choice(swept), "oracle": reported.index(min(reported))}
+    roles = {"choice": sweeps.choice(swept), "oracle": reported.index(min(reported))}
     for number, cells in enumerate(lines):
-        cells[0].mean = errors[number]
+        cells[0].mean = sweeps.errors(swept)[number]
         cells[-1].text = " and ".join(role for role, place in roles.items() if place == number)
 
 
-def _filters(runs: list[Summary]) -> str:
-    """The mean of each diagnostic over the runs that report it."""
-    values = group_values(each for run in runs for each in json.loads(run["diagnostics"]).items())
-    words = [
-        f"{name.removeprefix('passed_')} {100 * fmean(each):.1f} %"
-        if name.startswith("passed_")
-        else f"{name} {fmean(each):.1f}"
-        for name, each in values.items()
-        if name != "stepped"
-    ]
-    return ", ".join(words) or "none"
+def _leave_out_unlike_times(cells: list[Cell]) -> None:
+    """Times can be compared only if each run had the same kind of device to itself."""
+    timed = [cell for cell in cells if cell.column.measure in TIMES and cell.records]
+    hardware = {record.measured.hardware or "" for cell in timed for record in cell.records}
+    if len(hardware) > 1 or any(name.endswith(SHARED) for name in hardware):
+        for cell in timed:
+            cell.mean = None
+            cell.std = None
+            cell.empty = "left out"
+
+
+def _mark_the_best(filled: Filled) -> None:
+    """Values that print alike share the mark. None has it while a rival is still to come."""
+    for rivals in filled.rivals():
+        printed = [
+            (cell, round(cell.mean, filled.table.decimals))
+            for cell in rivals
+            if cell.mean is not None and cell.column.measure in _CONTESTED
+        ]
+        if len(printed) > 1 and not _any_pending(rivals):
+            lowest = min(value for _, value in printed)
+            for cell, value in printed:
+                cell.best = value == lowest
+
+
+def _add_published(results: Results, filled: Filled) -> None:
+    """Give each cell the paper's number for the corruptions and severities that it averages."""
+    matcher = Matcher(results.study)
+    for cell in filled.cells:
+        need = cell.need
+        if cell.mean is None or not (theirs := lookup(filled.table.name, need)):
+            continue
+        offered = reference().target_spec(need).corruptions
+        streams = (record.run.stream for record in cell.records)
+        ours = ldistinct(cat(product(each.corruptions, [each.severity]) for each in streams))
+        is_whole = set(ours) == set(product(need.corruptions or offered, need.severities))
+        cell.published = theirs if is_whole or not offered else mean_over(theirs, ours)
+        if cell.published:
+            shifts = cell.published.need
+            need = replace(need, corruptions=shifts.corruptions, severities=shifts.severities)
+            cell.differs = matcher.differences(need, cell.records, cell.published)

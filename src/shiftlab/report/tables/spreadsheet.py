@@ -4,60 +4,63 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
-from shiftlab.report import published
 from shiftlab.report.labels import column_label, row_labels
+from shiftlab.report.published import reference
 from shiftlab.report.tables.cells import Filled
 from shiftlab.report.tables.sheet import Sheet
 from shiftlab.study.study import Study
 
-Value = str | float | None
+Field = str | float | None
 
 
-def render(grid: Filled, sheet: Sheet) -> str:
-    """The table's own rows. Each column has its deviation beside it, an interval its two bounds,
-    and marks go under `notes`."""
-    if not grid.columns:
-        return text([sheet.headings, *(line.labels for line in sheet.lines)])
+def render(filled: Filled, sheet: Sheet) -> str:
+    """Each column has its deviation beside it, an interval its two bounds, and marks are notes."""
+    if not filled.columns:
+        return as_csv([sheet.headings, *(line.labels for line in sheet.lines)])
     header = list(sheet.headings)
-    for place, (name, column) in enumerate(zip(sheet.columns, grid.columns, strict=True)):
-        gain, bounded = sheet.columns[place - 1], column.measure == "interval"
-        header += [f"{gain} low", f"{gain} high"] if bounded else [name, f"{name} std"]
-    rows: list[Sequence[Value]] = [[*header, "notes"]]
-    for line, (_, cells) in zip(sheet.lines, grid.rows, strict=True):
-        values: list[Value] = []
+    for place, name in enumerate(sheet.columns):
+        if filled.columns[place].measure == "interval":
+            gain = sheet.columns[place - 1]
+            header += [f"{gain} low", f"{gain} high"]
+        else:
+            header += [name, f"{name} std"]
+    rows: list[Sequence[Field]] = [[*header, "notes"]]
+    for line, (_, cells) in zip(sheet.lines, filled.rows, strict=True):
+        fields: list[Field] = []
         notes = []
         for name, cell in zip(sheet.columns, cells, strict=True):
             bounds = cell.interval if cell.column.measure == "interval" else None
-            values += bounds or [cell.text or cell.mean, cell.std]
-            if marks := list(filter(None, ["best" if cell.best else "", *cell.faults, cell.empty])):
-                notes.append(f"{name}: {', '.join(marks)}")
-        rows.append([*line.labels, *values, "; ".join(notes)])
-    return text(rows)
+            fields += bounds or [cell.text or cell.mean, cell.std]
+            marks = ["best" if cell.best else "", *cell.flags, cell.empty]
+            if any(marks):
+                notes.append(f"{name}: {', '.join(filter(None, marks))}")
+        rows.append([*line.labels, *fields, "; ".join(notes)])
+    return as_csv(rows)
 
 
-def render_published(study: Study, grid: Filled) -> str:
-    """One row for each published cell."""
-    table, paper = grid.table, published.reference()
+def render_published(study: Study, filled: Filled) -> str:
+    """The file has one row for each published cell."""
+    table = filled.table
     names = "column model data value std published_model published_data published published_std"
-    rows: list[Sequence[Value]] = [[*table.headings, *names.split(), "difference", "differs_in"]]
-    for cell in grid.cells:
+    rows: list[Sequence[Field]] = [[*table.headings, *names.split(), "difference", "differs_in"]]
+    for cell in filled.cells:
         if printed := cell.published:
             labels = [*row_labels(study, table, cell.row), column_label(study, table, cell.column)]
             ours = [study.bind(cell.need.model), study.target(cell.need), cell.mean, cell.std]
-            model = None if printed.unmatched else paper.bind(cell.need.model)
-            theirs = [model, paper.target(cell.need), printed.mean, printed.std]
+            model = None if printed.unmatched else reference().bind(cell.need.model)
+            theirs = [model, reference().target(cell.need), printed.mean, printed.std]
             rows.append([*labels, *ours, *theirs, cell.difference, "; ".join(cell.differs)])
-    return text(rows)
+    return as_csv(rows)
 
 
-def text(rows: Iterable[Sequence[Value]]) -> str:
+def as_csv(rows: Iterable[Sequence[Field]]) -> str:
     file = io.StringIO()
-    csv.writer(file, lineterminator="\n").writerows([_field(v) for v in row] for row in rows)
+    csv.writer(file, lineterminator="\n").writerows(map(_inert, row) for row in rows)
     return file.getvalue()
 
 
-def _field(value: Value) -> Value:
-    if not isinstance(value, str):
-        return None if value is None else round(value, 4) + 0.0  # adding 0.0 turns -0.0 into 0.0
-    text = " ".join(value.split())
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+def _inert(field: Field) -> Field:
+    if isinstance(field, str):
+        text = " ".join(field.split())
+        return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+    return None if field is None else round(field, 4) + 0.0  # adding 0.0 turns -0.0 into 0.0
