@@ -6,7 +6,6 @@ from funcy import group_values, ldistinct, mapcat
 
 from shiftlab.methods import METHODS
 from shiftlab.papers.declare import Claim, Item, Need
-from shiftlab.report.labels import method_title
 from shiftlab.report.published import reference
 from shiftlab.report.results import Results
 from shiftlab.study.study import Study
@@ -44,7 +43,7 @@ def label_in_the_papers(study: Study, name: str) -> str:
     for catalog in (reference().models, reference().data, study.models, study.data):
         if bound in catalog.names:
             return catalog.spec(bound).label
-    return method_title(study, name) if name in (*study.params.own_methods, *METHODS) else name
+    return study.method(name).title if name in (*study.params.own_methods, *METHODS) else name
 
 
 def _skipped(study: Study, needs: Iterable[Need]) -> list[str]:

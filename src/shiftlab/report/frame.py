@@ -104,11 +104,11 @@ def _stored_records(tasks: Tasks) -> Iterator[tuple[Record, bool]]:
     """The selected runs, and then the others that are committed, with whether each is current."""
     store = tasks.store
     rows = Rows(store)
-    source_entry = cache(lambda twin: store.entry(tasks.adapting(twin).key))
+    source_entry = cache(lambda twin: rows.find(tasks.adapting(twin).key))
     selected = set()
     for run in tasks.study.all_runs():
         key = tasks.adapting(run).key
-        if entry := store.entry(key):
+        if entry := rows.find(key):
             selected.add(entry)
             yield rows.row(run, entry, source_entry(run.twin), key), True
     for entry in store.entries("run", tasks.study.layout.committed):

@@ -10,7 +10,7 @@ from funcy import lcat
 from shiftlab.papers import PAPERS
 from shiftlab.papers.declare import Figure, Need
 from shiftlab.papers.table import Table
-from shiftlab.report.labels import method_title, row_labels
+from shiftlab.report.labels import row_labels
 from shiftlab.report.tables.cells import Cell, Filled
 from shiftlab.report.words import spell
 from shiftlab.study.study import Study
@@ -102,7 +102,7 @@ def _contestant(study: Study, table: Table, cell: Cell, rivals: list[Cell]) -> C
         if name in need.settings and any(other.get(name) != value for other in others)
     )
     suffix = f" ({differences})" if differences else ""
-    label = method_title(study, need.method) + suffix
+    label = study.method(need.method).title + suffix
     if table.headings[-1] == "Method":
         label = row_labels(study, table, cell.row)[-1]
     return Contestant(need.method + suffix, label, cell)

@@ -22,10 +22,6 @@ def heading(item: Item) -> str:
     return f"{citation(item)}: {item.title}" if item.group in PAPERS else item.title
 
 
-def method_title(study: Study, method: str) -> str:
-    return study.method(method).title
-
-
 def method_doc(study: Study, method: str) -> str:
     """The method's own docstring, which is Markdown and has its equation."""
     return inspect.cleandoc(vars(study.method(method)).get("__doc__") or "")
@@ -85,7 +81,7 @@ def _about(study: Study, need: Need, topic: str) -> str:
         case "model":
             return model.label
         case "method":
-            return method_title(study, need.method)
+            return study.method(need.method).title
         case "sigma":
             return f"{study.data.noise_sigma(study.target(need), need.severities[0]):.2f}"
         case "architecture":

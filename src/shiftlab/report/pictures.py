@@ -15,7 +15,7 @@ import PIL.Image
 from shiftlab.files import PACKAGE, atomic, file_digest, value_digest
 from shiftlab.papers.declare import Figure, Item
 from shiftlab.report.headline import Contest, as_figure
-from shiftlab.report.labels import heading, method_title
+from shiftlab.report.labels import heading
 from shiftlab.report.results import Results
 from shiftlab.study.study import Study
 
@@ -24,7 +24,7 @@ _LIBRARIES = ("matplotlib", "numpy", "pandas", "pillow", "scipy")
 _PACKAGES = ("data", "models", "papers", "report", "store", "study")
 _SUFFIXES = (".py", ".yaml", ".csv", ".txt", ".mplstyle")
 _IGNORED_PARAMS = {"methods", "own_methods", "compute", "scale"}  # settings show in the runs
-_SHRINK = 0.65  # from a PNG's pixels to the screen's
+_SCREEN_DPI = 130
 
 
 class Picture(NamedTuple):
@@ -57,7 +57,7 @@ def write_figures(
         if png.is_file():  # without the images that it shows, its last drawing stays
             pictures.append(read_picture(figure, png))
         else:
-            undrawn[figure.name] = "It shows images, which `dvc repro` fetches."
+            undrawn[figure.name] = "It shows images, which the download stage fetches."
     return pictures, undrawn
 
 
@@ -67,9 +67,10 @@ def read_picture(figure: Item, png: Path) -> Picture:
 
 
 def screen_width(png: Path) -> int:
-    """The width at which a figure's text is about as large as a page's."""
+    """The width at which a figure's text is about as large as a page's. It is never enlarged."""
     with PIL.Image.open(png) as image:
-        return round(image.width * _SHRINK)
+        dpi, _ = image.info.get("dpi", (_SCREEN_DPI, _SCREEN_DPI))
+        return round(image.width * min(1, _SCREEN_DPI / dpi))
 
 
 def _ran(results: Results, figure: Figure) -> bool:
@@ -103,7 +104,7 @@ def _stem_in_the_store(results: Results, figure: Figure) -> Path:
         "code": _code_digest(),
         "params": study.params.model_dump_json(exclude=_IGNORED_PARAMS),
         "own methods": list(study.params.own_methods),
-        "titles": [method_title(study, method) for method in sorted(part.used_methods())],
+        "titles": [study.method(method).title for method in sorted(part.used_methods())],
         "data": [repr(results.manifests.get(name)) for name in part.used_datasets()],
         # A run's summary has its key, and so stands for its weights, images and predictions.
         "runs": [record.summary() for record in records],

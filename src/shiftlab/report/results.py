@@ -119,7 +119,7 @@ def _reader(tasks: Tasks) -> Callable[[Run], Record | None]:
     """A run counts as done once Source has run on its stream too."""
     rows = Rows(tasks.store)
     key_of = cache(lambda run: tasks.adapting(run).key)
-    entry_of = cache(lambda run: tasks.store.entry(key_of(run)))
+    entry_of = cache(lambda run: rows.find(key_of(run)))
 
     def read(run: Run) -> Record | None:
         entry = entry_of(run)

@@ -10,7 +10,7 @@ from shiftlab.engine.spec import Run
 from shiftlab.papers import PAPERS
 from shiftlab.papers.declare import CLEAN, Item, Need, Paper
 from shiftlab.report.absences import label_in_the_papers
-from shiftlab.report.labels import citation, method_title
+from shiftlab.report.labels import citation
 from shiftlab.report.markup import render, render_line
 from shiftlab.report.published import lookup, reference
 from shiftlab.report.results import Results
@@ -127,7 +127,7 @@ def _changed_settings(study: Study, need: Need) -> Iterator[str]:
 
 def _values(study: Study, settings: list[tuple[Need, str]]) -> dict[str, list[object]]:
     return group_values(
-        (f"{method_title(study, need.method)}'s {name}", study.settings(need).get(name))
+        (f"{study.method(need.method).title}'s {name}", study.settings(need).get(name))
         for need, name in settings
     )
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from shiftlab.data.images import Indices
 from shiftlab.engine.protocols import arrival
 from shiftlab.engine.spec import Run
+from shiftlab.errors import ShiftlabError
 from shiftlab.store import flags
 from shiftlab.store.entries import Entry, Key, Store
 from shiftlab.store.parts import labels_key
@@ -97,7 +98,7 @@ class Record:
 
     @cached_property
     def status(self) -> str | None:
-        """It is `ok` or a flag, or None if Source's run is not there to judge by."""
+        """The status is `ok` or a flag, or None if Source's run is not there to judge by."""
         if self.source is None:
             return None
         unadapted = None if self.run.method == "source" else self.source.predictions
@@ -142,7 +143,7 @@ class Record:
         return float((adapted - unadapted).mean())
 
     def summary(self) -> dict[str, object]:
-        """Its row of the table of results, in the columns of `table.SUMMARY` and `table.COSTS`."""
+        """The run's row of results, in the columns of `table.SUMMARY` and `table.COSTS`."""
         run = self.run
         return self.measured._asdict() | {
             "id": run.id,
@@ -172,7 +173,7 @@ class Record:
         }
 
     def arrays(self) -> dict[str, object]:
-        """The rest of its row, in the columns of `table.BULKY`."""
+        """The run's arrays, in the columns of `table.BULKY`."""
         passes = self.passes
         errors_by_pass = [100 * each.misses.mean(1) for each in passes]
         clean = self.outputs.clean_predictions
@@ -199,33 +200,49 @@ class Record:
 
 
 class Rows:
-    """Reads the runs of a store. It remembers what they share: labels, orders and Source's runs."""
+    """Reads the runs of a store. It reads each file once, and runs share their labels and order."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
         self._labels = cache(self._read_labels)
-        self._source = cache(_read_outputs)
+        self._contents = cache(Entry.read)
         self._truths: dict[object, Truth] = {}
+
+    def find(self, key: Key) -> Entry | None:
+        """The first undamaged entry of a run. The read that checks it serves `row` too."""
+        for entry in self.store.find(key):
+            try:
+                self._contents(entry)
+            except ShiftlabError:
+                if entry.is_sound():  # then its format is newer, which the error says
+                    raise
+            else:
+                return entry
+        return None
 
     def error(self, entry: Entry) -> float:
         """The error of an entry's run, by which a sweep chooses."""
         return self.row(Run.from_json(entry.info["run"]), entry, None).error
 
     def row(self, run: Run, entry: Entry, twin: Entry | None, today: Key | None = None) -> Record:
-        """`twin` is the entry of `run.twin`, and without it the run has no status. `today` is the
-        run's key under today's code, which may have adopted the entry."""
-        arrays, info = entry.read()
+        """Read a run. `twin` is Source's entry on the same stream, which the status needs. `today`
+        is the run's key under today's code, which may have adopted the entry."""
+        _, info = self._contents(entry)
         assert entry.key is not None
         measured = {name: info[name] for name in Measurements._fields if name in info}
         return Record(
             run=run,
             key=entry.key,
             measured=Measurements(**measured),
-            outputs=Outputs(**arrays),
+            outputs=self._outputs(entry),
             truth=self._truth(run, tuple(info["label_digests"])),
-            source=self._source(twin) if twin else None,
+            source=self._outputs(twin) if twin else None,
             adopted=today is not None and today.maker != entry.key.maker,
         )
+
+    def _outputs(self, entry: Entry) -> Outputs:
+        arrays, _ = self._contents(entry)
+        return Outputs(**arrays)
 
     def _truth(self, run: Run, label_digests: tuple[str, ...]) -> Truth:
         # Images with the same labels arrive in the same order, however they are corrupted.
@@ -233,7 +250,7 @@ class Rows:
         shared = (stream, run.seed, label_digests)
         if shared not in self._truths:
             labels = [self._labels(digest) for digest in label_digests]
-            self._truths[shared] = truth_of(run, labels, label_digests)
+            self._truths[shared] = _new_truth(run, labels, label_digests)
         return self._truths[shared]
 
     def _read_labels(self, digest: str) -> Indices:
@@ -241,8 +258,8 @@ class Rows:
         return arrays["labels"].astype("i4")
 
 
-def truth_of(run: Run, labels: list[Indices], label_digests: tuple[str, ...]) -> Truth:
-    """`labels` and their digests are those of each of `run.reads`."""
+def _new_truth(run: Run, labels: list[Indices], label_digests: tuple[str, ...]) -> Truth:
+    """Lay out a run's labels. `labels` and their digests are those of each of `run.reads`."""
     by_pass = labels[: len(run.stream.passes)]
     batches = arrival(run, by_pass)
     return Truth(
@@ -253,8 +270,3 @@ def truth_of(run: Run, labels: list[Indices], label_digests: tuple[str, ...]) ->
         batch_sizes=np.array([len(batch) for batch in batches]),
         clean_labels=labels[-1] if run.stream.clean else None,
     )
-
-
-def _read_outputs(entry: Entry) -> Outputs:
-    arrays, _ = entry.read()
-    return Outputs(**arrays)

@@ -24,7 +24,7 @@ from shiftlab.report.figures.canvas import (
     wrap,
 )
 from shiftlab.report.headline import Contest
-from shiftlab.report.labels import citation, method_title, row_labels
+from shiftlab.report.labels import citation, row_labels
 from shiftlab.report.markup import render, render_line
 from shiftlab.report.measures import class_errors
 from shiftlab.report.results import Results
@@ -83,7 +83,7 @@ def streams(
     canvas, panels = new_canvas(len(methods_by_stream), 3, height, sharex=True, sharey=True)
     for axes, stream in zip(panels, methods_by_stream, strict=True):
         needs = [figure.series[stream, method] for method in methods]
-        rows = [Series(method_title(results.study, need.method), need) for need in needs]
+        rows = [Series(results.study.method(need.method).title, need) for need in needs]
         _bars(axes, results, rows)
         axes.set_title(titles.get(stream, stream))
     panels[0].set(xlim=(0, 115), xticks=range(0, 101, 20))

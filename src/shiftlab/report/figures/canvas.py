@@ -12,7 +12,7 @@ from matplotlib.figure import Figure as Canvas
 from shiftlab.papers.declare import Figure, Need
 from shiftlab.papers.table import Formula, Table
 from shiftlab.report import style
-from shiftlab.report.labels import method_title, row_labels
+from shiftlab.report.labels import row_labels
 from shiftlab.report.results import Results
 from shiftlab.report.setup import Setup
 
@@ -66,7 +66,7 @@ def series_by_target(results: Results, figure: Figure) -> dict[str, list[Series]
     table = study.catalogue.get(figure.parent)
     groups = defaultdict(list)
     for (row, *_), need in series_that_ran(results, figure).items():
-        label = method_title(study, need.method)
+        label = study.method(need.method).title
         if isinstance(table, Table):
             label = row_labels(study, table, table.rows[int(row)])[-1]
         title = study.target_spec(need).label

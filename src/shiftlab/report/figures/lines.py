@@ -30,7 +30,7 @@ from shiftlab.report.figures.canvas import (
     wrap,
 )
 from shiftlab.report.figures.curves import MARKERS, Curve, add_legend, place_values, plot
-from shiftlab.report.labels import method_title, row_labels
+from shiftlab.report.labels import row_labels
 from shiftlab.report.results import Results
 from shiftlab.report.words import spell
 from shiftlab.study.sweeps import candidates
@@ -59,7 +59,8 @@ def stream(results: Results, figure: Figure) -> Drawing:
         axes.set(xlabel="Images seen", ylabel="Error (%)")
         record = results.records(rows[0].need)[0]
         played = record.run.stream
-        if in_turn(played.order) and played.corruptions and played.rounds == 1 and not played.then:
+        is_one_round = played.rounds == 1 and not played.then
+        if in_turn(played.order) and played.corruptions and is_one_round:
             names = [ABBREVIATIONS[name] for name in played.corruptions]
             edges = np.linspace(0, record.measured.images, len(names) + 1)
             axes.set_xticks(edges, [""] * len(edges))
@@ -83,7 +84,7 @@ def continual(results: Results, figure: Figure) -> Drawing:
             axes.axvspan(start, end, color="#F0F0F0", linewidth=0, zorder=0)
         plot(axes, unadapted, color=style.GREY, linestyle=":", linewidth=0.9)
         plot(axes, along_the_stream(results, need), color=style.colour(need.method))
-        title = method_title(results.study, need.method)
+        title = results.study.method(need.method).title
         axes.set_title(f"{title}: {results.estimate(need).mean:.1f} %")
         axes.xaxis.grid(False)
     panels[0].set(xlim=edges[[0, -1]], ylim=(-2, 102))
@@ -124,7 +125,8 @@ def calibration(results: Results, figure: Figure) -> Drawing:
         if len(stored) < len(records):
             raise NotDrawn("Its results are from a release that stored no confidences.")
         right = ~np.concatenate([record.misses for record in records])
-        bins = reliability(np.concatenate(stored), right).query(f"share >= {LEAST_SHARE}")
+        bins = reliability(np.concatenate(stored), right)
+        bins = bins[bins["share"] >= LEAST_SHARE]
         return Curve(bins.confidence, bins.accuracy)
 
     canvas = _lines(results, figure, by_confidence)

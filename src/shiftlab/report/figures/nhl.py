@@ -21,7 +21,6 @@ from shiftlab.report.figures.canvas import (
     wrap,
 )
 from shiftlab.report.figures.examples import RULE, one_per_class, strip
-from shiftlab.report.labels import method_title
 from shiftlab.report.results import Results
 from shiftlab.store.rows import Record
 from shiftlab.study.study import Study
@@ -50,7 +49,7 @@ def predictions(results: Results, figure: Figure) -> Drawing:
                 predicted = record.outputs.predictions[number]
                 name = images.classes[predicted] if predicted >= 0 else "–"
                 _mark(axes, place, top, name, is_right=predicted == images.labels[number])
-        titles = [method_title(study, record.run.method) for record in records]
+        titles = [study.method(record.run.method).title for record in records]
         axes.set_yticks([0.5, *(tops + LINE / 2)], ["Image", *titles])
         axes.set_ylim(tops[-1] + LINE, 0)
         label = study.data.spec(records[0].run.stream.data).label
