@@ -55,7 +55,8 @@ def played(run, classifier, domains, folder, clean=None):
         key = Key("run", each.id, {"settings": each.id, "weights": ""})
         file_run(store, key, each, record, labels)
         entries.append(store.whole(key))
-    return Rows(store).row(run, *entries)
+    stored = Rows(store).row(run, *entries)
+    return stored.summary() | stored.arrays()
 
 
 def tent(lr=0.5, **stream):

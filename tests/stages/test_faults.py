@@ -195,7 +195,7 @@ def test_newer_results_are_refused(study, monkeypatch):
     with pytest.raises(ShiftlabError, match=r"results format 99.*Upgrade shiftlab"):
         table.read(study.layout.results("cfa"))
     with pytest.raises(ShiftlabError, match=r"run format 99.*Upgrade shiftlab"):
-        Results.load(study)
+        Results.load(study).record(study.all_runs("cfa")[0])
 
 
 def test_results_of_other_settings_are_not_served(study):

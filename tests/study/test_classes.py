@@ -26,7 +26,7 @@ def source_run(root, names=None, **keys):
         root, "comparisons.mini", {"model": "net", "targets": "field", "methods": "source"}
     )
     studies.everything(study := studies.load(root))
-    return Results.load(study).arrays(next(study.items[0].needs())).iloc[0]
+    return Results.load(study).records(next(study.items[0].needs()))[0]
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_a_study_and_the_command_give_a_folder_the_same_labels_and_answers(
     root, names, keys, labels
 ):
     run = source_run(root, names, **keys)
-    assert run.labels[::8].tolist() == labels
+    assert run.truth.labels[::8].tolist() == labels
     if not keys:
         model = root / "data/mini/models/net.safetensors"
         words = [
@@ -58,7 +58,7 @@ def test_a_study_and_the_command_give_a_folder_the_same_labels_and_answers(
         ]
         said = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).output
         rows = list(csv.DictReader((root / "out/predictions.csv").read_text().splitlines()))
-        assert ["abc".index(row["class_name"]) for row in rows] == run.predictions.tolist()
+        assert ["abc".index(row["class_name"]) for row in rows] == run.outputs.predictions.tolist()
         assert f"{run.error:.1f} % before" in said
 
 
@@ -79,7 +79,7 @@ def test_what_cannot_be_matched_is_refused(root, names, keys, message):
 def test_among_keeps_predictions_to_the_listed_classes(root):
     (root / "subset.txt").write_text("\ufeffB\r\nc\r\n")
     run = source_run(root, ["b", "c", ""], among="subset.txt")  # the images of a are called b
-    assert set(run.predictions) <= {1, 2} and set(run.labels) == {1, 2}
+    assert set(run.outputs.predictions) <= {1, 2} and set(run.truth.labels) == {1, 2}
 
 
 def test_a_model_that_is_fed_wrongly_stops_the_study(root):

@@ -81,7 +81,7 @@ def test_results_of_other_code_are_pending_and_loaded_with_one_warning(clone, pa
     assert set(results.frame.method) == {"source", "pl"}  # the user's method may call CFA
     (table,) = render_tables(results)
     assert "| CFA | pending | pending |" in " ".join(table.markdown.split())
-    assert not any(cell.best for cell in table.grid.cells)
+    assert not any(cell.best for cell in table.filled.cells)
     with pytest.warns(UserWarning, match="9 of these 15 runs") as warned:
         runs = shiftlab.load_runs(clone)
     assert len(warned) == 1
@@ -97,7 +97,7 @@ def test_a_mean_with_a_pending_part_is_not_printed(clone):
         if (run["method"], run["stream"]["corruptions"]) == ("pl", ["fog"]):
             entry.path.unlink()
     (table,) = render_tables(Results.load(study))
-    _, cells = table.grid.rows[1]
+    _, cells = table.filled.rows[1]
     assert [cell.mean is None for cell in cells] == [False, True, True, True, True]
     assert {cell.empty for cell in cells[1:]} == {"pending"}
 
@@ -172,10 +172,8 @@ def test_a_grid_may_drop_the_confidences_but_not_those_that_calibration_needs(ro
     studies.edit(root, "comparisons.mini.methods", ["pl"])
     studies.edit(root, "scales.mini.grid.confidences", False)
     recomputed(root)
-    runs = Results.load(studies.load(root))
-    assert runs.with_arrays(runs.frame, ["confidences"]).confidences.isna().all()
+    records = Results.load(studies.load(root)).done
+    assert [record.outputs.confidences for record in records] == [None] * 3
     studies.edit(root, "comparisons.mini.calibration", True)
-    runs = Results.load(studies.load(root))
-    assert [len(each) for each in runs.with_arrays(runs.frame, ["confidences"]).confidences] == [
-        24
-    ] * 3
+    records = Results.load(studies.load(root)).done
+    assert [len(record.outputs.confidences) for record in records] == [24] * 3

@@ -97,7 +97,7 @@ def test_the_table_the_curve_and_the_labelled_runs_agree(finished):
         "stats_images 256",
         "Gain, stats_images 16",
     ]
-    cells = [[cell.mean for cell in cells] for _, cells in table.grid.rows]
+    cells = [[cell.mean for cell in cells] for _, cells in table.filled.rows]
     assert cells[2][0] != cells[2][1]
     assert cells[2][2:5:2] == pytest.approx([cells[0][n] - cells[2][n] for n in (0, 1)])
     errors = np.array([row[:2] for row in cells])

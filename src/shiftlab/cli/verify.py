@@ -15,7 +15,7 @@ from shiftlab.report import published
 from shiftlab.report.published import Published
 from shiftlab.report.published.match import Matcher
 from shiftlab.report.results import Results
-from shiftlab.report.words import counted, listing, named, spell
+from shiftlab.report.words import counted, listing, spell
 from shiftlab.schema import fold
 from shiftlab.stages import adapt, compute, download
 from shiftlab.study import plan
@@ -150,8 +150,8 @@ def _compare(study: Verification, results: Results) -> str:
         ours = results.estimate(cell.need, "seconds" if timed else "error")
         gap = f"{ours.mean - cell.mean:+z.1f}"
         if study.whose == "published":
-            differs = Matcher(study).differences(cell.need, results.summaries(cell.need), cell)
-            gap = f"other {named(differs)}" if differs else gap
+            differs = Matcher(study).differences(cell.need, results.records(cell.need), cell)
+            gap = f"other {listing(differs)}" if differs else gap
         now = _value(ours.mean, ours.deviation if ours.seeds > 1 else None)
         rows.append([*_labels(study, cell.need), now, _value(cell.mean, cell.std), gap])
     return tabulate(rows, [*_HEADINGS, "ours", study.whose, "difference"], disable_numparse=True)
@@ -168,7 +168,7 @@ def _means(results: Results) -> list[Published]:
     return [
         Published(table, need, results.estimate(need).mean)
         for (table, _), need in found.items()
-        if results.summaries(need)
+        if results.records(need)
     ]
 
 

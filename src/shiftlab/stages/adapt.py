@@ -12,7 +12,7 @@ from shiftlab.stages import compute
 from shiftlab.store import flags, table
 from shiftlab.store.entries import Key
 from shiftlab.store.parts import labels_key
-from shiftlab.store.rows import Row, Rows
+from shiftlab.store.rows import Record, Rows
 from shiftlab.store.tasks import Adapting
 from shiftlab.study import outputs
 from shiftlab.study.keys import Tasks
@@ -41,13 +41,15 @@ def run(study: Study, name: str) -> dict[str, float]:
         source = store.whole(twin.key)
         record = rows.row(task.run, store.whole(task.key), source, task.key)
         if task.run.stream.data not in BUILT_IN:
-            refuse_shifted(record["labels"], source.read()[0]["predictions"], task.run.stream.data)
+            refuse_shifted(
+                record.truth.labels, source.read()[0]["predictions"], task.run.stream.data
+            )
         records.append(record)
         unadapted[task.run.id] = rows.error(source)
     table.write(study.layout.results(name), records, table.RESULTS)
     table.write(study.layout.costs(name), records, table.COSTS)
     keys: list[Key] = [task.key for task in (*runs, *twins)]
-    keys += [labels_key(digest) for record in records for digest in record["label_digests"]]
+    keys += [labels_key(digest) for record in records for digest in record.truth.label_digests]
     outputs.export(store, keys, study.layout.entries(f"adapt_{name}"))
     _tell_flags(name, records, runs)
     return unadapted
@@ -61,9 +63,9 @@ def _compute(tasks: Tasks, runs: list[Adapting], what: str) -> None:
         raise ShiftlabError("\n".join([*lines, *causes]))
 
 
-def _tell_flags(name: str, records: Sequence[Row], runs: Sequence[Adapting]) -> None:
+def _tell_flags(name: str, records: Sequence[Record], runs: Sequence[Adapting]) -> None:
     for status in flags.FLAGS:
-        if flagged := sum(record["status"] == status for record in records):
+        if flagged := sum(record.status == status for record in records):
             print(
                 f"{name}: {flagged} of {len(records)} runs are flagged as {status}, and stay in "
                 f"the means. {flags.advice(status, runs[0].run.settings)}",
