@@ -17,7 +17,7 @@ from shiftlab.report import published
 from shiftlab.report.published import Published
 from shiftlab.report.published.match import Matcher
 from shiftlab.report.results import Results
-from shiftlab.report.words import counted, listing, named, spell
+from shiftlab.report.words import counted, listing, spell
 from shiftlab.schema import fold
 from shiftlab.stages import adapt, compute, download
 from shiftlab.study import plan
@@ -180,8 +180,8 @@ def _compare(verification: Verification, results: Results) -> str:
         gap = f"{ours.mean - cell.mean:+z.1f}"
         if verification.is_published:
             matcher = Matcher(results.study)
-            if differences := matcher.differences(cell.need, results.summaries(cell.need), cell):
-                gap = f"other {named(differences)}"
+            if differences := matcher.differences(cell.need, results.records(cell.need), cell):
+                gap = f"other {listing(differences)}"
         computed = _value(ours.mean, ours.deviation if ours.seeds > 1 else None)
         rows.append([*verification.labels(cell), computed, _value(cell.mean, cell.std), gap])
     headings = [*_HEADINGS, "ours", verification.heading, "difference"]
@@ -196,7 +196,7 @@ def _means(results: Results) -> list[Published]:
         for mean in item.needs():
             streams = (run.stream.corruptions for run in study.runs(mean))
             parts = [replace(mean, corruptions=names) for names in streams if len(names) == 1]
-            for need in filter(results.summaries, [*parts, mean]):
+            for need in filter(results.records, [*parts, mean]):
                 cells[item.name, repr(need)] = Published(
                     item.name, need, results.estimate(need).mean
                 )
