@@ -14,15 +14,17 @@ from shiftlab.study.clean_error import check
 
 LABELS = np.arange(80) % 4
 GREYS = np.array([32, 96, 160, 224], np.uint8)
-SOURCE = ImageSet(
-    LABELS, tuple("abcd"), lambda rows: np.tile(GREYS[LABELS[rows], None, None, None], (1, 8, 8, 3))
-)
+PIXELS = np.tile(GREYS[LABELS].reshape(-1, 1, 1, 1), (1, 8, 8, 3))
+SOURCE = ImageSet(LABELS, tuple("abcd"), PIXELS.__getitem__)
 
 
 def nearest_grey(mean, std):
-    """It gives the class whose grey is nearest, if its input runs from -1 to 1."""
-    head, centres = nn.Linear(3, 4), torch.tensor(GREYS / 127.5 - 1).float()
-    head.weight.data, head.bias.data = centres[:, None].repeat(1, 3) * 2 / 3, -(centres**2)
+    """A model that gives the class whose grey is nearest, if its input runs from -1 to 1."""
+    centres = torch.tensor(GREYS / 127.5 - 1).float()
+    # The nearest centre c has the greatest 2 c x - c², where x is the mean of three channels.
+    head = nn.Linear(3, 4)
+    head.weight.data = centres[:, None].repeat(1, 3) * 2 / 3
+    head.bias.data = -(centres**2)
     module = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), head)
     return Classifier(module, {"size": 8, "mean": [mean] * 3, "std": [std] * 3, "options": {}})
 
@@ -42,4 +44,5 @@ def test_an_error_near_chance_is_refused_where_there_are_images_enough_to_tell()
     reversed_classes = replace(SOURCE, labels=3 - LABELS)
     with pytest.raises(ShiftlabError, match="Check the order of its classes"):
         check(nearest_grey(0.5, 0.5), reversed_classes, "train")
-    assert check(nearest_grey(0.5, 0.5), reversed_classes.take(np.arange(8)), "train") == (100, 8)
+    too_few = reversed_classes.take(np.arange(8))
+    assert check(nearest_grey(0.5, 0.5), too_few, "train") == (100, 8)

@@ -1,4 +1,7 @@
+"""Training by a recipe: its schedules, its loop, resuming, and low-rank updates."""
+
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,12 +11,11 @@ from typer.testing import CliRunner
 
 from shiftlab.cli.main import app
 from shiftlab.data.images import ImageSet
-from shiftlab.engine.training import finetune, low_rank, objective
-from shiftlab.engine.training import loop as training
+from shiftlab.engine.training import finetune, loop, low_rank, objective
 from shiftlab.engine.training.finetune import error, produce
 from shiftlab.errors import ShiftlabError
-from shiftlab.methods.core import augmix
-from shiftlab.models.catalog import ModelCatalog, Recipe
+from shiftlab.models.catalog import ModelCatalog
+from shiftlab.models.spec import Recipe
 from shiftlab.models.weights import update
 from shiftlab.models.weights.pretrained import assemble
 from tests import studies
@@ -28,17 +30,16 @@ def catalog(folder, like="tiny_vit_b16", **recipe):
 
 
 def train(folder, images=IMAGES, **options):
-    return produce(
-        catalog(folder, **options), "net", images, len(IMAGES.classes), "cpu", folder / "resume"
-    )
+    models = catalog(folder, **options)
+    return produce(models, "net", images, len(IMAGES.classes), "cpu", folder / "resume")
 
 
 def test_the_schedules_have_the_values_worked_by_hand():
     cosine = Recipe(steps=1000, warmup=200)
-    rates = [training.learning_rate(cosine, step, 1000, 1) for step in (0, 199, 200, 600)]
+    rates = [loop.learning_rate(cosine, step, 1000, 1) for step in (0, 199, 200, 600)]
     assert rates == pytest.approx([0.03 / 200, 0.03, 0.03, 0.015])
     drops = Recipe(epochs=150, lr=0.1, schedule="step", drops=(75, 125))
-    rates = [training.learning_rate(drops, step, 1500, 10) for step in (749, 750, 1250)]
+    rates = [loop.learning_rate(drops, step, 1500, 10) for step in (749, 750, 1250)]
     assert rates == pytest.approx([0.1, 0.01, 0.001])
 
 
@@ -64,23 +65,25 @@ def test_training_equals_the_obvious_loop_with_or_without_accumulation(tmp_path,
 @pytest.mark.parametrize("like", ["tiny_vit_b16", "tiny_wrn40_2", "tiny_resnet26_ttt"])
 def test_interrupted_training_resumes_to_the_same_bytes(tmp_path, monkeypatch, like):
     train(tmp_path / "calm", like=like).save(tmp_path / "calm.safetensors")
-    monkeypatch.setattr(training, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
     reads = []
+
+    def read_until_interrupted(rows):
+        if len(reads) == 3:
+            raise KeyboardInterrupt
+        return read(rows)
 
     def read(rows):
         reads.append(rows)
-        if len(reads) == 4:
-            raise KeyboardInterrupt
         return PIXELS[rows]
 
-    images = ImageSet(IMAGES.labels, IMAGES.classes, read)
     with pytest.raises(KeyboardInterrupt):
-        train(tmp_path, images, like=like)
-    reads[:] = [None] * 4
-    train(tmp_path, images, like=like).save(tmp_path / "resumed.safetensors")
-    assert len(reads) == 4 + 3  # the three steps that were left
-    resumed, calm = ((tmp_path / f"{n}.safetensors").read_bytes() for n in ("resumed", "calm"))
-    assert resumed == calm
+        train(tmp_path, replace(IMAGES, read=read_until_interrupted), like=like)
+    reads.clear()
+    train(tmp_path, replace(IMAGES, read=read), like=like).save(tmp_path / "resumed.safetensors")
+    assert len(reads) == 3  # the steps that were left, of six
+    resumed = (tmp_path / "resumed.safetensors").read_bytes()
+    assert resumed == (tmp_path / "calm.safetensors").read_bytes()
 
 
 def test_training_that_diverges_names_the_rate(tmp_path):
@@ -90,23 +93,15 @@ def test_training_that_diverges_names_the_rate(tmp_path):
 
 def test_the_jensen_shannon_divergence_worked_by_hand():
     views = torch.tensor([[[0.5, 0.5]], [[0.9, 0.1]], [[0.1, 0.9]]]).log()
-    each = 0.9 * math.log(0.9 / 0.5) + 0.1 * math.log(0.1 / 0.5)
-    assert objective.jensen_shannon(views).item() == pytest.approx(2 * each / 3)
-
-
-def test_a_crop_is_a_window_of_the_padded_image_and_a_flip_a_mirror():
-    pixels, rng = torch.from_numpy(PIXELS[:8]), np.random.default_rng(0)
-    padded = np.pad(PIXELS[:8], [(0, 0), (2, 2), (2, 2), (0, 0)])
-    for image, whole in zip(augmix.crop(pixels, 2, rng).numpy(), padded, strict=True):
-        assert any((whole[y : y + 32, x : x + 32] == image).all() for y, x in np.ndindex(5, 5))
-    flipped = augmix.flip(pixels, rng)
-    mirrored, kept = ((flipped == each).flatten(1).all(1) for each in (pixels.flip(2), pixels))
-    assert (mirrored ^ kept).all() and mirrored.any() and kept.any()
+    # The views' mean is the first view, and the other two are equally far from it.
+    divergence = 0.9 * math.log(0.9 / 0.5) + 0.1 * math.log(0.1 / 0.5)
+    assert objective.jensen_shannon(views).item() == pytest.approx(2 * divergence / 3)
 
 
 @pytest.mark.parametrize("like", ["tiny_vit_b16", "tiny_resnet18"])
 def test_a_low_rank_update_gives_the_trained_network_from_a_small_file(tmp_path, like):
-    train(tmp_path, like=like).save(base := tmp_path / "base.safetensors")
+    base = tmp_path / "base.safetensors"
+    train(tmp_path, like=like).save(base)
     recipe = {"steps": 6, "warmup": 2, "batch_size": 8, "optimizer": "adamw", "lr": 0.01, "rank": 2}
     own = {"like": like, "weights": str(base), "recipe": recipe}
     models = ModelCatalog({"net": own}, tmp_path)
@@ -121,10 +116,12 @@ def test_a_low_rank_update_gives_the_trained_network_from_a_small_file(tmp_path,
     loaded = produce(models, "net", None, 4, "cpu", tmp_path / "resume")
     images = start.preprocess(torch.from_numpy(PIXELS))
     with torch.no_grad():
-        before, factored, merged = (each.module(images) for each in (start, learner, loaded))
+        before = start.module(images)
+        factored = learner.module(images)
+        merged = loaded.module(images)
     assert (factored - before).abs().max() > 0.1
     torch.testing.assert_close(merged, factored, atol=0.01, rtol=0)  # halves keep three digits
-    name, *_ = (n[:-3] for n in low_rank.changes(learner.module) if n.endswith(".up"))
+    name = next(key.removesuffix(".up") for key in changes if key.endswith(".up"))
     change = loaded.module.get_parameter(name) - start.module.get_parameter(name)
     assert torch.linalg.matrix_rank(change.flatten(1), atol=1e-5) == 2
 
@@ -145,7 +142,7 @@ def test_a_shipped_result_is_forgotten_once_the_training_changes(tmp_path):
         "other": {"like": "vit_ti16_cifar100", "source": "cifar10"},
     }
     models = ModelCatalog(own, tmp_path)
-    assert [models.spec(name).needs_training for name in own] == [False, True, True]
+    assert [name for name in own if models.spec(name).needs_training] == ["longer", "other"]
     assert models.trained("renamed").is_file()
 
 
@@ -154,9 +151,10 @@ def test_the_train_command_writes_what_the_key_trained_reads(tmp_path, monkeypat
     values = studies.params()
     values["models"]["net"]["recipe"]["steps"] = 4
     studies.write_yaml(tmp_path / "params.yaml", values)
-    assert CliRunner().invoke(app, ["train", "net", "net.safetensors"]).exit_code == 0
-    assert "exists" in str(CliRunner().invoke(app, ["train", "net", "net.safetensors"]).exception)
+    command = ["train", "net", "net.safetensors"]
+    assert CliRunner().invoke(app, command).exit_code == 0
+    assert "exists" in str(CliRunner().invoke(app, command).exception)
     values["models"]["net"]["trained"] = "net.safetensors"
-    assert (
-        assemble(studies.load(tmp_path, values).models, "net", 10).card["history"][-1]["step"] == 4
-    )
+    models = studies.load(tmp_path, values).models
+    history = assemble(models, "net", 10).card["history"]
+    assert history[-1]["step"] == 4

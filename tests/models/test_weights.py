@@ -1,3 +1,5 @@
+"""A model's input, its card, and the way of its weights from a file or a download."""
+
 import os
 import tarfile
 from pathlib import Path
@@ -46,8 +48,10 @@ def test_normalisation_comes_from_the_checkpoints_record():
 @pytest.mark.parametrize("side", [32, 300])
 def test_resizing_is_pillows_bilinear(side):
     pixels = np.random.default_rng(0).integers(0, 256, (1, side, side, 3), dtype=np.uint8)
-    expected = np.array(Image.fromarray(pixels[0]).resize((224, 224), Image.Resampling.BILINEAR))
-    ours = (preprocess("vit_b16", pixels)[0].permute(1, 2, 0).numpy() + 1) * 127.5
+    resized = Image.fromarray(pixels[0]).resize((224, 224), Image.Resampling.BILINEAR)
+    expected = np.array(resized)
+    normalised = preprocess("vit_b16", pixels)[0].permute(1, 2, 0).numpy()
+    ours = (normalised + 1) * 127.5
     assert np.abs(ours - expected).max() <= 1.01  # Pillow rounds after each axis
 
 
@@ -60,7 +64,7 @@ def test_only_an_unchanged_paper_model_is_official():
     own = {"vit_b16": {"size": 96}, "vit_b16_svhn": {"recipe": {"micro_batch": 8}}}
     catalog = ModelCatalog(own, Path())
     names = ("vit_b16", "vit_b16_svhn", "tiny_vit_b16")
-    assert [catalog.spec(name).official for name in names] == [False, True, False]
+    assert [name for name in names if catalog.spec(name).official] == ["vit_b16_svhn"]
 
 
 def test_a_clean_error_far_from_the_published_one_is_warned_of():
@@ -78,11 +82,12 @@ def test_a_training_that_barely_lowers_the_loss_is_warned_of():
 
 
 def test_a_wrapped_state_dict_loads_and_survives_our_file(tmp_path):
-    wrapped = {"state_dict": {f"module.{key}": value for key, value in state().items()}, "epoch": 3}
-    torch.save(wrapped, tmp_path / "theirs.pt")
-    assemble(starting_from("theirs.pt", tmp_path), "net", 10).save(tmp_path / "ours.safetensors")
-    for ours in (checkpoint.load, lambda path: open_model(str(path))):
-        torch.testing.assert_close(ours(tmp_path / "ours.safetensors").module.state_dict(), state())
+    wrapped = {f"module.{key}": value for key, value in state().items()}
+    torch.save({"state_dict": wrapped, "epoch": 3}, tmp_path / "theirs.pt")
+    ours = tmp_path / "ours.safetensors"
+    assemble(starting_from("theirs.pt", tmp_path), "net", 10).save(ours)
+    torch.testing.assert_close(checkpoint.load(ours).module.state_dict(), state())
+    torch.testing.assert_close(open_model(str(ours)).module.state_dict(), state())
 
 
 def test_a_plain_state_dict_opens_with_a_tag_and_tells_its_own_classes(tmp_path):
@@ -91,7 +96,8 @@ def test_a_plain_state_dict_opens_with_a_tag_and_tells_its_own_classes(tmp_path)
     with pytest.raises(ShiftlabError, match="Add --architecture"):
         open_model(str(tmp_path / "mine.pth"))
     opened = open_model(str(tmp_path / "mine.pth"), "test_resnet.r160_in1k")
-    assert (opened.card["classes"], opened.card["mean"]) == (7, [0.5] * 3)
+    assert opened.card["classes"] == 7
+    assert opened.card["mean"] == [0.5] * 3
     torch.testing.assert_close(opened.module.state_dict(), network.state_dict())
 
 
@@ -132,14 +138,19 @@ def test_a_bad_download_is_never_kept_and_the_first_good_one_sets_the_sum(tmp_pa
 
 
 def test_the_trained_resnet20_has_its_known_error(shared):
-    imagenet = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
-    own = {"architecture": "cifar_resnet20", "weights": "cifar10_resnet20_weights.npz"}
-    own |= {"source": "cifar10", "size": 32, **imagenet}
-    classifier = assemble(ModelCatalog({"net": own}, shared, shared / "data"), "net", 10)
-    data = DataCatalog(
-        {"x": {"kind": "arrays", "test": "cifar10_test.npz"}}, shared, shared / "data"
-    )
-    assert error(classifier, data.open("x").take(np.arange(1000))) == pytest.approx(8.5, abs=0.11)
+    own = {
+        "architecture": "cifar_resnet20",
+        "weights": "cifar10_resnet20_weights.npz",
+        "source": "cifar10",
+        "size": 32,
+        "mean": [0.485, 0.456, 0.406],
+        "std": [0.229, 0.224, 0.225],
+    }
+    models = ModelCatalog({"net": own}, shared, shared / "data")
+    arrays = {"kind": "arrays", "test": "cifar10_test.npz"}
+    data = DataCatalog({"test": arrays}, shared, shared / "data")
+    images = data.open("test").take(np.arange(1000))
+    assert error(assemble(models, "net", 10), images) == pytest.approx(8.5, abs=0.11)
 
 
 @pytest.mark.slow
@@ -148,6 +159,5 @@ def test_googles_vit_scores_as_it_should_through_our_loader(shared, tmp_path):
         archive.extractall(tmp_path, filter="data")
     data = DataCatalog({"x": {"kind": "folder", "test": str(tmp_path), "crop": 224}}, tmp_path)
     measured = error(open_model("vit_b16"), data.open("x"))
-    print(f"error {measured:.1f} %")
     # The paper has 18.6 over all classes, and 500 images have a standard error of 1.7.
     assert measured == pytest.approx(18.6, abs=3.5)

@@ -3,11 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
+import yaml
 
-Fields = dict[str, Any]
+Fields = dict[str, Any]  # a model's keys, as `models` in params.yaml has them
 
-_KNOWN = YAML(typ="safe").load(Path(__file__).with_suffix(".yaml"))
-HALF, IMAGENET = _KNOWN["half"], _KNOWN["imagenet"]
-PUBLISHED, FROM_SCRATCH = _KNOWN["papers"], _KNOWN["from_scratch"]
-BUILT_IN: dict[str, Fields] = PUBLISHED | _KNOWN["real"] | _KNOWN["tiny"]
+HALF: Fields = {"mean": 0.5, "std": 0.5}
+IMAGENET: Fields = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+
+# Every command reads this file, and the parser in C is many times faster than any in Python.
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_SECTIONS = yaml.load(Path(__file__).with_suffix(".yaml").read_bytes(), _LOADER)
+
+PUBLISHED: dict[str, Fields] = _SECTIONS["papers"]
+FROM_SCRATCH: dict[str, Fields] = _SECTIONS["from_scratch"]
+BUILT_IN: dict[str, Fields] = PUBLISHED | _SECTIONS["real"] | _SECTIONS["tiny"]

@@ -1,6 +1,7 @@
 """What a model is: its network, its weights, its input and its training recipe."""
 
-from typing import Annotated, Any, Literal, Self
+import re
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -17,12 +18,19 @@ from pydantic import (
 from shiftlab.schema import Folded, Name, Precision, Strict, unrecorded
 
 
-def _per_channel(value: Any) -> Any:
+def _per_channel(value: object) -> object:
+    """One number stands for all three channels."""
     return (value,) * 3 if isinstance(value, int | float) else value
 
 
-Level = Annotated[float, Field(ge=0, le=1)]
-Spread = Annotated[float, Field(gt=0, le=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+PositiveShare = Annotated[float, Field(gt=0, le=1)]
+Mean = Annotated[tuple[Share, Share, Share], BeforeValidator(_per_channel)]
+Std = Annotated[tuple[PositiveShare, PositiveShare, PositiveShare], BeforeValidator(_per_channel)]
+Text = Annotated[str, Field(min_length=1)]
+
+MIN_SIZE = 8  # pixels
+MAX_SIZE = 1024
 
 
 class Recipe(Strict):
@@ -41,7 +49,7 @@ class Recipe(Strict):
     schedule: Annotated[Literal["cosine", "step"], Folded] = "cosine"
     final_lr: NonNegativeFloat = 0  # where the cosine ends
     drops: tuple[PositiveInt, ...] = ()  # epochs after which the step schedule falls
-    drop_factor: Spread = 0.1
+    drop_factor: PositiveShare = 0.1
     crop: NonNegativeInt = 0  # pixels of zero padding before a random crop
     resized_crop: bool = False
     flip: bool = False
@@ -61,26 +69,28 @@ class Recipe(Strict):
 
 
 class ModelSpec(Strict):
+    """A model's keys, checked, with all that it inherits and all that follows from them."""
+
     name: Name
-    label: Annotated[str, Field(min_length=1)]
+    label: Text
     architecture: str
     options: dict[str, JsonValue] = Field(default_factory=dict)
-    weights: Annotated[str, Field(min_length=1)] | None = None
+    weights: Text | None = None
     entry: str | None = unrecorded(None)  # of a file that holds several sets of weights
     checksum: str | None = None  # SHA-256 of the weights file
-    source: Name
-    size: Annotated[int, Field(ge=8, le=1024)]
-    mean: Annotated[tuple[Level, Level, Level], BeforeValidator(_per_channel)]
-    std: Annotated[tuple[Spread, Spread, Spread], BeforeValidator(_per_channel)]
+    source: Name  # the data set that it is trained on
+    size: Annotated[int, Field(ge=MIN_SIZE, le=MAX_SIZE)]
+    mean: Mean
+    std: Std
     recipe: Recipe | None = None  # None: used as published
-    trained: Annotated[str, Field(min_length=1)] | None = None  # the recipe's result, as a file
+    trained: Text | None = None  # the recipe's result, as a file
     published_error: Annotated[float, Field(ge=0, le=100)] | None = None
     width: PositiveInt | None = None  # of the feature that the classifier reads
     parameters: PositiveInt | None = None  # roughly, to estimate downloads and disk
-    official: bool = False
-    origin: str
-    fisher_images: PositiveInt = 2000
-    stats_images: PositiveInt | None = None
+    official: bool = False  # whether it is a paper's model, unchanged
+    origin: str  # where its weights come from, for captions
+    fisher_images: PositiveInt = 2000  # the source images behind its Fisher information
+    stats_images: PositiveInt | None = None  # those behind its source statistics; None is all
 
     @property
     def needs_training(self) -> bool:
@@ -92,7 +102,7 @@ class ModelSpec(Strict):
         if checksum is None:
             return None
         digits = checksum.strip().lower().removeprefix("sha256:")
-        if len(digits) != 64 or digits.strip("0123456789abcdef"):
+        if not re.fullmatch("[0-9a-f]{64}", digits):
             raise ValueError("give the file's SHA-256: the 64 characters that sha256sum prints.")
         return digits
 

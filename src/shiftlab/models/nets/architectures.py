@@ -1,27 +1,37 @@
 """Networks by name: our own first, then any of timm's. Their code is imported on first use."""
 
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
 from functools import partial
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import nn
 
 from shiftlab.errors import ShiftlabError, suggest
 from shiftlab.methods.core.randomness import seeded
 
-_OURS = "shiftlab.models.nets"
-# name → its constructor, and the options that the name stands for
-NETS: dict[str, tuple[str, dict[str, Any]]] = {
-    "resnet26": (f"{_OURS}.preact:PreActResNet", {}),
-    "resnet26_ttt": (f"{_OURS}.rotation:RotationResNet26", {}),
-    "wrn28_10": (f"{_OURS}.preact:WideResNet", {"blocks": 4, "widths": (160, 320, 640)}),
-    "wrn40_2": (f"{_OURS}.preact:WideResNet", {"blocks": 6, "widths": (32, 64, 128)}),
-    "resnet18": (f"{_OURS}.convnets:ResNet", {}),
-    "resnet18_ttt": (f"{_OURS}.rotation:RotationResNet18", {}),
-    "cifar_resnet20": (f"{_OURS}.convnets:CifarResNet", {}),
-    "svhn_cnn": (f"{_OURS}.convnets:SvhnCnn", {}),
-    "mixer": ("timm.models:MlpMixer", {}),  # its named Mixers refuse options that change the shape
-    "transformers": (f"{_OURS}.hugging:classifier", {}),
+
+class Architecture(NamedTuple):
+    constructor: str  # as "module:name"
+    options: Mapping[str, object] = {}  # those that the architecture's name stands for
+
+
+_NETS = "shiftlab.models.nets"
+ARCHITECTURES = {
+    "resnet26": Architecture(f"{_NETS}.preact:PreActResNet"),
+    "resnet26_ttt": Architecture(f"{_NETS}.rotation:RotationResNet26"),
+    "wrn28_10": Architecture(
+        f"{_NETS}.preact:WideResNet", {"blocks": 4, "widths": (160, 320, 640)}
+    ),
+    "wrn40_2": Architecture(f"{_NETS}.preact:WideResNet", {"blocks": 6, "widths": (32, 64, 128)}),
+    "resnet18": Architecture(f"{_NETS}.convnets:ResNet"),
+    "resnet18_ttt": Architecture(f"{_NETS}.rotation:RotationResNet18"),
+    "cifar_resnet20": Architecture(f"{_NETS}.convnets:CifarResNet"),
+    "svhn_cnn": Architecture(f"{_NETS}.convnets:SvhnCnn"),
+    # timm's named Mixers refuse options that change the shape.
+    "mixer": Architecture("timm.models:MlpMixer"),
+    "transformers": Architecture(f"{_NETS}.hugging_face:classifier"),
 }
 
 
@@ -30,16 +40,10 @@ def build(architecture: str, classes: int, *, seed: int = 0, **options: Any) -> 
 
     timm has a different `resnet26`: a timm name with its tag always means timm's network.
     """
-    if architecture not in NETS:
-        _check_timm_has(architecture)
+    construct = _constructor(architecture, classes)
     try:
-        if architecture in NETS:
-            name, usual = NETS[architecture]
-            make = partial(resolve_name(name), classes, **usual)
-        else:
-            make = partial(resolve_name("timm:create_model"), architecture, num_classes=classes)
         with seeded(seed):
-            return make(**options)
+            return construct(**options)
     except (TypeError, ValueError, IndexError, AssertionError, RuntimeError) as error:
         raise ShiftlabError(
             f"Cannot build {architecture} with the options {options}: {error}. "
@@ -47,11 +51,28 @@ def build(architecture: str, classes: int, *, seed: int = 0, **options: Any) -> 
         ) from error
 
 
-def _check_timm_has(architecture: str) -> None:
+def timm_config(architecture: str) -> dict[str, Any]:
+    """What timm records of an architecture's input. It is empty if the network is not timm's."""
+    if architecture in ARCHITECTURES:
+        return {}
     import timm
 
     if not timm.is_model(architecture):
-        cure = suggest(architecture, [*NETS, *timm.list_models()])
-        if cure.startswith("Choose"):
-            cure = f"Give a name from timm.list_models(), or one of: {', '.join(NETS)}."
-        raise ShiftlabError(f"There is no architecture '{architecture}'. {cure}")
+        return {}
+    config = timm.get_pretrained_cfg(architecture)
+    return config.to_dict() if config else {}
+
+
+def _constructor(architecture: str, classes: int) -> Callable[..., nn.Module]:
+    if known := ARCHITECTURES.get(architecture):
+        return partial(resolve_name(known.constructor), classes, **known.options)
+    import timm
+
+    if timm.is_model(architecture):
+        return partial(timm.create_model, architecture, num_classes=classes)
+    names = [*ARCHITECTURES, *timm.list_models()]
+    if get_close_matches(architecture.lower(), names):
+        cure = suggest(architecture, names)
+    else:  # timm's names are too many to list
+        cure = f"Give a name from timm.list_models(), or one of: {', '.join(ARCHITECTURES)}."
+    raise ShiftlabError(f"There is no architecture '{architecture}'. {cure}")

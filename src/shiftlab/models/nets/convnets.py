@@ -1,28 +1,40 @@
 """The classic convolutional networks: He et al.'s ResNets, and a plain network for SVHN."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.models.resnet import BasicBlock, Bottleneck
 
-from shiftlab.models.nets.preact import Norm, conv3x3, init_convolutions, norm_layer
+from shiftlab.models.nets.layers import (
+    Norm,
+    conv1x1,
+    conv3x3,
+    global_average,
+    init_convolutions,
+    norm_layer,
+    pad_channels,
+)
+
+BlockType = type[BasicBlock] | type[Bottleneck]
 
 
 def stage(
-    inputs: int, width: int, stride: int, blocks: int, norm: Norm, block: type = BasicBlock
+    inputs: int, width: int, stride: int, blocks: int, norm: Norm, block: BlockType = BasicBlock
 ) -> nn.Sequential:
-    outputs = width * getattr(block, "expansion", 1)
+    """A run of blocks, of which the first changes the width and the resolution."""
+    outputs = width * block.expansion
     shortcut = None
     if stride != 1 or inputs != outputs:
-        shortcut = nn.Sequential(nn.Conv2d(inputs, outputs, 1, stride, bias=False), norm(outputs))
+        shortcut = nn.Sequential(conv1x1(inputs, outputs, stride), norm(outputs))
     first = block(inputs, width, stride, shortcut, norm_layer=norm)
     rest = (block(outputs, width, norm_layer=norm) for _ in range(blocks - 1))
     return nn.Sequential(first, *rest)
 
 
 class ResNet(nn.Module):
-    """torchvision's layout at any width. ResNet-18 at its defaults."""
+    """torchvision's layout at any width. At its defaults it is ResNet-18."""
 
     def __init__(
         self,
@@ -33,7 +45,8 @@ class ResNet(nn.Module):
         groups: int | None = None,
     ) -> None:
         super().__init__()
-        norm, block = norm_layer(groups), Bottleneck if bottleneck else BasicBlock
+        norm = norm_layer(groups)
+        block = Bottleneck if bottleneck else BasicBlock
         outputs = [width * block.expansion for width in widths]
         self.conv1 = nn.Conv2d(3, widths[0], 7, 2, padding=3, bias=False)
         self.bn1 = norm(widths[0])
@@ -49,11 +62,15 @@ class ResNet(nn.Module):
 
     def trunk(self, x: Tensor) -> Tensor:
         """Everything before the last stage."""
-        x = F.max_pool2d(self.bn1(self.conv1(x)).relu(), 3, 2, padding=1)
-        return self.layer3(self.layer2(self.layer1(x)))
+        x = self.bn1(self.conv1(x)).relu()
+        x = F.max_pool2d(x, 3, 2, padding=1)
+        x = self.layer1(x)
+        x = self.layer2(x)
+        return self.layer3(x)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.fc(self.layer4(self.trunk(x)).mean((2, 3)))
+        x = self.layer4(self.trunk(x))
+        return self.fc(global_average(x))
 
 
 class _WeightlessShortcut(nn.Module):
@@ -61,7 +78,7 @@ class _WeightlessShortcut(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         half = x.shape[1] // 2
-        return F.pad(x[:, :, ::2, ::2], (0, 0, 0, 0, half, half))
+        return pad_channels(x[:, :, ::2, ::2], half, half)
 
 
 class CifarResNet(nn.Module):
@@ -72,7 +89,8 @@ class CifarResNet(nn.Module):
 
         def halving_stage(width: int) -> nn.Sequential:
             first = BasicBlock(width // 2, width, 2, _WeightlessShortcut())
-            return nn.Sequential(first, *(BasicBlock(width, width) for _ in range(blocks - 1)))
+            rest = (BasicBlock(width, width) for _ in range(blocks - 1))
+            return nn.Sequential(first, *rest)
 
         self.conv1 = conv3x3(3, 16)
         self.bn1 = nn.BatchNorm2d(16)
@@ -86,8 +104,11 @@ class CifarResNet(nn.Module):
         return self.linear
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.layer3(self.layer2(self.layer1(self.bn1(self.conv1(x)).relu())))
-        return self.linear(x.mean((2, 3)))
+        x = self.bn1(self.conv1(x)).relu()
+        x = self.layer1(x)
+        x = self.layer2(x)
+        x = self.layer3(x)
+        return self.linear(global_average(x))
 
 
 class SvhnCnn(nn.Module):
@@ -101,9 +122,9 @@ class SvhnCnn(nn.Module):
         super().__init__()
         widths = (3, 32, 32, 64, 64, 128, 128, 256)
         self.features = nn.Sequential()
-        for depth in range(1, 8):
-            conv = nn.Conv2d(widths[depth - 1], widths[depth], 3, padding=int(depth < 7))
-            norm = nn.BatchNorm2d(widths[depth]).requires_grad_(False)
+        for depth, (inputs, outputs) in enumerate(pairwise(widths), start=1):
+            conv = nn.Conv2d(inputs, outputs, 3, padding=0 if depth == 7 else 1)
+            norm = nn.BatchNorm2d(outputs).requires_grad_(False)
             self.features.extend([conv, norm, nn.ReLU(), nn.Dropout(0.3)])
             if depth in (2, 4, 6, 7):
                 self.features.append(nn.MaxPool2d(2))

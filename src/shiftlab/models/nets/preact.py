@@ -4,65 +4,66 @@ Layer names are those of the published checkpoints.
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-Norm = Callable[[int], nn.Module]
-
-
-def conv3x3(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
-
-
-def norm_layer(groups: int | None) -> Norm:
-    """GroupNorm with this many groups, or else BatchNorm."""
-    return nn.BatchNorm2d if groups is None else partial(nn.GroupNorm, groups)
-
-
-def init_convolutions(network: nn.Module) -> None:
-    """Normal weights of variance 2 / (kernel area × output channels)."""
-    for layer in network.modules():
-        if isinstance(layer, nn.Conv2d):
-            nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
+from shiftlab.models.nets.layers import (
+    Norm,
+    conv1x1,
+    conv3x3,
+    global_average,
+    init_convolutions,
+    norm_layer,
+    pad_channels,
+)
 
 
 class Block(nn.Module):
-    """Where the shape changes, the shortcut is a 1×1 convolution if `project`, else weightless."""
+    """Two convolutions, each after its norm and ReLU, and a shortcut around them.
+
+    Where the shape changes, the shortcut is a 1×1 convolution if `project`, else weightless.
+    """
 
     def __init__(self, inputs: int, outputs: int, stride: int, norm: Norm, project: bool) -> None:
         super().__init__()
-        self.stride, self.added = stride, outputs - inputs
+        self.stride = stride
+        self.added_channels = outputs - inputs
         self.bn1 = norm(inputs)
         self.conv1 = conv3x3(inputs, outputs, stride)
         self.bn2 = norm(outputs)
         self.conv2 = conv3x3(outputs, outputs)
         self.reshapes = stride != 1 or inputs != outputs
-        self.convShortcut = (
-            nn.Conv2d(inputs, outputs, 1, stride, bias=False) if project and self.reshapes else None
-        )
+        self.convShortcut: nn.Conv2d | None = None
+        if project and self.reshapes:
+            self.convShortcut = conv1x1(inputs, outputs, stride)
 
     def forward(self, x: Tensor) -> Tensor:
-        active = self.bn1(x).relu()
+        activated = self.bn1(x).relu()
         if self.convShortcut is not None:
-            x = self.convShortcut(active)
+            shortcut = self.convShortcut(activated)
         elif self.reshapes:
-            x = F.pad(F.avg_pool2d(x, self.stride, ceil_mode=True), (0, 0, 0, 0, 0, self.added))
-        return x + self.conv2(self.bn2(self.conv1(active)).relu())
+            pooled = F.avg_pool2d(x, self.stride, ceil_mode=True)
+            shortcut = pad_channels(pooled, 0, self.added_channels)
+        else:
+            shortcut = x
+        residual = self.conv1(activated)
+        residual = self.conv2(self.bn2(residual).relu())
+        return shortcut + residual
 
 
 def stage(
     inputs: int, outputs: int, stride: int, blocks: int, norm: Norm, project: bool = False
 ) -> nn.Sequential:
+    """A run of blocks, of which the first changes the width and the resolution."""
     first = Block(inputs, outputs, stride, norm, project)
     rest = (Block(outputs, outputs, 1, norm, project) for _ in range(blocks - 1))
     return nn.Sequential(first, *rest)
 
 
 class PreActResNet(nn.Module):
-    """ResNet-26 at its defaults."""
+    """Three stages of pre-activation blocks. At its defaults it is ResNet-26."""
 
     def __init__(
         self,
@@ -73,7 +74,8 @@ class PreActResNet(nn.Module):
         groups: int | None = None,
     ) -> None:
         super().__init__()
-        norm, (first, second, third) = norm_layer(groups), widths
+        norm = norm_layer(groups)
+        first, second, third = widths
         self.conv1 = conv3x3(3, first, stem_stride)
         self.layer1 = stage(first, first, 1, blocks, norm)
         self.layer2 = stage(first, second, 2, blocks, norm)
@@ -87,10 +89,14 @@ class PreActResNet(nn.Module):
 
     def trunk(self, x: Tensor) -> Tensor:
         """Everything before the last stage."""
-        return self.layer2(self.layer1(self.conv1(x)))
+        x = self.conv1(x)
+        x = self.layer1(x)
+        return self.layer2(x)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.fc(self.bn(self.layer3(self.trunk(x))).relu().mean((2, 3)))
+        x = self.layer3(self.trunk(x))
+        x = self.bn(x).relu()
+        return self.fc(global_average(x))
 
 
 class WideResNet(nn.Module):
@@ -118,5 +124,9 @@ class WideResNet(nn.Module):
         return self.fc
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.block3(self.block2(self.block1(self.conv1(x))))
-        return self.fc(self.bn1(x).relu().mean((2, 3)))
+        x = self.conv1(x)
+        x = self.block1(x)
+        x = self.block2(x)
+        x = self.block3(x)
+        x = self.bn1(x).relu()
+        return self.fc(global_average(x))

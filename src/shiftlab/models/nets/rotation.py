@@ -5,11 +5,15 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from shiftlab.models.nets import convnets, preact
+from shiftlab.models.nets.layers import init_convolutions, norm_layer
+
+TURNS = 4
 
 
 def _branch(width: int, *layers: nn.Module) -> nn.Sequential:
-    branch = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, 4))
-    preact.init_convolutions(branch)
+    """These layers, and a head that tells the turns apart by their `width` channels."""
+    branch = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, TURNS))
+    init_convolutions(branch)
     return branch
 
 
@@ -29,15 +33,16 @@ class RotationResNet26(preact.PreActResNet):
         groups: int = 8,
     ) -> None:
         super().__init__(classes, blocks, widths, stem_stride, groups)
-        norm, (_, inputs, width) = preact.norm_layer(groups), widths
-        last = preact.stage(inputs, width, 2, blocks, norm)
-        self.branch = _branch(width, last, norm(width), nn.ReLU())
+        norm = norm_layer(groups)
+        last_stage = preact.stage(widths[1], widths[2], 2, blocks, norm)
+        self.branch = _branch(widths[2], last_stage, norm(widths[2]), nn.ReLU())
 
     def rotation_logits(self, x: Tensor) -> Tensor:
         """Class k means k quarter turns of `torch.rot90(x, k, (2, 3))`."""
         return self.branch(self.trunk(x))
 
     def rotation_parameters(self) -> list[nn.Parameter]:
+        """The parameters of the trunk and the branch, which the rotation loss reaches."""
         return _parameters(self.conv1, self.layer1, self.layer2, self.branch)
 
 
@@ -52,12 +57,13 @@ class RotationResNet18(convnets.ResNet):
         groups: int = 32,
     ) -> None:
         super().__init__(classes, blocks, widths, groups=groups)
-        last = convnets.stage(widths[2], widths[3], 2, blocks[3], preact.norm_layer(groups))
-        self.branch = _branch(widths[3], last)
+        last_stage = convnets.stage(widths[2], widths[3], 2, blocks[3], norm_layer(groups))
+        self.branch = _branch(widths[3], last_stage)
 
     def rotation_logits(self, x: Tensor) -> Tensor:
         """Class k means k quarter turns of `torch.rot90(x, k, (2, 3))`."""
         return self.branch(self.trunk(x))
 
     def rotation_parameters(self) -> list[nn.Parameter]:
+        """The parameters of the trunk and the branch, which the rotation loss reaches."""
         return _parameters(self.conv1, self.bn1, self.layer1, self.layer2, self.layer3, self.branch)

@@ -1,106 +1,79 @@
-"""Finding or downloading a model's starting weights, and checking their sum."""
+"""Finding or downloading a model's starting weights, and checking their sum.
+
+What only a download needs is imported when there is one, so that a check of present files is quick.
+"""
 
 import sys
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, NotRequired, TypedDict
 
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import (
-    LocalEntryNotFoundError,
-    OfflineModeIsEnabled,
-    RemoteEntryNotFoundError,
-)
-
-from shiftlab.data.readers.download import Interrupted, Refused, fetch, is_temporary, persist
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import atomic, file_digest, writing
+from shiftlab.files import atomic, file_digest
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.weights import references
-from shiftlab.models.weights.statedict import read_state
 
 MANIFEST_FORMAT = 1
 
 
-def fetch_weights(catalog: ModelCatalog, name: str) -> dict[str, Any]:
+class WeightsManifest(TypedDict):
+    """What a study records of the file that a model starts from."""
+
+    format: int
+    weights: str | None  # None for a model that is trained from scratch
+    sha256: NotRequired[str]
+
+
+class WeightsFile(NamedTuple):
+    path: Path
+    sha256: str
+
+
+def fetch_weights(catalog: ModelCatalog, name: str) -> WeightsManifest:
     """Find or download the model's starting weights, and return their manifest."""
-    weights = catalog.spec(name).weights
-    if weights is None:
-        return {"format": MANIFEST_FORMAT, "weights": None}
-    _, digest = locate(catalog, name)
-    if catalog.spec(name).checksum is None and references.kind(weights) != "file":
+    spec = catalog.spec(name)
+    if spec.weights is None:
+        return WeightsManifest(format=MANIFEST_FORMAT, weights=None)
+    digest = locate(catalog, name).sha256
+    if spec.checksum is None and references.kind(spec.weights) != "file":
         print(
             f"Warning: {name} is unverified, since it has no checksum. To hold others to the same "
             f"weights, set models.{name}.checksum to {digest}.",
             file=sys.stderr,
         )
-    return {"format": MANIFEST_FORMAT, "weights": references.shown(weights), "sha256": digest}
+    weights = references.shown(spec.weights)
+    return WeightsManifest(format=MANIFEST_FORMAT, weights=weights, sha256=digest)
 
 
-def locate(catalog: ModelCatalog, name: str) -> tuple[Path, str]:
-    """The file of the model's starting weights and its SHA-256, downloaded if need be.
+def locate(catalog: ModelCatalog, name: str) -> WeightsFile:
+    """The file of the model's starting weights, downloaded if need be, and checked.
 
     Without a pinned sum, the first download that holds tensors sets it.
     """
-    spec, path, record = catalog.spec(name), catalog.path(name), catalog.checksum_file(name)
+    spec = catalog.spec(name)
     assert spec.weights is not None
     if problems := catalog.problems(name):
         raise ShiftlabError("\n".join(problems))
-    kind, by_hand = references.kind(spec.weights), f"give its path as models.{name}.weights"
-    expected = spec.checksum or (record.read_text() if kind != "file" and record.exists() else None)
-    path = path or _from_hub(spec.weights, catalog.root, by_hand)
-    if kind == "url":
-        fetch(spec.weights, path, expected and f"sha256:{expected}", by_hand=by_hand)
-        if expected:
-            return path, expected
-        try:
-            read_state(path)
-        except ShiftlabError as error:
-            path.unlink()
-            raise ShiftlabError(
-                f"{references.shown(spec.weights)} did not give a whole checkpoint, so nothing was "
-                f"kept. Run again, or download it by hand and {by_hand}."
-            ) from error
+    kind = references.kind(spec.weights)
+    checksum_file = catalog.checksum_file(name)
+    expected = spec.checksum
+    if expected is None and kind != "file" and checksum_file.exists():
+        expected = checksum_file.read_text()
+
+    path = catalog.path(name)
+    if path and expected and path.is_file() and file_digest(path) == expected:
+        return WeightsFile(path, expected)
+    if path is None or kind == "url":
+        from shiftlab.models.weights.downloading import download
+
+        path = download(catalog, name, expected)
+
     digest = file_digest(path)
-    if expected not in (None, digest):
+    if expected is not None and digest != expected:
         raise ShiftlabError(
             f"{path} has SHA-256 {digest}, but {name} should have {expected}. Delete the "
             f"file and get it again, or correct models.{name}.checksum."
         )
     if expected is None and kind != "file":
-        with atomic(record) as scratch:
+        with atomic(checksum_file) as scratch:
             scratch.write_text(digest)
-    return path, digest
-
-
-def _from_hub(weights: str, root: Path, by_hand: str) -> Path:
-    repository, folder = references.repository(weights), references.hub_folder(root)
-
-    def attempt(_: str) -> Path:
-        for file in references.HUB_FILES:
-            try:
-                with writing(folder), suppress(RemoteEntryNotFoundError):
-                    return Path(hf_hub_download(repository, file, cache_dir=folder))
-            except ShiftlabError:
-                raise
-            except Exception as error:  # the hub lets those of its HTTP library through
-                raise _fault(error) from error
-        raise Refused(f"it has neither {' nor '.join(references.HUB_FILES)}")
-
-    try:
-        return persist(attempt, [repository], repository)
-    except Refused as cause:
-        raise ShiftlabError(
-            f"Cannot download {repository} from Hugging Face: {cause}. Check the name and the "
-            f"connection, or download the file by hand and {by_hand}."
-        ) from cause
-
-
-def _fault(error: BaseException) -> Exception:
-    if isinstance(error, LocalEntryNotFoundError):
-        error = error.__cause__ or error
-    if status := getattr(getattr(error, "response", None), "status_code", None):
-        return (Interrupted if is_temporary(status) else Refused)(f"the server answered {status}")
-    if isinstance(error, OfflineModeIsEnabled | ValueError):
-        return Refused(str(error).rstrip("."))
-    return Interrupted(f"the connection failed ({type(error).__name__})")
+    return WeightsFile(path, digest)

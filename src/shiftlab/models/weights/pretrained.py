@@ -1,9 +1,12 @@
 """A model with the weights that it starts from, by its name in a catalogue or on a command line."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
+from torch import nn
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import downloads
@@ -11,50 +14,69 @@ from shiftlab.models import checkpoint
 from shiftlab.models.builtin import IMAGENET, PUBLISHED, Fields
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.checkpoint import Classifier
-from shiftlab.models.nets.architectures import NETS, build
+from shiftlab.models.nets.architectures import ARCHITECTURES, build, timm_config
 from shiftlab.models.spec import ModelSpec
-from shiftlab.models.weights import hub, references, update
+from shiftlab.models.weights import fitting, formats, references, statedict, update
 from shiftlab.models.weights.card import Card
 from shiftlab.models.weights.fetching import locate
-from shiftlab.models.weights.fitting import count_classes, load_state, trained_size
-from shiftlab.models.weights.layouts import State, rearranged, refuse_several
-from shiftlab.models.weights.statedict import read_state
+from shiftlab.models.weights.layouts import State, refuse_several
 from shiftlab.schema import fold
 
-MARK = 1009  # a number of classes that no other size in a network equals
+_NEED_IMG_SIZE = ("vit", "deit", "beit", "mixer")  # how the names of such architectures begin
+_OPENED = "model"  # the name of the one model in the catalogue of a command
+
+
+class _StartingWeights(NamedTuple):
+    state: State
+    recorded: Card  # what their file says of the model
+    sha256: str
+    origin: str  # their name in messages
+
+
+@dataclass(frozen=True)
+class _Description:
+    """What is known of a command's model before its weights are read."""
+
+    fields: Fields
+    timm_config: dict[str, Any] = field(default_factory=dict)
+    class_names: list[str] | None = None
 
 
 def new_card(spec: ModelSpec, classes: int) -> Card:
     """What is known of a model before it is made."""
-    keys = {"name", "label", "architecture", "options", "size", "mean", "std", "published_error"}
-    card = spec.model_dump(mode="json", include=keys | {"origin", "entry"})
-    usual = _timm_config(spec.architecture)
-    resized = usual.get("fixed_input_size") and usual["input_size"][-1] != spec.size
-    if resized or spec.architecture.startswith(("vit", "deit", "beit", "mixer")):
-        card["options"] = card["options"] | {"img_size": spec.size}
-    weights = spec.weights and references.shown(spec.weights)
-    return card | {"classes": classes, "weights": weights, "sha256": None, "clean_error": None}
+    card = Card(
+        name=spec.name,
+        label=spec.label,
+        origin=spec.origin,
+        published_error=spec.published_error,
+        architecture=spec.architecture,
+        options=dict(spec.options),
+        classes=classes,
+        size=spec.size,
+        mean=list(spec.mean),
+        std=list(spec.std),
+        weights=references.shown(spec.weights) if spec.weights else None,
+        sha256=None,
+        clean_error=None,
+    )
+    if spec.entry is not None:
+        card["entry"] = spec.entry
+    if _needs_img_size(spec):
+        card["options"]["img_size"] = spec.size
+    return card
 
 
 def assemble(catalog: ModelCatalog, name: str, classes: int) -> Classifier:
     """A study's model with its starting weights. An input that they contradict is refused."""
     spec = catalog.spec(name)
-    state, record, digest = _starting_weights(catalog, name)
-    card: Card = new_card(spec, classes) | {"sha256": digest}
+    weights = _starting_weights(catalog, name) if spec.weights else None
+    card = new_card(spec, classes)
     seed = spec.recipe.seed if spec.recipe else 0
     module = build(spec.architecture, classes, seed=seed, **card["options"])
-    if spec.recipe or not _is_file(spec):  # then another size is asked for on purpose
-        record.pop("size", None)
-    elif (size := trained_size(module, spec.size, state, card["weights"])) != spec.size:
-        record["size"] = size
-    for key in ("size", "mean", "std"):
-        if not np.allclose((card | record)[key], card[key], atol=1e-4):
-            raise ShiftlabError(
-                f"{card['weights']} records the {key} {np.round(record[key], 4).tolist()}, "
-                f"not {card[key]}. Give the model the `{key}` that it was trained with."
-            )
-    if spec.weights is not None:
-        load_state(module, state, card["weights"], new_head=spec.recipe is not None)
+    if weights:
+        card["sha256"] = weights.sha256
+        _refuse_another_input(spec, module, weights)
+        fitting.load_state(module, weights.state, weights.origin, new_head=spec.recipe is not None)
     if spec.recipe and (trained := catalog.trained(name)):
         card = update.load(trained, module, card, spec.recipe)
     return Classifier(module, card)
@@ -66,106 +88,160 @@ def open_model(
     size: int | None = None,
     entry: str | None = None,
 ) -> Classifier:
-    """A full timm tag, a published model's name, a model that transformers or timm saved, one of
-    our weights files, or any state dict with its `architecture`, whose input it shares."""
-    weights = references.typed(reference)
-    kind, path = references.kind(weights), Path(weights)
+    """Open the model that a command names.
+
+    `reference` is a full timm tag, a published model's name, a model that transformers or timm
+    saved, one of our weights files, or any state dict with its `architecture`, whose input it
+    shares.
+    """
+    weights = references.from_command_line(reference)
+    kind = references.kind(weights)
+    path = Path(weights)
     if kind == "file" and not path.exists():
         raise ShiftlabError(f"There is no checkpoint at {weights}. Check the path.")
     if kind == "hub" or path.is_dir():
-        if config := hub.timm_config(weights):
-            fields, record = hub.timm_fields(weights, config), config["pretrained_cfg"]
-            return _as_saved(fields, record, size, entry, hub.timm_names(config))
-        whole = hub.load(weights)
-    elif architecture or kind == "timm":
-        return _as_saved(*_network(weights, architecture), size, entry)
-    elif kind == "file" and "architecture" in read_state(path)[1]:
-        whole = checkpoint.load(path)
-    else:
-        raise ShiftlabError(
-            f"{references.shown(weights)} does not say which network it is. Add --architecture "
-            "with a full timm tag, such as resnet18.a1_in1k, whose input it shares."
-        )
-    return Classifier(whole.module, whole.card | {"size": size or whole.card["size"]})
+        return _open_repository(weights, size, entry)
+    if architecture or kind == "timm":
+        return _open_described(_describe(weights, architecture), size, entry)
+    if kind == "file":
+        if formats.is_ours(path):
+            return _resized(checkpoint.load(path), size)
+        statedict.read_state(path)  # a file that cannot be read at all is refused for that
+    raise ShiftlabError(
+        f"{references.shown(weights)} does not say which network it is. Add --architecture "
+        "with a full timm tag, such as resnet18.a1_in1k, whose input it shares."
+    )
 
 
-def _network(weights: str, architecture: str | None) -> tuple[Fields, dict[str, Any]]:
-    """The keys that params.yaml would give the model, and timm's record of it."""
+def _needs_img_size(spec: ModelSpec) -> bool:
+    """Whether the network's constructor must be told the size of the input."""
+    if spec.architecture.startswith(_NEED_IMG_SIZE):
+        return True
+    config = timm_config(spec.architecture)
+    return bool(config.get("fixed_input_size")) and config["input_size"][-1] != spec.size
+
+
+def _starting_weights(catalog: ModelCatalog, name: str) -> _StartingWeights:
+    spec = catalog.spec(name)
+    assert spec.weights is not None
+    origin = references.shown(spec.weights)
+    file = locate(catalog, name)
+    stored = statedict.read_state(file.path, spec.entry)
+    refuse_several(stored.entries, origin)
+    return _StartingWeights(stored.state, stored.recorded, file.sha256, origin)
+
+
+def _is_bare_file(spec: ModelSpec) -> bool:
+    """Whether the weights are a file of their own, whose size of input no hub records."""
+    return spec.weights is not None and references.kind(spec.weights) in ("file", "url")
+
+
+def _size_of_weights(spec: ModelSpec, module: nn.Module, weights: _StartingWeights) -> int:
+    """The size that the position embeddings show, or else the file's record, or else the spec."""
+    size = fitting.trained_size(module, spec.size, weights.state, weights.origin)
+    if size != spec.size:
+        return size
+    return weights.recorded.get("size") or spec.size
+
+
+def _refuse_another_input(spec: ModelSpec, module: nn.Module, weights: _StartingWeights) -> None:
+    def refuse_unless_equal(key: str, recorded: ArrayLike, given: ArrayLike) -> None:
+        if not np.allclose(recorded, given, atol=1e-4):
+            raise ShiftlabError(
+                f"{weights.origin} records the {key} {np.round(recorded, 4).tolist()}, "
+                f"not {given}. Give the model the `{key}` that it was trained with."
+            )
+
+    # With a recipe, or with weights from a hub, another size is asked for on purpose.
+    if spec.recipe is None and _is_bare_file(spec):
+        refuse_unless_equal("size", _size_of_weights(spec, module, weights), spec.size)
+    if "mean" in weights.recorded:
+        refuse_unless_equal("mean", weights.recorded["mean"], list(spec.mean))
+    if "std" in weights.recorded:
+        refuse_unless_equal("std", weights.recorded["std"], list(spec.std))
+
+
+def _resized(classifier: Classifier, size: int | None) -> Classifier:
+    if size is None:
+        return classifier
+    return Classifier(classifier.module, classifier.card | {"size": size})
+
+
+def _open_repository(name: str, size: int | None, entry: str | None) -> Classifier:
+    """Open a repository or a folder, whichever library saved it."""
+    from shiftlab.models.weights import saved_by_timm, saved_by_transformers  # slow to import
+
+    config = saved_by_timm.read_config(name)
+    if config is None:
+        return _resized(saved_by_transformers.load(name), size)
+    description = _Description(
+        fields=saved_by_timm.fields(name, config),
+        timm_config=config["pretrained_cfg"],
+        class_names=saved_by_timm.class_names(config),
+    )
+    return _open_described(description, size, entry)
+
+
+def _describe(weights: str, architecture: str | None) -> _Description:
+    """Describe a model by its `architecture`, or else by the name of its `weights`."""
     import timm
 
     name = fold(architecture or weights)
     if architecture and name in PUBLISHED:
-        return {"like": name, "weights": weights, "recipe": None}, {}
+        return _Description({"like": name, "weights": weights, "recipe": None})
     if architecture == "cifar_resnet20":
-        return {"architecture": name, "weights": weights, "size": 32, **IMAGENET}, {}
+        return _Description({"architecture": name, "weights": weights, "size": 32, **IMAGENET})
     if name in PUBLISHED and not timm.is_model(name):
-        return {"like": name, "label": PUBLISHED[name]["label"]}, {}
-    fields = references.timm_record(architecture or weights)
-    return fields | {"weights": weights}, _timm_config(fields["architecture"])
+        return _Description({"like": name, "label": PUBLISHED[name]["label"]})
+    fields = references.timm_fields(architecture or weights)
+    return _Description(fields | {"weights": weights}, timm_config(fields["architecture"]))
 
 
-def _as_saved(
-    fields: Fields,
-    config: dict[str, Any],
-    size: int | None,
-    entry: str | None,
-    names: list[str] | None = None,
-) -> Classifier:
-    """The model with the classes and the input that its weights tell of. `config` is timm's."""
+def _open_described(description: _Description, size: int | None, entry: str | None) -> Classifier:
+    """Build the model with the classes, the input and the channels that its weights show."""
+    fields = description.fields
     label = fields.get("label") or references.shown(fields["weights"])
     fields = fields | {"source": "imagenet", "label": label, "entry": entry}
-    catalog = ModelCatalog({"model": fields}, downloads(Path()))
-    if (spec := catalog.spec("model")).recipe:
+    catalog = ModelCatalog({_OPENED: fields}, downloads(Path()))
+    spec = catalog.spec(_OPENED)
+    if spec.recipe:
         raise ShiftlabError(
             f"{label} has to be trained first. Run `dvc repro`, and give the path of its "
             "weights file."
         )
-    state, record, digest = _starting_weights(catalog, "model")
-    probe = build(spec.architecture, MARK, **new_card(spec, MARK)["options"])
-    told: Fields = {key: tuple(record[key]) for key in ("mean", "std") if key in record}
-    sized_by_weights = not size and _is_file(spec)
-    if sized_by_weights and (size := trained_size(probe, spec.size, state, label)) == spec.size:
-        size = record.get("size")
-    spec = spec.model_copy(update={**told, "size": size or spec.size})
-    card: Card = new_card(spec, count_classes(probe, MARK, state, label)) | {
-        "sha256": digest,
-        "class_names": names or record.get("class_names"),
-        "crop_pct": config.get("crop_pct"),
-        "crop_mode": config.get("crop_mode"),
-    }
-    stem = next((k for k, v in probe.state_dict().items() if v.ndim == 4 and v.shape[1] == 3), "")
-    theirs = rearranged(state, probe, label).get(stem)
-    if theirs is not None and theirs.shape[1:2] == (1,) and spec.architecture not in NETS:
-        card |= {key: [round(float(np.mean(card[key])), 4)] * 3 for key in ("mean", "std")}
-        card["options"] |= {"in_chans": 1}
-    module = build(spec.architecture, card["classes"], **card["options"])
-    if sized_by_weights and trained_size(module, spec.size, state, label) != spec.size:
+    weights = _starting_weights(catalog, _OPENED)._replace(origin=label)
+    probe = _build(new_card(spec, fitting.PROBE_CLASSES))
+
+    sized_by_weights = size is None and _is_bare_file(spec)
+    if sized_by_weights:
+        size = _size_of_weights(spec, probe, weights)
+    spec = spec.model_copy(update={"size": size or spec.size})
+    card = new_card(spec, fitting.count_classes(probe, weights.state, label))
+    card["sha256"] = weights.sha256
+    card["mean"] = weights.recorded.get("mean", card["mean"])
+    card["std"] = weights.recorded.get("std", card["std"])
+    card["class_names"] = description.class_names or weights.recorded.get("class_names")
+    card["crop_pct"] = description.timm_config.get("crop_pct")
+    card["crop_mode"] = description.timm_config.get("crop_mode")
+    is_timms = spec.architecture not in ARCHITECTURES  # our own networks take RGB alone
+    if is_timms and fitting.is_grey(probe, weights.state, label):
+        card["options"]["in_chans"] = 1
+        card["mean"] = _averaged(card["mean"])
+        card["std"] = _averaged(card["std"])
+
+    module = _build(card)
+    if sized_by_weights and fitting.trained_size(module, spec.size, weights.state, label) != size:
         raise ShiftlabError(
             f"The position embeddings in {label} fit {spec.architecture} at no size. Name the tag "
             "that it was trained with."
         )
-    load_state(module, state, label)
+    fitting.load_state(module, weights.state, label)
     return Classifier(module, card)
 
 
-def _starting_weights(catalog: ModelCatalog, name: str) -> tuple[State, dict[str, Any], str | None]:
-    """The tensors, what their file records, and its SHA-256."""
-    if (spec := catalog.spec(name)).weights is None:
-        return {}, {}, None
-    path, digest = locate(catalog, name)
-    state, record = read_state(path, spec.entry)
-    refuse_several(record.get("entries", ()), references.shown(spec.weights))
-    return state, record, digest
+def _build(card: Card) -> nn.Module:
+    return build(card["architecture"], card["classes"], **card["options"])
 
 
-def _is_file(spec: ModelSpec) -> bool:
-    return references.kind(spec.weights or "") in ("file", "url")
-
-
-def _timm_config(architecture: str) -> dict[str, Any]:
-    if architecture in NETS:
-        return {}
-    import timm
-
-    config = timm.get_pretrained_cfg(architecture) if timm.is_model(architecture) else None
-    return config.to_dict() if config else {}
+def _averaged(channels: list[float]) -> list[float]:
+    return [round(float(np.mean(channels)), 4)] * 3

@@ -1,6 +1,7 @@
-"""The ways to name weights, told apart here alone, and without importing torch."""
+"""The ways to name weights: an address, a path, a Hugging Face repository, or a timm tag."""
 
 import re
+from difflib import get_close_matches
 from pathlib import Path, PurePath
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -8,8 +9,10 @@ from urllib.parse import urlsplit
 from shiftlab.errors import ShiftlabError, suggest
 
 Kind = Literal["url", "file", "hub", "timm"]
-HUB_FILES = ("model.safetensors", "pytorch_model.bin")
+
 _SUFFIXES = {".safetensors", ".npz", ".pt", ".pth", ".th", ".bin", ".ckpt", ".tar", ".pkl"}
+_WORD = r"\w[\w.-]*"
+_GOOGLE_DRIVE = "drive.usercontent.google.com"
 
 # SHA-256 of the hub files that have been downloaded and scored.
 PINNED = {
@@ -35,12 +38,14 @@ def kind(weights: str) -> Kind:
         return "url"
     if PurePath(weights).suffix.lower() in _SUFFIXES:
         return "file"
-    if re.fullmatch(r"(timm/)?\w[\w.-]*", weights):
+    if re.fullmatch(f"(timm/)?{_WORD}", weights):
         return "timm"
-    return "hub" if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", weights) else "file"
+    if re.fullmatch(f"{_WORD}/{_WORD}", weights):
+        return "hub"
+    return "file"
 
 
-def typed(word: str) -> str:
+def from_command_line(word: str) -> str:
     """A word of the command line as a reference: a file or folder that exists wins over a name."""
     path = Path(word).expanduser()
     return str(path.absolute()) if path.exists() else word
@@ -51,48 +56,47 @@ def repository(weights: str) -> str:
     return weights if "/" in weights else f"timm/{weights}"
 
 
-def hub_folder(root: Path) -> Path:
-    return root / "weights" / "hub"
-
-
-def cached(weights: str, root: Path) -> Path | None:
-    """Where a hub model's file already lies: under `root`, or in the hub's own cache."""
-    from huggingface_hub import try_to_load_from_cache
-
-    found = (
-        try_to_load_from_cache(repository(weights), file, folder)
-        for folder in (hub_folder(root), None)
-        for file in HUB_FILES
-    )
-    return next((Path(path) for path in found if isinstance(path, str)), None)
-
-
 def shown(weights: str) -> str:
     """The name that results carry: without a local folder, or a password in an address."""
-    if kind(weights) == "url":
-        parts = urlsplit(weights)
-        query = parts.query if parts.hostname == "drive.usercontent.google.com" else ""
-        return parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl()
-    return PurePath(weights).name if kind(weights) == "file" else weights
+    if kind(weights) == "file":
+        return PurePath(weights).name
+    if kind(weights) != "url":
+        return weights
+    address = urlsplit(weights)
+    host = address.netloc.rpartition("@")[2]
+    # A query may hold a token, but Google Drive's is all that names the file.
+    query = address.query if address.hostname == _GOOGLE_DRIVE else ""
+    return address._replace(netloc=host, query=query).geturl()
 
 
-def timm_record(weights: str) -> dict[str, Any]:
-    """The network and input that timm records for a full tag. This imports timm."""
+def timm_fields(weights: str) -> dict[str, Any]:
+    """The network and input of a full timm tag, as a model's keys. This imports timm and torch."""
     import timm
 
     tag = weights.removeprefix("timm/")
-    known = timm.list_pretrained()
-    if tag not in known:
-        name = tag.partition(".")[0]
-        if tags := [other for other in known if other.startswith(f"{name}.")]:
-            raise ShiftlabError(
-                f"'{weights}' does not say which weights to load. "
-                f"Give one of its full tags: {', '.join(tags)}."
-            )
-        cure = suggest(tag, known)
-        if cure.startswith("Choose"):
-            cure = "Give a tag from timm.list_pretrained(), or the path of a weights file."
-        raise ShiftlabError(f"'{weights}' is not a timm tag. {cure}")
-    config: Any = timm.get_pretrained_cfg(tag)
-    size = config.input_size[-1]
-    return {"architecture": tag, "size": size, "mean": config.mean, "std": config.std}
+    tags = timm.list_pretrained()
+    if tag not in tags:
+        raise _unknown_tag(weights, tags)
+    config = timm.get_pretrained_cfg(tag)
+    assert config is not None
+    return {
+        "architecture": tag,
+        "size": config.input_size[-1],
+        "mean": config.mean,
+        "std": config.std,
+    }
+
+
+def _unknown_tag(weights: str, tags: list[str]) -> ShiftlabError:
+    tag = weights.removeprefix("timm/")
+    network = tag.partition(".")[0]
+    if full_tags := [other for other in tags if other.startswith(f"{network}.")]:
+        return ShiftlabError(
+            f"'{weights}' does not say which weights to load. "
+            f"Give one of its full tags: {', '.join(full_tags)}."
+        )
+    if get_close_matches(tag.lower(), tags):
+        cure = suggest(tag, tags)
+    else:  # timm's tags are too many to list
+        cure = "Give a tag from timm.list_pretrained(), or the path of a weights file."
+    return ShiftlabError(f"'{weights}' is not a timm tag. {cure}")

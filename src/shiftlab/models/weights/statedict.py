@@ -1,153 +1,127 @@
-"""The tensors in other people's checkpoints, read without running any of their code."""
+"""Finding a network's tensors, and the record of its input, among all that a checkpoint holds."""
 
 import re
-import zipfile
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple, cast
 
-import numpy as np
 import torch
-from safetensors import safe_open
 
 from shiftlab import tensorfile
 from shiftlab.errors import ShiftlabError
-from shiftlab.models.weights.card import CURE, KIND, VERSION
+from shiftlab.models.spec import MAX_SIZE, MIN_SIZE
+from shiftlab.models.weights import formats
+from shiftlab.models.weights.card import CURE, KIND, VERSION, Card
 from shiftlab.models.weights.layouts import State, from_transformers
 
-# Training scripts often store their arguments, and scores as NumPy numbers, beside the weights.
-_NUMPY_NUMBER = np.float64().__reduce__()[0]
-_NUMPY_ARRAY = np.empty(0).__reduce__()[0]
-_PLAIN_VALUES: list[Any] = [
-    Namespace,
-    np.dtype,
-    *{type(np.dtype(code)) for code in "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]},
-    *((_NUMPY_NUMBER, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")),
-    np.ndarray,  # without the dtype `object`, an array holds numbers alone
-    *((_NUMPY_ARRAY, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")),
-]
-_WRAPPERS = ("state_dict", "model_state_dict", "model", "net", "network", "model_state")
-_SIZES = ("model_input_shape", "input_size", "img_size")
-_CONSTANTS = {
+_USUAL_ENTRIES = ("state_dict", "model_state_dict", "model", "net", "network", "model_state")
+_SIZE_KEYS = ("model_input_shape", "input_size", "img_size")
+_NORMALISATION_KEYS: dict[Literal["mean", "std"], re.Pattern[str]] = {
     "mean": re.compile(r"(module\.|model\.)*(mu|normalize\.mean|normalizer\.new_mean)"),
     "std": re.compile(r"(module\.|model\.)*(sigma|normalize\.std|normalizer\.new_std)"),
 }
 _ATTACKER = re.compile(r"(module\.)?attacker\.")  # the robustness library's copy of the model
-_OTHER_FORMATS = {  # by their first bytes
-    b"\x89HDF": "it is an HDF5 file, as Keras writes them",
-    b"\x08": "it seems to be an ONNX file",
-    b"version h": "it is a Git LFS pointer, and `git lfs pull` gets the weights",
-    b"<": "it is a web page",
-}
 
 
-def read_state(path: Path, entry: str | None = None) -> tuple[State, dict[str, Any]]:
-    """The network's tensors in a file, and what the file records of it.
+class Checkpoint(NamedTuple):
+    state: State
+    recorded: Card  # our own file's whole card, or else any of `size`, `mean` and `std`
+    entries: Sequence[str] = ()  # if there are several, the user must choose among them
 
-    The record is our card, or else any of `mean`, `std` and `size`. Its `entries` name the sets
-    of weights to choose from, if there are several. `entry` chooses one.
-    """
-    try:
-        content, ours = _read(path)
-    except ShiftlabError:
-        raise
-    except Exception as error:  # torch's restricted unpickler can fail in almost any way
-        raise _unreadable(path, _cause(path)) from error
-    if ours:
+
+def read_state(path: Path, entry: str | None = None) -> Checkpoint:
+    """Read a weights file of any kind. `entry` chooses one of several sets of weights."""
+    if formats.is_ours(path):
         arrays, card = tensorfile.read(path, KIND, VERSION, CURE)
-        return {key: torch.from_numpy(array) for key, array in arrays.items()}, card
-    if not (sets := dict(_sets(content))):
+        state = {key: torch.from_numpy(array) for key, array in arrays.items()}
+        return Checkpoint(state, cast(Card, card))
+
+    content = formats.read(path)
+    states = dict(_nested_states(content))
+    if not states:
         raise ShiftlabError(f"{path} holds no named tensors. Save the model's state_dict().")
-    record = _recorded_size(content)
     if entry:
-        named = {name + key: v for name, state in sets.items() for key, v in state.items()}
-        prefix = f"{entry}."
-        state = {key.removeprefix(prefix): v for key, v in named.items() if key.startswith(prefix)}
-        if not state:
-            known = ", ".join(dict.fromkeys(key.partition(".")[0] for key in named))
-            raise ShiftlabError(f"{path} has no entry '{entry}'. Choose from: {known}.")
+        state = _state_under(entry, states, path)
+        entries = [entry]
     else:
-        usual = [name for name in sets if name and name.split(".")[-2] in _WRAPPERS]
-        state = sets[chosen := max(usual or sets, key=lambda name: len(sets[name]))]
-        record["entries"] = [chosen, *(name for name in sets if _is_twin(sets[name], state))]
+        likeliest = _likeliest_entry(states)
+        state = states[likeliest]
+        others = [name for name in states if _is_alternative(states[name], state)]
+        entries = [likeliest, *others]
+
     state = {key: value for key, value in state.items() if not _ATTACKER.match(key)}
-    for constant, pattern in _CONSTANTS.items():
-        for key in [key for key in state if pattern.fullmatch(key) and state[key].numel() == 3]:
-            record[constant] = state.pop(key).flatten().tolist()
-    hugging_face = any(key.endswith("vit.layernorm.weight") for key in state)
-    return from_transformers(state) if hugging_face else state, record
+    recorded = _pop_normalisation(state)
+    if size := _recorded_size(content):
+        recorded["size"] = size
+    if any(key.endswith("vit.layernorm.weight") for key in state):
+        state = from_transformers(state)
+    return Checkpoint(state, recorded, entries)
 
 
-def _sets(content: Any, name: str = "") -> Iterator[tuple[str, State]]:
-    """Every mapping that holds tensors, under its dotted name."""
-    items = content.items() if isinstance(content, Mapping) else ()
-    if state := {str(key): value for key, value in items if torch.is_tensor(value)}:
-        yield name, state
-    for key, value in items:
-        yield from _sets(value, f"{name}{key}.")
+def _nested_states(content: object, prefix: str = "") -> Iterator[tuple[str, State]]:
+    """Every mapping that holds tensors, under the keys that lead to it, as in `model.ema.`."""
+    if not isinstance(content, Mapping):
+        return
+    if state := {str(key): value for key, value in content.items() if torch.is_tensor(value)}:
+        yield prefix, state
+    for key, value in content.items():
+        yield from _nested_states(value, f"{prefix}{key}.")
 
 
-def _is_twin(other: State, state: State) -> bool:
-    """Other weights for the same network, such as a moving average or a teacher."""
-    ours, theirs = ([v for v in each.values() if v.ndim > 1] for each in (state, other))
-    alike = [v.shape for v in ours] == [v.shape for v in theirs]
-    return alike and not all(map(torch.equal, ours, theirs))
+def _state_under(entry: str, states: Mapping[str, State], path: Path) -> State:
+    """The tensors under `entry`, be that a nested mapping or the start of their keys."""
+    flat: State = {}
+    for prefix, state in states.items():
+        flat |= {prefix + key: value for key, value in state.items()}
+    start = f"{entry}."
+    chosen = {key.removeprefix(start): flat[key] for key in flat if key.startswith(start)}
+    if not chosen:
+        entries = dict.fromkeys(key.partition(".")[0] for key in flat)
+        raise ShiftlabError(f"{path} has no entry '{entry}'. Choose from: {', '.join(entries)}.")
+    return chosen
 
 
-def _recorded_size(content: Mapping[str, Any]) -> dict[str, Any]:
+def _likeliest_entry(states: Mapping[str, State]) -> str:
+    """The largest state that has one of the usual names, or else the largest of all."""
+
+    def last_key(prefix: str) -> str:
+        return prefix.removesuffix(".").rpartition(".")[2]
+
+    usual = [prefix for prefix in states if last_key(prefix) in _USUAL_ENTRIES]
+    return max(usual or states, key=lambda prefix: len(states[prefix]))
+
+
+def _is_alternative(other: State, state: State) -> bool:
+    """Whether `other` has different weights for the same network, as a moving average does."""
+    matrices = [value for value in state.values() if value.ndim > 1]
+    others = [value for value in other.values() if value.ndim > 1]
+    same_shapes = [value.shape for value in matrices] == [value.shape for value in others]
+    return same_shapes and not all(map(torch.equal, matrices, others))
+
+
+def _pop_normalisation(state: State) -> Card:
+    """Take out of `state` the mean and deviation that some networks keep as buffers."""
+    recorded = Card()
+    for name, pattern in _NORMALISATION_KEYS.items():
+        for key in list(state):
+            if pattern.fullmatch(key) and state[key].numel() == 3:
+                recorded[name] = state.pop(key).flatten().tolist()
+    return recorded
+
+
+def _recorded_size(content: Mapping[str, Any]) -> int | None:
     """The input size, where a training script saved it beside the weights or in its arguments."""
-    arguments: Any = content.get("args")
-    for place in (content, vars(arguments) if isinstance(arguments, Namespace) else arguments):
-        for key in _SIZES if isinstance(place, Mapping) else ():
+    arguments = content.get("args")
+    if isinstance(arguments, Namespace):
+        arguments = vars(arguments)
+    for place in (content, arguments):
+        if not isinstance(place, Mapping):
+            continue
+        for key in _SIZE_KEYS:
             size = place.get(key)
-            size = size[-1] if isinstance(size, list | tuple) and size else size
-            if isinstance(size, int) and 8 <= size <= 1024:
-                return {"size": size}
-    return {}
-
-
-def _read(path: Path) -> tuple[Any, bool]:
-    """The content of a file, whatever its suffix, or else that it is one of our own."""
-    with path.open("rb") as file:
-        start = file.read(9)
-    if start[8:] == b"{":
-        with safe_open(path, framework="pt") as tensors:
-            if "shiftlab" in (tensors.metadata() or {}):
-                return None, True
-            return {key: tensors.get_tensor(key) for key in tensors.offset_keys()}, False
-    if start.startswith(b"PK"):
-        with zipfile.ZipFile(path) as archive:
-            names = archive.namelist()
-        if any(name.endswith("/constants.pkl") for name in names):
-            raise _unreadable(path, "it is a TorchScript program, which shiftlab never runs")
-        if all(name.endswith(".npy") for name in names):
-            with np.load(path, allow_pickle=False) as arrays:
-                return {key: torch.from_numpy(arrays[key]) for key in arrays}, False
-    with torch.serialization.safe_globals(_PLAIN_VALUES), path.open("rb") as file:
-        return torch.load(file, map_location="cpu", weights_only=True), False
-
-
-def _cause(path: Path) -> str:
-    """Why a file could not be read."""
-    never = "and shiftlab never runs pickled code"
-    with suppress(Exception), torch.serialization.safe_globals(_PLAIN_VALUES):
-        if found := sorted(torch.serialization.get_unsafe_globals_in_checkpoint(path)):
-            return f"it holds Python objects, such as {found[0]}, {never}"
-    try:
-        with path.open("rb") as file:
-            start = file.read(9)
-    except OSError as error:
-        return str(error.strerror).lower()
-    if start.startswith(b"\x80"):
-        return f"it is a pickle of more than torch's tensors, {never}"
-    known = (cause for magic, cause in _OTHER_FORMATS.items() if start.startswith(magic))
-    return next(known, f"it is damaged, or holds more than tensors, {never}")
-
-
-def _unreadable(path: Path, cause: str) -> ShiftlabError:
-    return ShiftlabError(
-        f"Cannot read weights from {path}: {cause}. Save the model's state_dict() alone, with "
-        "torch.save or safetensors, or get the file again."
-    )
+            if isinstance(size, list | tuple) and size:  # a shape, which ends in the width
+                size = size[-1]
+            if isinstance(size, int) and MIN_SIZE <= size <= MAX_SIZE:
+                return size
+    return None

@@ -1,5 +1,6 @@
 """An image classifier of the transformers library, which is an optional extra."""
 
+from types import ModuleType
 from typing import Any
 
 from torch import Tensor, nn
@@ -8,6 +9,8 @@ from shiftlab.errors import ShiftlabError
 
 
 class Logits(nn.Module):
+    """Lets a transformers network be called with images, and return its logits alone."""
+
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.network = network
@@ -16,7 +19,7 @@ class Logits(nn.Module):
         return self.network(pixel_values=images).logits
 
 
-def library() -> Any:
+def import_transformers() -> ModuleType:
     try:
         import transformers
     except ImportError:
@@ -27,8 +30,12 @@ def library() -> Any:
 
 
 def classifier(classes: int, config: dict[str, Any], in_chans: int = 3) -> nn.Module:
-    """Only the library's own networks are built: no code from a repository ever runs."""
-    settings = library().AutoConfig.for_model(**config)
-    return Logits(
-        library().AutoModelForImageClassification.from_config(settings, trust_remote_code=False)
+    """Build one of the library's own networks: no code from a repository ever runs.
+
+    `classes` and `in_chans` come from the model's card, and `config` already holds both.
+    """
+    transformers = import_transformers()
+    network = transformers.AutoModelForImageClassification.from_config(
+        transformers.AutoConfig.for_model(**config), trust_remote_code=False
     )
+    return Logits(network)
