@@ -1,3 +1,5 @@
+"""The orders and batches in which a stream's images arrive."""
+
 from typing import get_args
 
 import numpy as np
@@ -6,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shiftlab.data.images import ImageSet, concatenate
-from shiftlab.engine.streams import Order, arrange, levels, spelt
+from shiftlab.engine.spec import Run
+from shiftlab.engine.streams import Order, Stream, arrange, arrival, levels, spelt
 from shiftlab.errors import ShiftlabError
 
 DOMAINS = [np.repeat(np.arange(10), 30)] * 3  # sorted by class, as folders are
@@ -37,13 +40,20 @@ def test_mixed_draws_each_image_from_any_domain():
 
 def test_dirichlet_brings_classes_in_runs_that_lengthen_as_concentration_falls():
     labels = np.concatenate(DOMAINS)
-    runs = {
-        concentration: 1
-        + np.count_nonzero(np.diff(labels[arrange("dirichlet", DOMAINS, 1, concentration)]))
-        for concentration in (0.01, 1, 1000)
-    }
-    assert 10 <= runs[0.01] < 20  # each class stays almost whole
-    assert runs[0.01] < runs[1] < runs[1000] <= 100  # at most every class in every slot
+
+    def runs(concentration):
+        arriving = labels[arrange("dirichlet", DOMAINS, 1, concentration)]
+        return 1 + np.count_nonzero(np.diff(arriving))
+
+    assert 10 <= runs(0.01) < 20  # each class stays almost whole
+    assert runs(0.01) < runs(1) < runs(1000) <= 100  # at most every class in every slot
+
+
+def test_a_caller_that_changes_its_dirichlet_order_changes_no_other():
+    rows = arrange("dirichlet", DOMAINS, 1, 0.1)
+    expected = rows.tolist()
+    rows.sort()
+    assert arrange("dirichlet", DOMAINS, 1, 0.1).tolist() == expected
 
 
 @pytest.mark.parametrize("classes", [10, 100, 1000])
@@ -54,19 +64,33 @@ def test_dirichlet_takes_ten_images_a_class(classes):
     assert repeats(labels[rows]) > 3 / classes
 
 
-def test_sorted_streams_are_the_shuffled_ones_sorted_stably_by_class():
+@pytest.mark.parametrize(("order", "length"), [("continual", 30), ("gradual", 30), ("mixed", 60)])
+def test_sorted_streams_are_the_shuffled_ones_sorted_stably_by_class(order, length):
+    """`length` is that of the parts that are sorted: each domain, or the pool of both."""
     domains = [np.arange(30) % 3] * 2
     labels = np.concatenate(domains)
-    for order, stretch in (("continual", 30), ("gradual", 30), ("mixed", 60)):
-        shuffled = arrange(order, domains, 1).reshape(-1, stretch)
-        expected = [sorted(part, key=labels.__getitem__) for part in shuffled]
-        assert arrange(f"{order}+sorted", domains, 1).reshape(-1, stretch).tolist() == expected
+    shuffled = arrange(order, domains, 1).reshape(-1, length)
+    expected = [sorted(part, key=labels.__getitem__) for part in shuffled]
+    assert arrange(f"{order}+sorted", domains, 1).reshape(-1, length).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("order", "sizes"), [("continual", [4, 4, 2]), ("continual+sorted", [4, 1, 4, 1])]
+)
+def test_a_batch_spans_two_passes_in_some_orders_and_two_rounds_in_none(order, sizes):
+    stream = Stream("data", ("fog", "snow"), order=order, batch_size=4, rounds=2)
+    batches = arrival(Run("net", stream, "tent", "{}", seed=1), [np.arange(5)] * 2)
+    assert [len(batch) for batch in batches] == sizes * 2
+    first_round, second_round = np.split(np.concatenate(batches), 2)
+    assert sorted(first_round) == list(range(10))
+    assert sorted(second_round) == list(range(10, 20))
 
 
 def test_gradual_goes_up_and_down_in_one_order():
     assert levels("gradual", 5) == [1, 2, 3, 4, 5, 4, 3, 2, 1]
     first, second, third = np.split(arrange("gradual", DOMAINS, 1), 3)
-    assert (first == second - 300).all() and (first == third - 600).all()
+    assert (first == second - 300).all()
+    assert (first == third - 600).all()
 
 
 def test_an_order_has_one_spelling():
@@ -82,7 +106,6 @@ def test_dirichlet_refuses_a_stream_too_short_for_its_slots():
 @given(st.lists(st.integers(0, 11), min_size=1))
 def test_joined_sets_read_any_rows_in_the_order_asked(rows):
     pixels = np.arange(12, dtype=np.uint8).reshape(-1, 1, 1, 1)
-    parts = [
-        ImageSet(np.zeros(len(p), int), ("a",), p.__getitem__) for p in np.split(pixels, [3, 8])
-    ]
+    pieces = np.split(pixels, [3, 8])
+    parts = [ImageSet(np.zeros(len(piece), int), ("a",), piece.__getitem__) for piece in pieces]
     assert concatenate(parts).read(np.array(rows)).ravel().tolist() == rows

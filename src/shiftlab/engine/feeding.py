@@ -3,44 +3,53 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from shiftlab.data.images import ImageSet, Indices
+from shiftlab.engine.streams import in_batches
+
+__all__ = ["in_batches", "read_ahead"]
 
 AHEAD = 2  # batches
 
 
-def in_batches(order: Indices, size: int) -> list[Indices]:
-    """The last one may be short."""
-    return np.split(order, range(size, len(order), size))
+class PixelBatch(NamedTuple):
+    pixels: Tensor  # N×H×W×3 bytes
+    labels: Tensor
 
 
 def read_ahead(
     images: ImageSet, batches: Iterable[Indices], device: torch.device
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """The pixels and labels of each batch."""
+) -> Iterator[PixelBatch]:
+    """Yield each batch on the device, while a thread reads the next ones."""
+    pending: deque[Future[PixelBatch]] = deque()
 
-    def read(rows: Indices) -> list[Tensor]:
-        pixels = np.require(images.read(rows), requirements=["C", "W"])
-        pair = [torch.from_numpy(pixels), torch.from_numpy(images.labels[rows])]
-        if device.type != "cuda":
-            return pair
-        # From pinned memory, a copy does not make the host wait for the GPU.
-        with torch.cuda.device(device):
-            return [part.pin_memory() for part in pair]
+    def oldest() -> PixelBatch:
+        batch = pending.popleft().result()
+        return PixelBatch(
+            batch.pixels.to(device, non_blocking=True),
+            batch.labels.to(device, non_blocking=True),
+        )
 
-    def oldest() -> tuple[Tensor, Tensor]:
-        pixels, labels = (part.to(device, non_blocking=True) for part in pending.popleft().result())
-        return pixels, labels
-
-    pending: deque[Future[list[Tensor]]] = deque()
     with ThreadPoolExecutor(1) as reader:
         for rows in batches:
-            pending.append(reader.submit(read, rows))
+            pending.append(reader.submit(_read, images, rows, device))
             if len(pending) > AHEAD:
                 yield oldest()
         while pending:
             yield oldest()
+
+
+def _read(images: ImageSet, rows: Indices, device: torch.device) -> PixelBatch:
+    array = np.require(images.read(rows), requirements=["C_CONTIGUOUS", "WRITEABLE"])
+    pixels = torch.from_numpy(array)
+    labels = torch.from_numpy(images.labels[rows])
+    if device.type != "cuda":
+        return PixelBatch(pixels, labels)
+    # From pinned memory, a copy does not make the host wait for the GPU.
+    with torch.cuda.device(device):
+        return PixelBatch(pixels.pin_memory(), labels.pin_memory())

@@ -17,7 +17,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.utils.flop_counter import FlopCounterMode
 
-_MARK = "_counted_as"
+_MARK = "_counted_as"  # the attribute by which a counter knows a module
+_MODEL = "model"
+_FIRST_LAYER = "first layer"
 
 
 @dataclass(frozen=True)
@@ -29,44 +31,58 @@ class Prices:
 
 
 def prices(model: nn.Module, trained: Collection[str], image: Tensor) -> Prices:
-    """The backward pass reaches the `trained` parameters, or else the image, if some are new."""
+    """Count the FLOPs of a forward pass, and of a backward pass to the `trained` parameters.
+
+    If none is trained, or some are not the plain network's, the backward pass reaches the image.
+    """
     weights = {
         name: value.detach().requires_grad_(name in trained)
         for name, value in model.named_parameters()
     }
-    image = image.clone().requires_grad_(not trained or not weights.keys() >= set(trained))
-    # The counter does not see into every fused attention kernel.
-    with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as count:
+    reaches_image = not trained or any(name not in weights for name in trained)
+    image = image.clone().requires_grad_(reaches_image)
+    with (
+        torch.enable_grad(),
+        sdpa_kernel(SDPBackend.MATH),  # the counter does not see into every fused attention kernel
+        FlopCounterMode(display=False) as counter,
+    ):
         output = torch.func.functional_call(model, weights, image)
-        forward = count.get_total_flops()
-        if (logits := getattr(output, "logits", output)).requires_grad:
+        forward = counter.get_total_flops()
+        logits = getattr(output, "logits", output)
+        if logits.requires_grad:
             logits.sum().backward()
-    return Prices(forward, count.get_total_flops() - forward)
+    return Prices(forward, backward=counter.get_total_flops() - forward)
 
 
 class Counter:
     """Counts the images that pass through the copies of `model` that are made from now on."""
 
     def __init__(self, model: nn.Module) -> None:
-        first = next(m for m in model.modules() if isinstance(m, nn.Conv2d | nn.Linear))
+        layers = (layer for layer in model.modules() if isinstance(layer, nn.Conv2d | nn.Linear))
         # A mark goes with every copy, a teacher's too. A hook would turn the fast layers off.
-        vars(first)[_MARK], vars(model)[_MARK] = "first layer", "model"
-        self.forwards = self.backwards = 0
-        self._partial = 0  # calls of the first layer, less those of the whole model
-        self._pending = 0  # the images of the pass under way, until its gradient is watched
+        vars(next(layers))[_MARK] = _FIRST_LAYER
+        vars(model)[_MARK] = _MODEL
+        self.forwards = 0  # images
+        self.backwards = 0
+        self._model_calls = 0
+        self._first_layer_calls = 0
+        self._unwatched = 0  # the images of the pass under way, until its gradient is watched
 
-    def counting(self) -> AbstractContextManager[Any]:
-        return register_module_forward_pre_hook(self._note)
+    def counting(self) -> AbstractContextManager[object]:
+        return register_module_forward_pre_hook(self._before_forward)
 
     @property
     def complete(self) -> bool:
-        """False for a method that runs a part of the network alone, as TTT does."""
-        return self._partial <= 0 < self.forwards
+        """Whether every pass was counted, which fails if a part of the network has run alone."""
+        has_run = self.forwards > 0
+        ran_in_part = self._first_layer_calls > self._model_calls
+        return has_run and not ran_in_part
 
     def flops(self, prices: Prices) -> int:
         return self.forwards * prices.forward + self.backwards * prices.backward
 
     def per_image(self, prices: Prices, images: int) -> dict[str, float]:
+        """The counts as a run records them. There are none unless they are complete."""
         if not self.complete:
             return {}
         return {
@@ -75,17 +91,23 @@ class Counter:
             "flops": self.flops(prices) / images,
         }
 
-    def _note(self, module: nn.Module, inputs: tuple[Any, ...]) -> None:
-        if mark := module.__dict__.get(_MARK):
-            self._partial += -1 if mark == "model" else 1
-            if mark == "model":
-                self.forwards += len(inputs[0])
-                self._pending = len(inputs[0]) if torch.is_grad_enabled() else 0
-        # A backward pass is one that reaches the first activation to need a gradient.
-        if self._pending and inputs and getattr(inputs[0], "requires_grad", False):
-            images, self._pending = self._pending, 0
+    def _before_forward(self, module: nn.Module, inputs: tuple[Any, ...]) -> None:
+        mark = vars(module).get(_MARK)
+        if mark == _MODEL:
+            self._model_calls += 1
+            self.forwards += len(inputs[0])
+            self._unwatched = len(inputs[0]) if torch.is_grad_enabled() else 0
+        elif mark == _FIRST_LAYER:
+            self._first_layer_calls += 1
+        if self._unwatched and inputs and getattr(inputs[0], "requires_grad", False):
+            self._watch(inputs[0])
 
-            def count(_: Tensor) -> None:
-                self.backwards += images
+    def _watch(self, activation: Tensor) -> None:
+        """Count a backward pass whenever one reaches the first activation to need a gradient."""
+        images = self._unwatched
+        self._unwatched = 0
 
-            inputs[0].register_hook(count)
+        def count(_: Tensor) -> None:
+            self.backwards += images
+
+        activation.register_hook(count)

@@ -12,10 +12,15 @@ from itertools import accumulate
 import torch
 from torch.autograd.profiler import profile
 
+_LIBRARIES = ("numpy", "pillow", "scipy", "timm", "torch", "torchvision")
+
 
 class Stopwatch:
-    """Adds up the time of its laps. On a GPU it uses events, and so never makes the host wait.
-    On one CPU thread it takes that thread's own time, which other work does not lengthen."""
+    """Adds up the time of its laps.
+
+    On a GPU it uses events, and so never makes the host wait. On one CPU thread it takes that
+    thread's own time, which other work does not lengthen.
+    """
 
     def __init__(self, device: torch.device) -> None:
         self._cuda = device.type == "cuda"
@@ -26,7 +31,8 @@ class Stopwatch:
     @contextmanager
     def lap(self) -> Iterator[None]:
         if self._cuda:
-            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+            start = torch.cuda.Event(enable_timing=True)
+            end = torch.cuda.Event(enable_timing=True)
             start.record()
             yield
             end.record()
@@ -37,9 +43,11 @@ class Stopwatch:
             self._seconds += self._clock() - began
 
     def seconds(self) -> float:
-        if self._cuda:
-            torch.cuda.synchronize()
-        return self._seconds + sum(start.elapsed_time(end) for start, end in self._events) / 1000
+        if not self._cuda:
+            return self._seconds
+        torch.cuda.synchronize()
+        milliseconds = sum(start.elapsed_time(end) for start, end in self._events)
+        return milliseconds / 1000
 
 
 def peak_megabytes(work: Callable[[], object], device: torch.device) -> float:
@@ -55,22 +63,28 @@ def peak_megabytes(work: Callable[[], object], device: torch.device) -> float:
     assert trace.kineto_results is not None
     changes = [event for event in trace.kineto_results.events() if event.name() == "[memory]"]
     changes.sort(key=lambda event: event.start_ns())
-    return float(max(accumulate((event.nbytes() for event in changes), initial=0))) / 1e6
+    held = accumulate((event.nbytes() for event in changes), initial=0)
+    return max(held) / 1e6
 
 
 def hardware(device: torch.device) -> str:
+    """The device in words, as a run records it."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
+    instructions = torch.backends.cpu.get_cpu_capability()
     threads = torch.get_num_threads()
-    # torch 2.9 has no such call.
-    facts: dict[str, str] = getattr(torch.cpu, "get_capabilities", dict)()
-    name = facts.get("cpu_name") or f"{platform.machine()} CPU"
-    cpu = f"{name} with {torch.backends.cpu.get_cpu_capability()}"
-    return f"{cpu}, {threads} {'thread' if threads == 1 else 'threads'}"
+    noun = "thread" if threads == 1 else "threads"
+    return f"{_cpu_name()} with {instructions}, {threads} {noun}"
+
+
+def _cpu_name() -> str:
+    name = None
+    if hasattr(torch.cpu, "get_capabilities"):  # torch 2.9 lacks it
+        name = torch.cpu.get_capabilities().get("cpu_name")
+    return name or f"{platform.machine()} CPU"
 
 
 @cache
 def versions() -> dict[str, str]:
-    """Of the libraries that a run's numbers come through."""
-    names = "numpy", "pillow", "scipy", "timm", "torch", "torchvision"
-    return {name: version(name) for name in names}
+    """The versions of the libraries that a run's numbers come through."""
+    return {name: version(name) for name in _LIBRARIES}

@@ -13,9 +13,10 @@ class Numbering:
 
     classes: tuple[str, ...]  # the model's
     numbers: tuple[int, ...] | None = None  # of each of the target's classes, if they differ
-    among: tuple[int, ...] | None = None
+    among: tuple[int, ...] | None = None  # the only classes that the model may predict
 
     def labels(self, own: Indices) -> Indices:
+        """The model's numbers for labels in the target's `own` numbering."""
         return own if self.numbers is None else np.array(self.numbers)[own]
 
     def apply(self, images: ImageSet) -> ImageSet:

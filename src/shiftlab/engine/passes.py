@@ -1,24 +1,23 @@
 """The two passes over images: a stream through adapting models, and a source for statistics."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from shiftlab.data.images import ImageSet, Indices
 from shiftlab.engine import meters
-from shiftlab.engine.feeding import in_batches, read_ahead
+from shiftlab.engine.answers import NO_ANSWER, Answers
+from shiftlab.engine.feeding import read_ahead
+from shiftlab.engine.streams import in_batches
 from shiftlab.methods.core.layers import matching
 from shiftlab.methods.core.readout import two_sided
 from shiftlab.methods.core.stats import SourceStats, source_stats
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.progress import progress
 
-NO_ANSWER = -1  # the prediction for an image whose logits are not finite
 SOURCE_BATCH = 64  # EATA's Fisher information depends on it
 
 
@@ -31,21 +30,39 @@ class Predictor(Protocol):
     def __call__(self, images: Tensor, labels: Tensor | None, /) -> Tensor: ...
 
 
-@dataclass(frozen=True)
-class Answers:
-    """What one model said of each image, in the order of the data set."""
+class _Recorder:
+    """Times one model and notes its answers. They stay on the device until the stream ends."""
 
-    predictions: NDArray[np.int32]
-    confidences: NDArray[np.float32]
-    seconds: float
+    def __init__(self, model: Predictor, count: int, device: torch.device) -> None:
+        self.model = model
+        self.stopwatch = meters.Stopwatch(device)
+        self.predictions = torch.full((count,), NO_ANSWER, dtype=torch.int32, device=device)
+        self.confidences = torch.zeros(count, device=device)
+
+    def predict(self, images: Tensor, labels: Tensor, positions: slice) -> None:
+        """Predict the batch that has these positions in the stream."""
+        with self.stopwatch.lap():
+            logits = self.model(images, labels if self.model.needs_labels else None)
+        logits = two_sided(logits)
+        finite = logits.isfinite().all(1)
+        self.predictions[positions] = torch.where(finite, logits.argmax(1), NO_ANSWER)
+        self.confidences[positions] = logits.softmax(1).amax(1)
+
+    def failed(self, positions: slice) -> bool:
+        return bool((self.predictions[positions] == NO_ANSWER).any())
+
+    def answers(self, positions: Indices) -> Answers:
+        predictions = self.predictions.cpu().numpy()
+        confidences = self.confidences.cpu().numpy()
+        return Answers(predictions[positions], confidences[positions], self.stopwatch.seconds())
 
 
 def inputs(
     classifier: Classifier, images: ImageSet, batches: Sequence[Indices], label: str
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Each batch as the model takes it, with its labels."""
-    shown = progress(batches, label, quiet_for=10, unit="batch")
-    for pixels, labels in read_ahead(images, shown, classifier.device):
+    """Each batch as the model takes it, with its labels. `label` names the progress bar."""
+    bar = progress(batches, label, quiet_for=10, unit="batch")
+    for pixels, labels in read_ahead(images, bar, classifier.device):
         yield classifier.preprocess(pixels), labels
 
 
@@ -55,28 +72,24 @@ def stream(
     target: ImageSet,
     batches: Sequence[Indices],
     label: str,
-    until_no_answer: bool = False,
+    stop_at_nan: bool = False,
 ) -> list[Answers]:
-    """Read each batch once, and let every model predict it in turn."""
-    device, order = classifier.device, np.concatenate(batches)
-    watches = [meters.Stopwatch(device) for _ in models]
-    shape = len(models), len(order)
-    predicted = torch.full(shape, NO_ANSWER, dtype=torch.int32, device=device)
-    confidence = torch.zeros(shape, device=device)
-    done = 0
+    """Read each batch once, and let every model predict it in turn.
+
+    With `stop_at_nan`, the stream ends after the first batch in which a model gives no answer.
+    """
+    order = np.concatenate(batches)
+    recorders = [_Recorder(model, len(order), classifier.device) for model in models]
+    start = 0
     for images, labels in inputs(classifier, target, batches, label):
-        here = slice(done, done := done + len(images))
-        for row, (model, watch) in enumerate(zip(models, watches, strict=True)):
-            with watch.lap():
-                logits = model(images, labels if model.needs_labels else None)
-            logits = two_sided(logits)
-            predicted[row, here] = logits.argmax(1).where(logits.isfinite().all(1), NO_ANSWER)
-            confidence[row, here] = logits.softmax(1).amax(1)
-        if until_no_answer and (predicted[:, here] == NO_ANSWER).any():
+        positions = slice(start, start + len(images))
+        for recorder in recorders:
+            recorder.predict(images, labels, positions)
+        if stop_at_nan and any(recorder.failed(positions) for recorder in recorders):
             break
-    back = np.argsort(order)
-    rows = zip(predicted.cpu().numpy(), confidence.cpu().numpy(), watches, strict=True)
-    return [Answers(top[back], scores[back], watch.seconds()) for top, scores, watch in rows]
+        start = positions.stop
+    position_of_each_image = np.argsort(order)
+    return [recorder.answers(position_of_each_image) for recorder in recorders]
 
 
 def measure(
@@ -87,18 +100,19 @@ def measure(
     data: str = "",
     layers: Sequence[str] = (),
 ) -> SourceStats:
-    """In one fixed, shuffled order, since the Fisher information is of the first images alone.
+    """The source statistics of the model called `name`, on the images called `data`.
 
+    They come in one fixed, shuffled order, since the Fisher information is of the first alone.
     One of `layers` that the model lacks is passed over: the method that wants it will say so.
     """
     order = np.random.default_rng(0).permutation(len(source))
     batches = inputs(classifier, source, in_batches(order, SOURCE_BATCH), f"statistics of {name}")
-    held = [pattern for pattern in layers if matching(classifier.module, pattern)]
+    present_layers = [pattern for pattern in layers if matching(classifier.module, pattern)]
     return source_stats(
         classifier.module,
         batches,
         fisher_images=fisher_images,
         checkpoint=name,
         data=data,
-        layers=held,
+        layers=present_layers,
     )

@@ -1,49 +1,13 @@
-"""A run as a frozen value: everything that a user can choose about it."""
+"""A run as a frozen value: everything that a user can choose about it. It imports no torch."""
 
 import json
-from dataclasses import asdict, dataclass, fields, replace
-from functools import cached_property
-from itertools import product
+from dataclasses import asdict, dataclass, replace
+from functools import cache, cached_property
 from typing import Any
 
-from shiftlab.engine.streams import Order, levels
+from shiftlab.engine.streams import PROTOCOL_DEFAULTS, Read, Stream
 from shiftlab.files import value_digest
 from shiftlab.methods.core.settings import MethodSettings
-
-Read = tuple[str, str | None, int | None]  # a data set's test split, its corruption and severity
-
-# At these values a field is left out of a run's id, so that runs from before it keep theirs.
-_UNRECORDED = {"then": (), "rounds": 1, "deadline": None, "clean": None, "imbalance": None}
-
-
-@dataclass(frozen=True)
-class Stream:
-    """The target images and how they arrive."""
-
-    data: str
-    corruptions: tuple[str, ...] = ()  # empty for a set that has none
-    severity: int | None = None
-    images: int | None = None  # for each corruption; None is all of them
-    order: Order = "shuffled"
-    concentration: float | None = None  # of the Dirichlet order
-    batch_size: int = 64
-    then: tuple[Read, ...] = ()  # passes over further data sets, with no reset
-    rounds: int = 1  # how often the whole stream comes, with no reset
-    deadline: float | None = None  # the time between two batches, in unadapted forward passes
-    clean: str | None = None  # the data set on which forgetting is measured
-    imbalance: float | None = None  # the commonest class over the rarest, in a long-tailed subset
-
-    @property
-    def passes(self) -> list[Read]:
-        """All the passes of one round."""
-        names: tuple[str | None, ...] = self.corruptions or (None,)
-        return [*product([self.data], names, levels(self.order, self.severity)), *self.then]
-
-    @property
-    def protocol(self) -> dict[str, Any]:
-        """The fields after `batch_size` that are in use."""
-        values = {name: getattr(self, name) for name in _UNRECORDED}
-        return {name: value for name, value in values.items() if value != _UNRECORDED[name]}
 
 
 @dataclass(frozen=True)
@@ -60,16 +24,15 @@ class Run:
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Run":
-        stream = values["stream"]
-        tuples = {
-            "corruptions": tuple(stream["corruptions"]),
-            "then": tuple(map(tuple, stream["then"])),
-        }
+        stream = dict(values["stream"])
+        # JSON has turned the tuples into lists.
+        stream["corruptions"] = tuple(stream["corruptions"])
+        stream["then"] = tuple(tuple(read) for read in stream["then"])
         others = {name: value for name, value in values.items() if name != "stream"}
-        return cls(stream=Stream(**stream | tuples), **others)
+        return cls(stream=Stream(**stream), **others)
 
     def to_json(self) -> dict[str, Any]:
-        """Without the fields that it does not use and that a release lacks."""
+        """The run as plain values. Unused fields that an earlier release lacks are left out."""
         values = asdict(self)
         if self.stats_images is None:
             del values["stats_images"]
@@ -79,46 +42,66 @@ class Run:
 
     @property
     def settings(self) -> dict[str, Any]:
-        return dict(json.loads(self.settings_json))
+        return json.loads(self.settings_json)
 
     @property
     def reads(self) -> list[Read]:
         """The stream's passes, and last the clean images if forgetting is measured."""
-        stream = self.stream
-        return [*stream.passes, (stream.clean, None, None)] if stream.clean else stream.passes
+        if self.stream.clean:
+            return [*self.stream.passes, (self.stream.clean, None, None)]
+        return self.stream.passes
 
     @property
     def twin(self) -> "Run":
-        """Source on the same stream, at the same precision. Source has the one seed 0, because
-        the order of a stream cannot change what it predicts."""
+        """The run of Source on the same stream, at the same precision.
+
+        Source has the one seed 0, because the order of a stream cannot change what it predicts.
+        """
         if self.method == "source":
             return self
-        plain = MethodSettings(precision=self.settings.get("precision", "fp32"))
-        settings = json.dumps(plain.model_dump(mode="json"), sort_keys=True)
+        settings = _source_settings(self.settings.get("precision", "fp32"))
         return replace(self, method="source", settings_json=settings, seed=0, stats_images=None)
 
     @property
     def spec(self) -> list[Any]:
-        """What a key must hold of the run, beside its seed, weights, images and code. It has no
-        names, so that a renamed model or data set computes nothing."""
+        """What a key must hold of the run, beside its seed, weights, images and code.
+
+        It has no names, so that a renamed model or data set computes nothing.
+        """
         stream = self.stream
         arrival: list[Any] = [stream.order, stream.concentration, stream.batch_size]
-        if stream.protocol.keys() - {"imbalance"}:  # which shows in the digest of the images
+        # An imbalance shows in the digest of the images.
+        if any(name != "imbalance" for name in stream.protocol):
             arrival += [len(stream.then), stream.rounds, stream.deadline, bool(stream.clean)]
         return [arrival, self.settings, self.confidences]
 
     def __str__(self) -> str:
-        stream = self.stream
-        shift = [*stream.corruptions, *([f"severity {stream.severity}"] if stream.severity else [])]
-        where = ", ".join([stream.data, *shift, f"seed {self.seed}"])
-        return f"{self.method} with {self.model} on {where} (run {self.id})"
+        where = [self.stream.data, *self.stream.corruptions]
+        if self.stream.severity:
+            where.append(f"severity {self.stream.severity}")
+        where.append(f"seed {self.seed}")
+        return f"{self.method} with {self.model} on {', '.join(where)} (run {self.id})"
 
     @cached_property
     def id(self) -> str:
-        stream = {name: v for name, v in vars(self.stream).items() if name not in _UNRECORDED}
-        whole = {field.name: getattr(self, field.name) for field in fields(self)}
-        if self.confidences:  # as with _UNRECORDED
-            del whole["confidences"]
-        if self.stats_images is None:
-            del whole["stats_images"]
-        return value_digest(whole | {"stream": stream | self.stream.protocol})[:16]
+        """A digest of the run. Later fields count only where they are used, so old ids hold."""
+        stream = vars(self.stream)
+        first_fields = {name: stream[name] for name in stream if name not in PROTOCOL_DEFAULTS}
+        values: dict[str, object] = {
+            "model": self.model,
+            "stream": first_fields | self.stream.protocol,
+            "method": self.method,
+            "settings_json": self.settings_json,
+            "seed": self.seed,
+        }
+        if not self.confidences:
+            values["confidences"] = self.confidences
+        if self.stats_images is not None:
+            values["stats_images"] = self.stats_images
+        return value_digest(values)[:16]
+
+
+@cache
+def _source_settings(precision: str) -> str:
+    settings = MethodSettings.model_validate({"precision": precision})
+    return json.dumps(settings.model_dump(mode="json"), sort_keys=True)

@@ -1,17 +1,20 @@
-"""The order in which a target's images arrive.
+"""A stream: a target's images, and the order and batches in which they arrive. It needs no torch.
 
-A stream draws on one or more *domains*, such as corruptions. Images are numbered through the
-domains laid end to end, and an order is a permutation of those numbers.
+A stream draws on one or more *domains*, such as corruptions, and makes one *pass* over each.
+Images are numbered through the domains laid end to end, and an order is a permutation of those
+numbers.
 """
 
 import re
 from collections.abc import Sequence
-from typing import Any, Literal, get_args
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Literal, Protocol, get_args
 
 import numpy as np
 
 from shiftlab.data.images import Indices
-from shiftlab.errors import ShiftlabError
+from shiftlab.engine.dirichlet import dirichlet_order
 from shiftlab.schema import fold
 
 Order = Literal[
@@ -25,20 +28,72 @@ Order = Literal[
     "mixed+sorted",
     "gradual+sorted",
 ]
+Read = tuple[str, str | None, int | None]  # a data set's test split, its corruption and severity
 
-SMALLEST_SLOT = 10
-ATTEMPTS = 2000
-HOPELESS = 25  # short slots in one draw, beyond which no attempt would fill them all
+# At these values a field is left out of a run's id, so that runs from before it keep theirs.
+PROTOCOL_DEFAULTS = {"then": (), "rounds": 1, "deadline": None, "clean": None, "imbalance": None}
+
+_SEED_OF_A_ROUND = 2**32  # a study's seeds lie below it
+# As in the papers, these orders begin a new batch with each pass.
+_BATCHED_BY_PASS = ("gradual", "gradual+sorted", "continual+sorted")
 
 
-def spelt(value: Any) -> Any:
-    """One spelling for an order that is given as several words."""
+@dataclass(frozen=True)
+class Stream:
+    """The target images and how they arrive."""
+
+    data: str
+    corruptions: tuple[str, ...] = ()  # empty for a set that has none
+    severity: int | None = None
+    images: int | None = None  # for each corruption; None is all of them
+    order: Order = "shuffled"
+    concentration: float | None = None  # of the Dirichlet order
+    batch_size: int = 64
+    then: tuple[Read, ...] = ()  # passes over further data sets, with no reset
+    rounds: int = 1  # how often the whole stream comes, with no reset
+    deadline: float | None = None  # the time between two batches, in unadapted forward passes
+    clean: str | None = None  # the data set on which forgetting is measured
+    imbalance: float | None = None  # the commonest class over the rarest, in a long-tailed subset
+
+    @property
+    def passes(self) -> list[Read]:
+        """All the passes of one round."""
+        corruptions: tuple[str | None, ...] = self.corruptions or (None,)
+        severities = levels(self.order, self.severity)
+        return [*product([self.data], corruptions, severities), *self.then]
+
+    @property
+    def protocol(self) -> dict[str, Any]:
+        """The fields after `batch_size` that are in use."""
+        return {
+            name: getattr(self, name)
+            for name, default in PROTOCOL_DEFAULTS.items()
+            if getattr(self, name) != default
+        }
+
+
+class SeededStream(Protocol):
+    """All that decides when each image arrives. A `Run` is one."""
+
+    @property
+    def stream(self) -> Stream: ...
+
+    @property
+    def seed(self) -> int: ...
+
+
+def spelt(value: object) -> object:
+    """One spelling for an order that is given as several words. Any other value is left alone."""
     words = re.split(r"[,+]", value) if isinstance(value, str) else value
     if not isinstance(words, list | tuple):
         return value
     names = {fold(str(word)) for word in words}
-    names -= {"continual"} if "gradual" in names else set()  # a gradual stream is never reset
-    return next((order for order in get_args(Order) if set(order.split("+")) == names), value)
+    if "gradual" in names:
+        names.discard("continual")  # a gradual stream is never reset anyway
+    for order in get_args(Order):
+        if set(order.split("+")) == names:
+            return order
+    return value
 
 
 def joins(order: Order) -> bool:
@@ -49,6 +104,11 @@ def joins(order: Order) -> bool:
 def in_turn(order: Order) -> bool:
     """Whether one run meets the corruptions one after another, so that their order matters."""
     return order.startswith(("continual", "gradual"))
+
+
+def pools(order: Order) -> bool:
+    """Whether the images of all the domains arrive mixed together."""
+    return order.startswith(("mixed", "dirichlet"))
 
 
 def levels(order: Order, severity: int | None) -> list[int | None]:
@@ -67,12 +127,12 @@ def arrange(
     shuffles them all alike. `mixed` pools them. `sorted` then sorts each domain, or the pool, by
     class. `dirichlet` pools them and lets classes arrive in runs.
     """
-    rng = np.random.default_rng(seed)
     pooled = np.concatenate(labels)
     if order == "dirichlet":
         assert concentration is not None
-        return _dirichlet(pooled, concentration, rng)
-    domains = np.split(np.arange(len(pooled)), np.cumsum([len(part) for part in labels])[:-1])
+        return dirichlet_order(pooled, concentration, seed)
+    rng = np.random.default_rng(seed)
+    domains = _by_domain(np.arange(len(pooled)), labels)
     if order.startswith("mixed"):
         parts = [rng.permutation(len(pooled))]
     elif order.startswith("gradual"):
@@ -84,32 +144,30 @@ def arrange(
     return np.concatenate(parts)
 
 
-def _dirichlet(labels: Indices, concentration: float, rng: np.random.Generator) -> Indices:
-    """Deal each class over as many slots as there are classes, by Dirichlet shares.
+def arrival(run: SeededStream, labels: Sequence[Indices]) -> list[Indices]:
+    """The batches of a run whose passes have these `labels`.
 
-    The benchmark draws again until every slot has ten images. Where that will not happen, the last
-    draw stands: a short slot only shortens a run of one class.
+    Each round is ordered anew, and the numbers of its images follow those of the round before.
     """
-    classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-    slots = len(classes)
-    if len(labels) < SMALLEST_SLOT * slots:
-        raise ShiftlabError(
-            f"{len(labels)} images of {slots} classes are too few for a Dirichlet stream, which "
-            f"needs {SMALLEST_SLOT} a class. Use more images, or the order `sorted`."
-        )
-    for _ in range(ATTEMPTS):
-        held = np.zeros(slots, dtype=np.int64)
-        cuts = []
-        for members in classes:
-            # Drawing over the slots that still have room equals zeroing the rest and rescaling.
-            room = held < len(labels) / slots
-            shares = np.zeros(slots)
-            shares[room] = rng.dirichlet(np.full(room.sum(), concentration))
-            cuts.append((np.cumsum(shares) * len(members)).astype(np.int64)[:-1])
-            held += np.diff(cuts[-1], prepend=0, append=len(members))
-        if not 0 < (held < SMALLEST_SLOT).sum() <= HOPELESS:
-            break
-    dealt = [np.split(rng.permutation(m), c) for m, c in zip(classes, cuts, strict=True)]
-    return np.concatenate(
-        [dealt[label][slot] for slot in range(slots) for label in rng.permutation(slots)]
-    )
+    stream = run.stream
+    round_size = sum(map(len, labels))
+    batched_by_pass = stream.then or stream.order in _BATCHED_BY_PASS
+    batches = []
+    for round_number in range(stream.rounds):
+        seed = run.seed + round_number * _SEED_OF_A_ROUND
+        rows = arrange(stream.order, labels, seed, stream.concentration) + round_number * round_size
+        parts = _by_domain(rows, labels) if batched_by_pass else [rows]
+        for part in parts:
+            batches += in_batches(part, stream.batch_size)
+    return batches
+
+
+def in_batches(order: Indices, size: int) -> list[Indices]:
+    """Cut an order into batches, of which the last may be short."""
+    return [order[start : start + size] for start in range(0, len(order), size)]
+
+
+def _by_domain(rows: Indices, labels: Sequence[Indices]) -> list[Indices]:
+    """Cut `rows` into parts as long as the domains."""
+    ends = np.cumsum([len(domain) for domain in labels])
+    return np.split(rows, ends[:-1])

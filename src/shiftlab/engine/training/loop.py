@@ -22,10 +22,16 @@ from shiftlab.methods.core.precision import arithmetic
 from shiftlab.methods.core.randomness import seeded
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.spec import Recipe
+from shiftlab.models.weights.card import HistoryPoint
 from shiftlab.progress import progress
 
 SAVE_SECONDS = 180
 HISTORY_POINTS = 50
+CHECK_EVERY = 20  # steps; reading a loss waits for the GPU, so it is not done at each
+
+# These keep apart the random numbers that a seed gives to an epoch and to a step.
+_ORDER_OF_EPOCH = 0
+_DRAWS_OF_STEP = 1
 
 
 def learning_rate(recipe: Recipe, step: int, total: int, per_epoch: int) -> float:
@@ -33,48 +39,10 @@ def learning_rate(recipe: Recipe, step: int, total: int, per_epoch: int) -> floa
     if step < recipe.warmup:
         return recipe.lr * (step + 1) / recipe.warmup
     if recipe.schedule == "step":
-        return recipe.lr * recipe.drop_factor ** sum(step >= e * per_epoch for e in recipe.drops)
+        drops = sum(step >= epoch * per_epoch for epoch in recipe.drops)
+        return recipe.lr * recipe.drop_factor**drops
     cosine = (1 + math.cos(math.pi * (step - recipe.warmup) / (total - recipe.warmup))) / 2
     return recipe.final_lr + (recipe.lr - recipe.final_lr) * cosine
-
-
-def _batches(count: int, recipe: Recipe, steps: range, per_epoch: int) -> Iterator[Indices]:
-    """Every epoch has its own order, and leaves out the images that do not fill a batch."""
-    for step in steps:
-        epoch, batch = divmod(step, per_epoch)
-        if batch == 0 or step == steps.start:
-            order = np.random.default_rng([recipe.seed, 0, epoch]).permutation(count)
-        yield order[batch * recipe.batch_size : (batch + 1) * recipe.batch_size]
-
-
-def _optimizer(module: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
-    trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
-    decay, nesterov = recipe.weight_decay, recipe.optimizer == "nesterov"
-    if recipe.optimizer in ("adam", "adamw"):
-        adam = torch.optim.Adam if recipe.optimizer == "adam" else torch.optim.AdamW
-        return adam(trained, weight_decay=decay, fused=True)
-    return torch.optim.SGD(
-        trained, momentum=recipe.momentum, weight_decay=decay, nesterov=nesterov, fused=True
-    )
-
-
-def _backward(
-    classifier: Classifier, recipe: Recipe, step: int, pixels: Tensor, labels: Tensor
-) -> Tensor:
-    """Add up the gradient of one batch, a micro-batch at a time, and return its loss."""
-    rng = np.random.default_rng([recipe.seed, 1, step])
-    views = objective.augmented(pixels, recipe, rng)
-    passes = math.ceil(len(labels) / (recipe.micro_batch or len(labels)))
-    total = torch.zeros((), device=pixels.device)
-    with seeded(int(rng.integers(2**62)), pixels.device):
-        for part, truth in zip(
-            views.tensor_split(passes, 1), labels.tensor_split(passes), strict=True
-        ):
-            with torch.autocast(pixels.device.type, torch.bfloat16, recipe.precision == "bf16"):
-                loss = objective.loss(classifier, recipe, part, truth) * len(truth) / len(labels)
-            loss.backward()
-            total += loss.detach()
-    return total
 
 
 def fit(
@@ -83,53 +51,114 @@ def fit(
     images: ImageSet,
     resume: Path,
     key: str,
-    stretches: int | None = None,
-) -> list[dict[str, float]]:
-    """Train in place, and return the history: the mean loss and last rate of each stretch.
+    history_points: int | None = None,
+) -> list[HistoryPoint]:
+    """Train in place, and return the history.
 
-    A snapshot at `resume` is continued if it was saved under the same `key`. With `stretches`,
-    training stops after that many.
+    A snapshot at `resume` is continued if it was saved under the same `key`. With `history_points`,
+    training stops once its history has that many.
     """
-    module, name = classifier.module.train(), classifier.card["name"]
+    module = classifier.module.train()
+    name = classifier.card["name"]
     device = classifier.device
     per_epoch = max(len(images) // recipe.batch_size, 1)
     total = recipe.steps or per_epoch * (recipe.epochs or 0)
-    parts = np.array_split(np.arange(total), min(total, HISTORY_POINTS))[:stretches]
+    steps_of_points = np.array_split(np.arange(total), min(total, HISTORY_POINTS))[:history_points]
+    last_step = int(steps_of_points[-1][-1])
+
     optimizer = _optimizer(module, recipe)
-    (group,) = optimizer.param_groups
-    snapshot, saved = Snapshot(resume, key, module, optimizer), time.monotonic()
-    done = snapshot.restore()
-    losses = torch.cat([done, torch.zeros(total - len(done))]).to(device)
-    steps = range(len(done), parts[-1][-1] + 1)
+    snapshot = Snapshot(resume, key, module, optimizer)
+    saved_at = time.monotonic()
+    earlier_losses = snapshot.restore()
+    steps = range(len(earlier_losses), last_step + 1)
+    losses = torch.cat([earlier_losses, torch.zeros(total - steps.start)]).to(device)
+
     batches = read_ahead(images, _batches(len(images), recipe, steps, per_epoch), device)
-    bar = progress(batches, f"train {name}", quiet_for=10, total=steps.stop, initial=len(done))
+    bar = progress(batches, f"train {name}", quiet_for=10, total=steps.stop, initial=steps.start)
     with bar, torch.enable_grad(), arithmetic(recipe.precision, device):
-        for step, (pixels, labels) in enumerate(bar, len(done)):
-            group["lr"] = learning_rate(recipe, step, total, per_epoch)
+        for step, (pixels, labels) in enumerate(bar, steps.start):
             losses[step] = _backward(classifier, recipe, step, pixels, labels)
-            if recipe.clip is not None:
-                nn.utils.clip_grad_norm_(group["params"], recipe.clip, foreach=True)
-            optimizer.step()
-            optimizer.zero_grad()
-            due = time.monotonic() - saved >= SAVE_SECONDS
-            # Reading a loss waits for the GPU, so it is not done at every step.
-            if due or step % 20 == 0 or step == total - 1:
-                if not math.isfinite(latest := losses[step].item()):
-                    raise ShiftlabError(
-                        f"Training {name} diverged by step {step + 1}. "
-                        f"Lower models.{name}.recipe.lr, or give it a `warmup` or a `clip`."
-                    )
-                bar.set_postfix(loss=f"{latest:.3f}", refresh=False)
-            if due:
+            _descend(optimizer, learning_rate(recipe, step, total, per_epoch), recipe.clip)
+            save_is_due = time.monotonic() - saved_at >= SAVE_SECONDS
+            if save_is_due or step % CHECK_EVERY == 0 or step == total - 1:
+                loss = losses[step].item()
+                _refuse_divergence(name, step, loss)
+                bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
+            if save_is_due:
                 snapshot.save(losses[: step + 1])
-                saved = time.monotonic()
+                saved_at = time.monotonic()
     module.eval()
+
     curve = losses.cpu().numpy()
-    return [
-        {
-            "step": int(stretch[-1]) + 1,
-            "loss": round(float(curve[stretch].mean()), 5),
-            "lr": learning_rate(recipe, int(stretch[-1]), total, per_epoch),
-        }
-        for stretch in parts
-    ]
+    history = []
+    for steps_of_point in steps_of_points:
+        step = int(steps_of_point[-1])
+        mean_loss = round(float(curve[steps_of_point].mean()), 5)
+        rate = learning_rate(recipe, step, total, per_epoch)
+        history.append(HistoryPoint(step=step + 1, loss=mean_loss, lr=rate))
+    return history
+
+
+def _batches(count: int, recipe: Recipe, steps: range, per_epoch: int) -> Iterator[Indices]:
+    """Every epoch has its own order, and leaves out the images that do not fill a batch."""
+    for step in steps:
+        epoch, batch = divmod(step, per_epoch)
+        if batch == 0 or step == steps.start:
+            rng = np.random.default_rng([recipe.seed, _ORDER_OF_EPOCH, epoch])
+            order = rng.permutation(count)
+        start = batch * recipe.batch_size
+        yield order[start : start + recipe.batch_size]
+
+
+def _optimizer(module: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+    trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
+    if recipe.optimizer == "adam":
+        return torch.optim.Adam(trained, weight_decay=recipe.weight_decay, fused=True)
+    if recipe.optimizer == "adamw":
+        return torch.optim.AdamW(trained, weight_decay=recipe.weight_decay, fused=True)
+    return torch.optim.SGD(
+        trained,
+        momentum=recipe.momentum,
+        weight_decay=recipe.weight_decay,
+        nesterov=recipe.optimizer == "nesterov",
+        fused=True,
+    )
+
+
+def _backward(
+    classifier: Classifier, recipe: Recipe, step: int, pixels: Tensor, labels: Tensor
+) -> Tensor:
+    """Add up the gradient of one batch, a micro-batch at a time, and return its loss."""
+    device = pixels.device
+    rng = np.random.default_rng([recipe.seed, _DRAWS_OF_STEP, step])
+    views = objective.augmented(pixels, recipe, rng)
+    dropout_seed = int(rng.integers(2**62))
+    parts = math.ceil(len(labels) / recipe.micro_batch) if recipe.micro_batch else 1
+    micro_batches = zip(views.tensor_split(parts, dim=1), labels.tensor_split(parts), strict=True)
+    total = torch.zeros((), device=device)
+    with seeded(dropout_seed, device):
+        for micro_views, micro_labels in micro_batches:
+            with torch.autocast(device.type, torch.bfloat16, enabled=recipe.precision == "bf16"):
+                mean_loss = objective.loss(classifier, recipe, micro_views, micro_labels)
+                loss = mean_loss * len(micro_labels) / len(labels)
+            loss.backward()
+            total += loss.detach()
+    return total
+
+
+def _descend(optimizer: torch.optim.Optimizer, rate: float, clip: float | None) -> None:
+    """Clip the gradients, apply them at this rate, and clear them."""
+    (group,) = optimizer.param_groups
+    group["lr"] = rate
+    if clip is not None:
+        nn.utils.clip_grad_norm_(group["params"], clip, foreach=True)
+    optimizer.step()
+    optimizer.zero_grad()
+
+
+def _refuse_divergence(name: str, step: int, loss: float) -> None:
+    if not math.isfinite(loss):
+        raise ShiftlabError(
+            f"Training {name} diverged by step {step + 1}. "
+            f"Lower models.{name}.recipe.lr, or give it a `warmup` or a `clip`."
+        )

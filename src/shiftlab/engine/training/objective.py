@@ -1,6 +1,7 @@
 """The training loss of a recipe."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from numpy.random import Generator
@@ -14,6 +15,11 @@ from shiftlab.models.spec import Recipe
 AUGMIX_WEIGHT = 12
 
 
+class Rotated(NamedTuple):
+    images: Tensor
+    turns: Tensor  # the quarter turns that each was given
+
+
 def jensen_shannon(logits: Tensor) -> Tensor:
     """The mean KL divergence of each view from the views' mean, for views × images × classes."""
     log_p = logits.float().log_softmax(2)
@@ -21,16 +27,16 @@ def jensen_shannon(logits: Tensor) -> Tensor:
     return (log_p.exp() * (log_p - log_mean)).sum(2).mean()
 
 
-def turned(images: Tensor, every_turn: bool) -> tuple[Tensor, Tensor]:
-    """Images in quarter turns, and how many each got: all four each, or a quarter of them each."""
+def rotate(images: Tensor, every_turn: bool) -> Rotated:
+    """Give each image all four turns, or else give each turn to a quarter of the images."""
     groups = [images] * 4 if every_turn else images.tensor_split(4)
     views = [group.rot90(turns, (2, 3)) for turns, group in enumerate(groups)]
     labels = [torch.full((len(view),), turns) for turns, view in enumerate(views)]
-    return torch.cat(views), torch.cat(labels).to(images.device)
+    return Rotated(torch.cat(views), torch.cat(labels).to(images.device))
 
 
 def augmented(pixels: Tensor, recipe: Recipe, rng: Generator) -> Tensor:
-    """Views × images × H × W × 3: the plain view, and two more under AugMix."""
+    """The plain view of each image and, under AugMix, two more: views × images × H × W × 3."""
     if recipe.resized_crop:
         pixels = augmix.resized_crop(pixels, rng)
     if recipe.crop:
@@ -44,13 +50,15 @@ def augmented(pixels: Tensor, recipe: Recipe, rng: Generator) -> Tensor:
 
 
 def loss(classifier: Classifier, recipe: Recipe, views: Tensor, labels: Tensor) -> Tensor:
+    """The plain view's cross-entropy, with the recipe's terms for AugMix and for rotation."""
     images = classifier.preprocess(views.flatten(0, 1))
     logits = classifier.module(images).float().unflatten(0, (len(views), -1))
     total = F.cross_entropy(logits[0], labels)
     if recipe.augmix:
         total = total + AUGMIX_WEIGHT * jensen_shannon(logits)
     if recipe.rotation:
-        rotated, turns = turned(images[: len(labels)], recipe.rotation == "all")
-        guesses = classifier.module.rotation_logits(rotated)  # type: ignore[operator]
-        total = total + F.cross_entropy(guesses.float(), turns)
+        plain_view = images[: len(labels)]
+        rotated = rotate(plain_view, every_turn=recipe.rotation == "all")
+        turn_logits = classifier.module.rotation_logits(rotated.images)  # type: ignore[operator]
+        total = total + F.cross_entropy(turn_logits.float(), rotated.turns)
     return total
