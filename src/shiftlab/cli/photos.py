@@ -1,13 +1,13 @@
 """The two commands' arguments. Heavy imports wait until one runs, so that --help is instant."""
 
 import json
-from contextlib import suppress
+from collections import deque
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
-from shiftlab.data.folders.labels import Columns, read_names
 from shiftlab.errors import ShiftlabError
 
 Model = Annotated[
@@ -22,12 +22,13 @@ Labels = Annotated[
     Path | None,
     typer.Option(help="A CSV, JSON or list file of paths and labels, in place of class folders."),
 ]
-PathColumn = Annotated[str | None, typer.Option(help="In --labels: its heading, or its number.")]
-LabelColumn = Annotated[str | None, typer.Option(help="In --labels: its heading, or its number.")]
+Column = Annotated[str | None, typer.Option(help="In --labels: its heading, or its number.")]
 OnlyListed = Annotated[
     bool, typer.Option("--only-listed", help="Leave out the images that --labels does not name.")
 ]
-Mean = Annotated[str | None, typer.Option(help="In place of the model's: one value, or R,G,B.")]
+PerChannel = Annotated[
+    str | None, typer.Option(help="In place of the model's: one value, or R,G,B.")
+]
 Size = Annotated[
     int | None, typer.Option(min=8, max=1024, help="In place of the model's: its input's side.")
 ]
@@ -45,6 +46,13 @@ Resize = Annotated[
         "an image that already has the model's size is left as it is.",
     ),
 ]
+
+
+class Arguments(NamedTuple):
+    """The words of `shiftlab adapt` that are none of its own options."""
+
+    folder: Path
+    settings: dict[str, Any]
 
 
 def adapt(
@@ -65,8 +73,8 @@ def adapt(
         Path | None, typer.Option(help="A file from `shiftlab stats`, in place of --source.")
     ] = None,
     labels: Labels = None,
-    path_column: PathColumn = None,
-    label_column: LabelColumn = None,
+    path_column: Column = None,
+    label_column: Column = None,
     only_listed: OnlyListed = False,
     unlabelled: Annotated[
         bool, typer.Option("--unlabelled", help="The subfolders are not classes.")
@@ -74,8 +82,8 @@ def adapt(
     classes: Classes = None,
     architecture: Architecture = None,
     resize: Resize = None,
-    mean: Mean = None,
-    std: Mean = None,
+    mean: PerChannel = None,
+    std: PerChannel = None,
     size: Size = None,
     entry: Entry = None,
     among: Annotated[
@@ -93,23 +101,20 @@ def adapt(
     methods it goes to all that have it, and --tent.lr 0.01 goes to one.
     """
     # The parser takes a setting for the folder if it comes first, so they are read together.
-    images, settings = split_settings([folder, *context.args])
+    arguments = split_settings([folder, *context.args])
     if source and stats:
         raise ShiftlabError("--source and --stats say the same thing twice. Give only one.")
     if labels and unlabelled:
         raise ShiftlabError("--labels and --unlabelled contradict each other. Give only one.")
 
-    from shiftlab.photos.request import Folder, ModelOptions, Request
+    from shiftlab.photos.request import Folder, ModelOptions, Request, label_columns
 
-    names = [
-        name for each in method or () for name in ([each] if ".py" in each else each.split(","))
-    ]
-    columns = _columns(path_column, label_column, only_listed, classes)
+    columns = label_columns(path_column, label_column, only_listed, classes)
     request = Request(
         model=ModelOptions(model, architecture, classes, resize, mean, std, size, entry),
-        target=Folder(images, labels, not unlabelled, columns),
-        methods=names,
-        settings=settings,
+        target=Folder(arguments.folder, labels, labelled=not unlabelled, columns=columns),
+        methods=_method_names(method or ()),
+        settings=arguments.settings,
         source=Folder(source) if source else None,
         stats=stats,
         batch_size=batch_size,
@@ -131,14 +136,14 @@ def stats(
     model: Model,
     out: Annotated[Path, typer.Option(help="The moment file to write.")],
     labels: Labels = None,
-    path_column: PathColumn = None,
-    label_column: LabelColumn = None,
+    path_column: Column = None,
+    label_column: Column = None,
     only_listed: OnlyListed = False,
     classes: Classes = None,
     architecture: Architecture = None,
     resize: Resize = None,
-    mean: Mean = None,
-    std: Mean = None,
+    mean: PerChannel = None,
+    std: PerChannel = None,
     size: Size = None,
     entry: Entry = None,
     method: Annotated[
@@ -146,44 +151,59 @@ def stats(
     ] = None,
 ) -> None:
     """Save a model's source statistics, for `shiftlab adapt --stats`."""
-    from shiftlab.photos.request import Folder, ModelOptions, check_new
+    from shiftlab.photos.request import Folder, ModelOptions, check_new, label_columns
 
     options = ModelOptions(model, architecture, classes, resize, mean, std, size, entry)
-    source = Folder(folder, labels, True, _columns(path_column, label_column, only_listed, classes))
+    columns = label_columns(path_column, label_column, only_listed, classes)
+    source = Folder(folder, labels, columns=columns)
     check_new([out])
     listing = source.scan_labelled()
 
-    from shiftlab.photos import job
+    from shiftlab.photos.source import write_stats
 
-    typer.echo(job.stats(options, source, listing, out, method or ()))
-
-
-def _columns(
-    path: str | None, label: str | None, only_listed: bool, classes: Path | None
-) -> Columns:
-    return Columns(path, label, only_listed, read_names(classes) if classes else ())
+    typer.echo(write_stats(options, source, listing, out, method or ()))
 
 
-def split_settings(words: list[str]) -> tuple[Path, dict[str, Any]]:
+def split_settings(words: Iterable[str]) -> Arguments:
     """The one folder among `words`, and `--name value`, `--name=value` and `--switch` settings."""
-    folders, settings, rest = [], {}, list(words)
-    while rest:
-        if not (word := rest.pop(0)).startswith("--"):
+    folders = []
+    settings = {}
+    remaining = deque(words)
+    while remaining:
+        word = remaining.popleft()
+        if not word.startswith("--"):
             folders.append(word)
             continue
-        key, equals, value = word[2:].partition("=")
-        if not equals:
-            value = rest.pop(0) if rest and not rest[0].startswith("--") else "true"
-        settings[key.lower().replace("-", "_")] = _value(value)
+        name = word.removeprefix("--")
+        if "=" in name:
+            name, text = name.split("=", 1)
+        elif remaining and not remaining[0].startswith("--"):
+            text = remaining.popleft()
+        else:
+            text = "true"
+        settings[name.lower().replace("-", "_")] = _parse_value(text)
     if len(folders) != 1:
         raise ShiftlabError(
             f"Expected one folder of images, but got {', '.join(folders) or 'none'}. Put the "
             "folder first, in quotes if its name has spaces, and settings as --name value."
         )
-    return Path(folders[0]), settings
+    return Arguments(Path(folders[0]), settings)
 
 
-def _value(text: str) -> Any:
-    with suppress(ValueError):
+def _parse_value(text: str) -> object:
+    """A number, a switch or a list as JSON writes it, or else the text itself."""
+    try:
         return json.loads(text)
-    return text
+    except ValueError:
+        return text
+
+
+def _method_names(options: Iterable[str]) -> list[str]:
+    """Each --method is a list of names with commas, or one path, which may have commas itself."""
+    names = []
+    for option in options:
+        if ".py" in option:
+            names.append(option)
+        else:
+            names += option.split(",")
+    return names

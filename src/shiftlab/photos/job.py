@@ -1,114 +1,89 @@
-"""The two jobs, once the command line has checked all that needs no torch."""
+"""`shiftlab adapt`, once the command line has checked all that needs no torch."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
-import torch
+from typing import NamedTuple
 
 from shiftlab.data.folders.labels import read_names
 from shiftlab.data.folders.listing import Listing
 from shiftlab.engine import passes
 from shiftlab.errors import ShiftlabError
-from shiftlab.methods import AUTO, METHODS, lookup
+from shiftlab.methods import AUTO
 from shiftlab.methods.auto import candidates
 from shiftlab.methods.core.batchnorm import batch_norms
-from shiftlab.methods.core.method import Method
 from shiftlab.methods.core.stats import SourceStats
-from shiftlab.models.weights.references import shown
-from shiftlab.photos import methods, outputs, report, result
-from shiftlab.photos.inputs import Photos, open_classifier, open_photos
-from shiftlab.photos.methods import Choice
-from shiftlab.photos.request import REPORT, Folder, ModelOptions, Request, check_new
-from shiftlab.report import words
+from shiftlab.photos import outputs, source, summary
+from shiftlab.photos.inputs import Photos, open_photos
+from shiftlab.photos.memory import keep_freed_memory
+from shiftlab.photos.methods import Choice, choose
+from shiftlab.photos.model import open_classifier
+from shiftlab.photos.request import REPORT, Request
+from shiftlab.photos.result import Contender, predict, stream_order
 from shiftlab.schema import fold
-from shiftlab.study import clean_error
 
-FISHER_IMAGES = 2000
-CHECKSUMS = 20_000  # source files that a moment file can recognise
+TRIAL_IMAGES = 2  # on which `auto` sees whether a candidate can run at all
+
+
+class _Shortlist(NamedTuple):
+    contenders: list[Contender]
+    refusals: list[str]  # why each other candidate cannot run
 
 
 def adapt(request: Request, listing: Listing) -> str:
     """Adapt to the listed images of the target folder, write the outputs, and return a summary."""
-    choices = methods.choose(request)
-    auto = not request.resume and set(map(fold, request.methods)) <= {AUTO}
-    request = replace(request, methods=[AUTO] if auto else [each.name for each in choices])
+    keep_freed_memory()
+    choices = choose(request)
+    auto = not request.resume and all(fold(name) == AUTO for name in request.methods)
+    request = replace(request, methods=[AUTO] if auto else [choice.name for choice in choices])
     request.check_out()
-    readers = [each.method for each in choices if each.method.needs_stats]
-    if readers and not (request.source or request.stats):
-        raise ShiftlabError(
-            f"{readers[0].title} needs source statistics. Give --source with a folder of training "
-            "images, or --stats with a file from `shiftlab stats`. Tent and T3A need neither."
+    _require_stats(request, choices)
+    stats = SourceStats.load(request.stats) if request.stats else None
+
+    classifier = open_classifier(request.model)
+    photos = open_photos(request.target.path, listing, classifier, request.model.resize)
+    among = _read_among(request.among, photos) if request.among else None
+    notes = [photos.assumptions]
+    if stats:
+        stats.check(classifier.module)
+    if request.source:
+        source_listing = request.source.scan_labelled()
+        training = open_photos(
+            request.source.path, source_listing, classifier, request.model.resize
         )
-    moments = SourceStats.load(request.stats) if request.stats else None
-    classifier, resize = open_classifier(request.model), request.model.resize
-    photos = open_photos(request.target.path, listing, classifier, resize)
-    among = _among(request.among, photos) if request.among else None
-    notes = [photos.assumed]
-    if moments:
-        moments.check(classifier.module)
-    if source := request.source:
-        training = open_photos(source.path, source.scan_labelled(), classifier, resize)
-        notes += [_clean_error(training), *(f"Warning: {note}" for note in training.warnings)]
-    if source and readers:
-        # Fisher information costs backward passes, and of our methods only EATA reads it.
-        fisher = any(m is lookup("eata") or m not in map(lookup, METHODS) for m in readers)
-        moments = _measure(training, request.model, fisher, readers)
+        notes += source.check_model(training)
+        stats = _stats_for(choices, training, request)
 
-    def make(choice: Choice) -> Method:
-        return choice.make(classifier.module, moments, request.seed, among)
+    def make(choice: Choice) -> Contender:
+        return Contender(choice, choice.make(classifier.module, stats, request.seed, among))
 
-    refusals: list[str] = []
     if auto:
-        in_batches = min(request.batch_size, len(photos.folder)) > 1
-        wanted = candidates(in_batches and bool(batch_norms(classifier.module)), bool(moments))
-        choices = [choice for choice in choices if choice.name in wanted]
-        choices, refusals = _suitable(choices, make, photos, request.batch_size)
-    results = result.run(request, photos, list(map(make, choices)), among)
-    if auto:
-        best = max(range(len(results)), key=lambda number: results[number].verdict)
-        tried = words.listing(each.adapted.title for each in results)
-        notes.append(f"Tried {tried}. Without labels, {results[best].adapted.title} ranks first.")
-        notes += [*report.candidates(results, results[best]), *refusals]
-        choices, results = [choices[best]], [results[best]]
-    outputs.write(request, choices, results, notes)
-    return "\n".join([*notes, *report.summary(request, results), f"See {request.out / REPORT}"])
+        choices = _auto_candidates(choices, request, photos, has_stats=stats is not None)
+        shortlist = _shortlist(choices, make, request, photos)
+        tried = predict(request, photos, shortlist.contenders, among)
+        best = max(tried, key=lambda result: result.verdict)
+        notes += [*summary.ranking(tried, best), *shortlist.refusals]
+        results = [best]
+    else:
+        results = predict(request, photos, [make(choice) for choice in choices], among)
+    outputs.write(request, results, notes)
+    return "\n".join([*notes, *summary.lines(request, results), f"See {request.out / REPORT}"])
 
 
-def stats(
-    model: ModelOptions, folder: Folder, listing: Listing, out: Path, names: Sequence[str]
-) -> str:
-    """Write the moment file of a labelled folder, and return a summary."""
-    readers = list(map(methods.find, names))
-    photos = open_photos(folder.path, listing, open_classifier(model), model.resize)
-    notes = [photos.assumed, _clean_error(photos)]
-    moments = _measure(photos, model, True, readers)
-    check_new([out])  # again, since this may have taken hours
-    moments.save(out)
-    notes += [f"Warning: {note}" for note in photos.warnings]
-    return "\n".join([*notes, f"Wrote {out}, from {report.coverage(moments)}."])
-
-
-def _suitable(
-    choices: list[Choice], make: Callable[[Choice], Method], photos: Photos, batch_size: int
-) -> tuple[list[Choice], list[str]]:
-    """The candidates that take a first small batch, and why each other does not."""
-    first = np.arange(min(batch_size, len(photos.folder), 2))
-    suitable = []
-    refusals = []
+def _require_stats(request: Request, choices: Sequence[Choice]) -> None:
+    if request.source or request.stats:
+        return
     for choice in choices:
-        try:
-            passes.stream([make(choice)], photos.classifier, photos.images, [first], choice.name)
-            suitable.append(choice)
-        except ShiftlabError as refusal:
-            refusals.append(f"{choice.method.title} was not tried: {refusal}")
-    if not suitable:
-        raise ShiftlabError("\n".join(["No candidate suits. Name a --method.", *refusals]))
-    return suitable, refusals
+        if choice.method.needs_stats:
+            raise ShiftlabError(
+                f"{choice.method.title} needs source statistics. Give --source with a folder of "
+                "training images, or --stats with a file from `shiftlab stats`. Tent and T3A need "
+                "neither."
+            )
 
 
-def _among(file: Path, photos: Photos) -> tuple[int, ...]:
+def _read_among(file: Path, photos: Photos) -> tuple[int, ...]:
+    """The numbers of the classes in the file of --among, which must include every label."""
     among = photos.classes.subset(read_names(file), file)
     if photos.labels is not None and (outside := set(photos.labels.tolist()) - set(among)):
         name = photos.classes.spelt(photos.spelling)[min(outside)]
@@ -116,16 +91,44 @@ def _among(file: Path, photos: Photos) -> tuple[int, ...]:
     return among
 
 
-def _clean_error(source: Photos) -> str:
-    error, images = clean_error.check(source.classifier, source.images, source.folder.path)
-    return f"Error on {images} source images: {error:.1f} %."
+def _stats_for(choices: Sequence[Choice], training: Photos, request: Request) -> SourceStats | None:
+    """As much of the source statistics as these methods read."""
+    readers = [choice for choice in choices if choice.method.needs_stats]
+    if not readers:
+        return None
+    methods = [choice.method for choice in readers]
+    with_fisher = any(choice.may_read_fisher for choice in readers)
+    return source.measure(training, request.model, methods, with_fisher)
 
 
-def _measure(
-    photos: Photos, model: ModelOptions, fisher: bool, readers: Sequence[type[Method]]
-) -> SourceStats:
-    layers = [layer for method in readers for layer in method.inner_layers]
-    names = shown(model.model), photos.folder.path.resolve().name
-    fisher_images = FISHER_IMAGES if fisher else 0
-    moments = passes.measure(photos.classifier, photos.images, fisher_images, *names, layers)
-    return replace(moments, marks=torch.from_numpy(photos.checksums[:CHECKSUMS]))
+def _auto_candidates(
+    choices: Sequence[Choice], request: Request, photos: Photos, has_stats: bool
+) -> list[Choice]:
+    """The choices that are worth trying, given which statistics can be had."""
+    has_batches = min(request.batch_size, len(photos.folder)) > 1
+    has_batch_stats = has_batches and bool(batch_norms(photos.classifier.module))
+    names = candidates(has_batch_stats, has_stats)
+    return [choice for choice in choices if choice.name in names]
+
+
+def _shortlist(
+    choices: Sequence[Choice], make: Callable[[Choice], Contender], request: Request, photos: Photos
+) -> _Shortlist:
+    """Keep the candidates that take the first images of the stream, and reset them."""
+    trial = stream_order(request, photos)[: min(request.batch_size, TRIAL_IMAGES)]
+    contenders = []
+    refusals = []
+    for choice in choices:
+        try:
+            contender = make(choice)
+            passes.stream(
+                [contender.adapted], photos.classifier, photos.images, [trial], choice.name
+            )
+        except ShiftlabError as refusal:
+            refusals.append(f"{choice.method.title} was not tried: {refusal}")
+        else:
+            contender.adapted.reset()
+            contenders.append(contender)
+    if not contenders:
+        raise ShiftlabError("\n".join(["No candidate suits. Name a --method.", *refusals]))
+    return _Shortlist(contenders, refusals)

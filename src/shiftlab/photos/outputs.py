@@ -6,60 +6,59 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from shiftlab.files import atomic
-from shiftlab.photos import report
-from shiftlab.photos.methods import Choice
+from shiftlab.photos import plot, report
 from shiftlab.photos.request import PLOT, PREDICTIONS, REPORT, STATE, WEIGHTS, Request
 from shiftlab.photos.result import Result
 
-COLUMNS = ("path", "label", "prediction", "confidence", "class_name", "source_prediction")
-COLUMNS_OF_METHOD = ("method_prediction", "method_confidence")
 
-
-def write(
-    request: Request, choices: Sequence[Choice], results: Sequence[Result], notes: Sequence[str]
-) -> None:
-    finished = [(c, each, each.weights()) for c, each in zip(choices, results, strict=True)]
+def write(request: Request, results: Sequence[Result], notes: Sequence[str]) -> None:
+    """Write each method's files, and for several methods a page that compares them."""
+    classifiers = [result.final_classifier() for result in results]
     request.check_out()  # again, since the run may have taken hours
     with ExitStack() as stack:
 
         def scratch(path: Path) -> Path:
             return stack.enter_context(atomic(path))
 
-        def page(folder: Path, text: str, shown: Sequence[Result]) -> None:
+        def write_page(folder: Path, text: str, plotted: Sequence[Result]) -> None:
             scratch(folder / REPORT).write_text(text, encoding="utf-8", errors="backslashreplace")
-            report.plot(scratch(folder / PLOT), shown)
+            plot.draw(scratch(folder / PLOT), plotted)
 
-        for choice, result, weights in finished:
-            folder = request.folder_of(choice.name)
-            write_predictions(scratch(folder / PREDICTIONS), result)
-            weights.save(scratch(folder / WEIGHTS))
-            choice.save(scratch(folder / STATE), result.adapted, result.photos.classifier.module)
-            page(folder, report.markdown(request, result, weights, notes), [result])
-        if results[1:]:
-            page(request.out, report.comparison(request, results, notes), results)
+        for result, classifier in zip(results, classifiers, strict=True):
+            folder = request.folder_of(result.choice.name)
+            _write_predictions(scratch(folder / PREDICTIONS), result)
+            classifier.save(scratch(folder / WEIGHTS))
+            source = result.photos.classifier.module
+            result.choice.save_state(scratch(folder / STATE), result.adapted, source)
+            write_page(folder, report.of_method(request, result, classifier, notes), [result])
+        if len(results) > 1:
+            write_page(request.out, report.comparison(request, results, notes), results)
 
 
-def write_predictions(path: Path, result: Result) -> None:
-    photos, classes = result.photos, result.photos.classes
-    identifiers = classes.spelt(photos.spelling)
+def _write_predictions(path: Path, result: Result) -> None:
+    photos = result.photos
+    spelt = photos.classes.spelt(photos.spelling)  # each class as the labels name it
+    paths = photos.folder.listing.paths
+    labels = [""] * len(paths)
+    if photos.labels is not None:
+        labels = [spelt[number] for number in photos.labels]
+    columns = {
+        "path": paths,
+        "label": labels,
+        "prediction": [spelt[number] for number in result.kept.predictions],
+        "confidence": [f"{confidence:.4f}" for confidence in result.kept.confidences],
+        "class_name": [photos.classes.names[number] for number in result.kept.predictions],
+        "source_prediction": [spelt[number] for number in result.before.predictions],
+        "method_prediction": [spelt[number] for number in result.after.predictions],
+        "method_confidence": [f"{confidence:.4f}" for confidence in result.after.confidences],
+    }
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        table = csv.writer(file)
-        table.writerow([*COLUMNS, *COLUMNS_OF_METHOD])
-        for row, image in enumerate(photos.folder.listing.paths):
-            said = result.kept.predictions[row]
-            cells = (
-                image,
-                "" if photos.labels is None else identifiers[photos.labels[row]],
-                identifiers[said],
-                f"{result.kept.confidences[row]:.4f}",
-                classes.names[said],
-                identifiers[result.before.predictions[row]],
-                identifiers[result.after.predictions[row]],
-                f"{result.after.confidences[row]:.4f}",
-            )
-            table.writerow(map(_inert, cells))
+        writer = csv.writer(file)
+        writer.writerow(columns)
+        for row in zip(*columns.values(), strict=True):
+            writer.writerow(_as_text(cell) for cell in row)
 
 
-def _inert(cell: str) -> str:
+def _as_text(cell: str) -> str:
     """Text that a spreadsheet would run as a formula gets the apostrophe that marks text."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

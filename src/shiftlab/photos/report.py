@@ -1,177 +1,128 @@
-"""A page and a plot that say what adapting did."""
+"""The pages of `shiftlab adapt`, in Markdown: one for each method, and one that compares them."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import cycle
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
-import matplotlib as mpl
 import numpy as np
-from matplotlib.figure import Figure
-from scipy.stats import binomtest
+from scipy.special import bdtr as binomial_cdf  # scipy.stats takes a second longer to import
 
 from shiftlab import __version__
-from shiftlab.data.classes import Classes
-from shiftlab.engine.passes import Answers
-from shiftlab.methods import AUTO
-from shiftlab.methods.core.method import GradientMethod
-from shiftlab.methods.core.stats import SourceStats
-from shiftlab.methods.source import Source
+from shiftlab.data.images import Indices
+from shiftlab.engine.answers import Answers
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.weights.references import shown
+from shiftlab.photos import summary
 from shiftlab.photos.request import PLOT, REPORT, WEIGHTS, Request, short_name
-from shiftlab.photos.result import Result, remedy, uses_batch_stats
-from shiftlab.report import style
+from shiftlab.photos.result import Result, uses_batch_stats
+from shiftlab.photos.source import coverage
+from shiftlab.photos.summary import percent
 from shiftlab.report.markup import escape, table
 from shiftlab.report.words import counted
 
 ROWS = 10  # of the table of classes or of changes
-_AUTO_FOUND_NOTHING = (
-    "The images may be too little shifted to gain. If they are shifted, try more images or a "
-    "larger --batch-size, or give --source so that CFA is tried too."
-)
 
 
-def headline(result: Result, auto: bool) -> str:
-    before, after = result.before.predictions, result.after.predictions
-    title, labels = result.adapted.title, result.photos.labels
-    line = f"{title} changed {(before != after).sum():,} of {len(after):,} predictions."
-    if labels is not None:
-        errors = f"{_percent(before != labels)} before, {_percent(after != labels)} with {title}"
-        line = f"Error on {len(after):,} images: {errors}."
-    if objection := result.verdict.objection:
-        line += (
-            f" The main predictions are the unadapted model's, since without labels the evidence "
-            f"is against {title}: {objection}."
-        )
-        line += f" {_AUTO_FOUND_NOTHING if auto else remedy(result.adapted)}"
-    elif (before == after).all() and not isinstance(result.adapted, Source):
-        line += f" {_why_nothing_changed(result)}"
-    return line
-
-
-def _why_nothing_changed(result: Result) -> str:
-    adapted = result.adapted
-    learns = isinstance(adapted, GradientMethod)
-    if learns and not adapted.updates_first and len(result.order) <= result.batch_size:
-        return (
-            f"No prediction changed, since all the images fit in one batch, and {adapted.title} "
-            "predicts a batch before it learns from it. Try a smaller --batch-size."
-        )
-    if not adapted.diagnostics()["stepped"]:
-        return f"No prediction changed, since {adapted.title} took no step. Try another --method."
-    cure = "a higher --lr, or a smaller --batch-size" if learns else "another --method"
-    return f"No prediction changed: its steps were too small. For shifted images, try {cure}."
-
-
-def summary(request: Request, results: Sequence[Result]) -> list[str]:
-    """The lines that the command prints."""
-    notes = dict.fromkeys(note for result in results for note in result.warnings)
-    headlines = [headline(result, AUTO in request.methods) for result in results]
-    return [*headlines, *(f"Warning: {note}" for note in notes)]
-
-
-def candidates(results: Sequence[Result], best: Result) -> Iterator[str]:
-    """A sentence on each method that `auto` tried and passed over."""
-    for result in (each for each in results if each is not best):
-        verdict = result.verdict
-        lower = f"it scores {verdict.score:+.3f}, against {best.verdict.score:+.3f}"
-        yield f"{result.adapted.title} lost: {verdict.objection or lower}."
-
-
-def coverage(stats: SourceStats) -> str:
-    present, classes = int((stats.counts > 0).sum()), len(stats.counts)
-    return f"{stats.images:,} images of {present:,} of the model's {classes:,} classes"
-
-
-def markdown(request: Request, result: Result, weights: Classifier, notes: Sequence[str]) -> str:
-    labelled = result.photos.labels is not None
-    parts = [
-        f"# {escape(result.adapted.title)} on {escape(request.target.path.resolve().name)}",
-        *map(escape, summary(request, [result])),
+def of_method(request: Request, result: Result, final: Classifier, notes: Sequence[str]) -> str:
+    """The page of one method, whose saved weights are `final`."""
+    labels = result.photos.labels
+    details = _changes(result) if labels is None else _errors(result, labels)
+    return _page(
+        f"# {escape(result.adapted.title)} on {_folder_name(request)}",
+        *map(escape, summary.lines(request, [result])),
         f"![The stream, and the model's confidence]({PLOT})",
-        *(_errors if labelled else _changes)(result, result.photos.classes),
+        *details,
         "## The run",
         *map(escape, notes),
-        _table(["What", "Value"], _facts(request, result, weights)),
-    ]
-    return "\n\n".join(parts) + "\n"
+        _text_table(["What", "Value"], _facts(request, result, final).items()),
+    )
 
 
 def comparison(request: Request, results: Sequence[Result], notes: Sequence[str]) -> str:
-    """Several methods on the same images, in the same order."""
-    labels, before = results[0].photos.labels, results[0].before
+    """The page of several methods that met the same images in the same order."""
+    labels = results[0].photos.labels
+    before = results[0].before
 
-    def row(name: str, answers: Answers, verdict: str) -> list[str]:
-        error = "no labels" if labels is None else _percent(answers.predictions != labels)
-        changed = _percent(answers.predictions != before.predictions)
-        sure, seconds = f"{answers.confidences.mean():.2f}", f"{answers.seconds:.1f}"
-        return [name, error, changed, sure, seconds, verdict]
+    def row(name: str, answers: Answers, objection: str) -> list[str]:
+        error = "no labels" if labels is None else percent(answers.predictions != labels)
+        changed = percent(answers.predictions != before.predictions)
+        confidence = f"{answers.confidences.mean():.2f}"
+        return [name, error, changed, confidence, f"{answers.seconds:.1f}", objection]
 
     rows = [row("Unadapted", before, "")]
-    for name, result in zip(request.methods, results, strict=True):
-        link = f"[{escape(result.adapted.title)}]({quote(short_name(name))}/{REPORT})"
+    for result in results:
+        folder = quote(short_name(result.choice.name))
+        link = f"[{escape(result.adapted.title)}]({folder}/{REPORT})"
         rows.append(row(link, result.after, escape(result.verdict.objection or "none")))
     headings = ["Method", "Error", "Changed", "Confidence", "Seconds", "Evidence against it"]
-    parts = [
-        f"# {len(results)} methods on {escape(request.target.path.resolve().name)}",
+    return _page(
+        f"# {len(results)} methods on {_folder_name(request)}",
         table(headings, "lrrrrl", rows),
         "This is one order of the stream. A method that is picked by its error here will look "
         "better than it is.",
-        *map(escape, [*summary(request, results)[len(results) :], *notes]),
+        *map(escape, summary.warnings(results)),
+        *map(escape, notes),
         f"![The stream, and the models' confidence]({PLOT})",
-    ]
-    return "\n\n".join(parts) + "\n"
+    )
 
 
-def _errors(result: Result, classes: Classes) -> list[str]:
-    labels = result.photos.labels
-    assert labels is not None
-    before, after = result.before.predictions != labels, result.after.predictions != labels
-    mended, spoilt = int((before & ~after).sum()), int((after & ~before).sum())
-    chance = binomtest(mended, mended + spoilt).pvalue if mended + spoilt else 1.0
-    change = np.abs(np.bincount(labels, after) - np.bincount(labels, before))
-    present = sorted(np.unique(labels), key=lambda label: -change[label])
-    members = {classes.names[label]: labels == label for label in present[:ROWS]}
-    rows = [(n, m.sum(), _percent(before[m]), _percent(after[m])) for n, m in members.items()]
+def sign_test(wins: int, losses: int) -> float:
+    """The two-sided p-value of these counts, if a win is as likely as a loss."""
+    if wins == losses:
+        return 1.0
+    return min(1.0, 2 * float(binomial_cdf(min(wins, losses), wins + losses, 0.5)))
+
+
+def _errors(result: Result, labels: Indices) -> list[str]:
+    """The paragraphs for labelled images: what was mended and spoilt, and in which classes."""
+    wrong_before = result.before.predictions != labels
+    wrong_after = result.after.predictions != labels
+    mended = int((wrong_before & ~wrong_after).sum())
+    spoilt = int((wrong_after & ~wrong_before).sum())
+    change = np.abs(np.bincount(labels, wrong_after) - np.bincount(labels, wrong_before))
+    by_change = sorted(np.unique(labels), key=lambda label: -change[label])
+    rows = []
+    for label in by_change[:ROWS]:
+        members = labels == label
+        before = percent(wrong_before[members])
+        after = percent(wrong_after[members])
+        rows.append([result.photos.classes.names[label], members.sum(), before, after])
+    heading = "## Error by class"
+    if len(by_change) > ROWS:
+        heading += f": the {ROWS} that changed most"
     return [
         f"Adapting mended {counted(mended, 'prediction')} and spoilt {spoilt:,} (sign test: "
-        f"p = {chance:.2g}, for this one order of the stream).",
-        "## Error by class" + (f": the {ROWS} that changed most" if len(present) > ROWS else ""),
-        _table(["Class", "Images", "Before", "After"], rows),
+        f"p = {sign_test(mended, spoilt):.2g}, for this one order of the stream).",
+        heading,
+        _text_table(["Class", "Images", "Before", "After"], rows),
     ]
 
 
-def _changes(result: Result, classes: Classes) -> list[str]:
-    pairs = list(zip(result.before.predictions, result.after.predictions, strict=True))
-    changes = Counter((classes.names[a], classes.names[b]) for a, b in pairs if a != b)
-    rows = [(*pair, count) for pair, count in changes.most_common(ROWS)]
-    before, after = (len(set(side)) for side in zip(*pairs, strict=True))
-    return [
-        f"The predictions cover {before:,} classes before, and {after:,} after.",
-        *(["## Commonest changes", _table(["Before", "After", "Images"], rows)] if rows else []),
+def _changes(result: Result) -> list[str]:
+    """The paragraphs for images without labels: which predictions changed."""
+    names = result.photos.classes.names
+    before = result.before.predictions
+    after = result.after.predictions
+    paragraphs = [
+        f"The predictions cover {len(set(before)):,} classes before, and {len(set(after)):,} after."
     ]
+    changes = Counter((old, new) for old, new in zip(before, after, strict=True) if old != new)
+    if changes:
+        rows = [[names[old], names[new], count] for (old, new), count in changes.most_common(ROWS)]
+        paragraphs += ["## Commonest changes", _text_table(["Before", "After", "Images"], rows)]
+    return paragraphs
 
 
-def _facts(request: Request, result: Result, weights: Classifier) -> list[tuple[str, str]]:
-    photos, adapted = result.photos, result.adapted
-    source = photos.classifier.module.state_dict()
-    moved = any(not value.equal(source[k]) for k, value in weights.module.state_dict().items())
-    saved = "the weights at the end of the stream"
-    if uses_batch_stats(adapted):
-        saved += ", with BatchNorm statistics of your images"
-    if not result.verdict.trusted:
-        saved = f"the source's weights, since the evidence is against {adapted.title}"
-    elif not moved:
-        saved = f"the source's weights, since {adapted.title} leaves nothing that weights can hold"
+def _facts(request: Request, result: Result, final: Classifier) -> dict[str, str]:
+    adapted = result.adapted
     settings = adapted.settings.model_dump(mode="json")
-    batches = -(-len(result.order) // result.batch_size)
+    batches = math.ceil(len(result.order) / result.batch_size)
     facts = {
         "Model": shown(request.model.model),
-        "Settings": ", ".join(f"{key} = {v}" for key, v in settings.items()),
+        "Settings": ", ".join(f"{name} = {value}" for name, value in settings.items()),
         "Stream": f"seed {adapted.seed}, batch size {result.batch_size}, batches: {batches:,}",
-        WEIGHTS: saved,
+        WEIGHTS: _what_was_saved(result, final),
         "Software": f"shiftlab {__version__}, on {adapted.device.type}",
     }
     if adapted.needs_stats:
@@ -180,40 +131,30 @@ def _facts(request: Request, result: Result, weights: Classifier) -> list[tuple[
         facts["Classes"] = f"only the {adapted.network.classes:,} in {request.among.name}"
     if request.resume:
         facts["Resumed"] = f"from {request.resume.resolve().name}"
-    return list(facts.items())
+    return facts
 
 
-def plot(path: Path, results: Sequence[Result]) -> None:
-    result = results[0]
-    order, labels = result.order, result.photos.labels
-    seen, bins = np.arange(1, len(order) + 1), np.linspace(0, 1, 21).tolist()
-    first = min(result.batch_size, len(order) // 4)  # a mean of very few images only jumps about
-    sides = [("Before", result.before, style.GREY)] + [
-        (f"With {style.literal(each.adapted.title)}", each.after, colour)
-        for each, colour in zip(results, cycle(style.PALETTE[:-1]))
-    ]
-    with mpl.rc_context(style.RC):
-        figure = Figure()
-        running, spread = figure.subplots(1, 2)
-        for name, answers, colour in sides:
-            if labels is not None or answers is not result.before:
-                reference = result.before.predictions if labels is None else labels
-                share = 100 * (answers.predictions != reference)[order].cumsum() / seen
-                running.plot(seen[first:], share[first:], color=colour)
-            spread.hist(answers.confidences, bins, histtype="step", color=colour, label=name)
-        measure = "Changed predictions" if labels is None else "Error"
-        running.set(xlabel="Images seen", ylabel=f"{measure} so far (%)")
-        running.set_ylim(0, max(5, 1.1 * running.get_ylim()[1]))
-        running.locator_params("x", integer=True)
-        spread.locator_params("y", integer=True)
-        spread.set(xlabel="Confidence", ylabel="Images")
-        figure.legend(loc="outside upper center", ncols=min(len(sides), 5))
-        figure.savefig(path, format="png")
+def _what_was_saved(result: Result, final: Classifier) -> str:
+    title = result.adapted.title
+    if not result.verdict.trusted:
+        return f"the source's weights, since the evidence is against {title}"
+    source = result.photos.classifier.module.state_dict()
+    if all(value.equal(source[name]) for name, value in final.module.state_dict().items()):
+        return f"the source's weights, since {title} leaves nothing that weights can hold"
+    if uses_batch_stats(result.adapted):
+        return "the weights at the end of the stream, with BatchNorm statistics of your images"
+    return "the weights at the end of the stream"
 
 
-def _percent(which: np.ndarray) -> str:
-    return f"{100 * which.mean():.1f} %"
+def _folder_name(request: Request) -> str:
+    return escape(request.target.path.resolve().name)
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    return table(headings, "l" * len(headings), ([escape(cell) for cell in row] for row in rows))
+def _page(*paragraphs: str) -> str:
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _text_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A table whose cells are shown as they are written, and aligned left."""
+    escaped = [list(map(escape, row)) for row in rows]
+    return table(headings, "l" * len(headings), escaped)

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from shiftlab.data.folders.labels import Columns
+from shiftlab.data.folders.labels import Columns, read_names
 from shiftlab.data.folders.listing import Listing, scan
 from shiftlab.data.folders.photo_sets import scan_labelled
 from shiftlab.errors import ShiftlabError
 from shiftlab.schema import fold
 
-PREDICTIONS, WEIGHTS = "predictions.csv", "adapted.safetensors"
-REPORT, PLOT = "report.md", "report.png"
+PREDICTIONS = "predictions.csv"
+WEIGHTS = "adapted.safetensors"
+REPORT = "report.md"
+PLOT = "report.png"
 STATE = "state.safetensors"
 OUTPUTS = (PREDICTIONS, WEIGHTS, STATE, REPORT, PLOT)
 
@@ -34,8 +36,10 @@ class ModelOptions:
 
 @dataclass(frozen=True)
 class Folder:
+    """A folder of images, and where their labels are."""
+
     path: Path
-    labels: Path | None = None
+    labels: Path | None = None  # a file of them, in place of the subfolders' names
     labelled: bool = True
     columns: Columns | None = None
 
@@ -43,15 +47,18 @@ class Folder:
         return scan(self.path, self.labels, labelled=self.labelled, columns=self.columns)
 
     def scan_labelled(self) -> Listing:
+        """List the images, and refuse them if they have no labels."""
         return scan_labelled(self.path, self.labels, columns=self.columns)
 
 
 @dataclass(frozen=True)
 class Request:
+    """One call of `shiftlab adapt`."""
+
     model: ModelOptions
     target: Folder
-    methods: Sequence[str]
-    settings: dict[str, Any]
+    methods: Sequence[str]  # names, or the paths of the user's own files
+    settings: dict[str, Any]  # by `name`, or by `method.name`
     source: Folder | None
     stats: Path | None
     batch_size: int
@@ -62,17 +69,26 @@ class Request:
 
     def folder_of(self, method: str) -> Path:
         """Several methods each get a folder within --out."""
-        return self.out / short_name(method) if self.methods[1:] else self.out
+        return self.out / short_name(method) if len(self.methods) > 1 else self.out
 
     def check_out(self) -> None:
-        folders = {self.out, *map(self.folder_of, self.methods)}
-        check_new(folder / name for folder in sorted(folders) for name in OUTPUTS)
-        for folder in filter(None, [self.target, self.source]):
-            if self.out.resolve().is_relative_to(folder.path.resolve()):
+        """Refuse an --out that holds earlier outputs, or that lies among the images."""
+        out_folders = {self.out, *map(self.folder_of, self.methods)}
+        for out_folder in sorted(out_folders):
+            check_new(out_folder / name for name in OUTPUTS)
+        for folder in (self.target, self.source):
+            if folder and self.out.resolve().is_relative_to(folder.path.resolve()):
                 raise ShiftlabError(
                     f"{self.out} lies within {folder.path}, where its plot would pass for one of "
                     "your images. Choose an --out elsewhere."
                 )
+
+
+def label_columns(
+    path: str | None, label: str | None, only_listed: bool, classes: Path | None
+) -> Columns:
+    """How to read the file of --labels. The names in --classes help to find its column."""
+    return Columns(path, label, only_listed, read_names(classes) if classes else ())
 
 
 def short_name(method: str) -> str:
