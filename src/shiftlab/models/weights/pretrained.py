@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from torch import nn
 
 from shiftlab.errors import ShiftlabError
@@ -24,6 +23,8 @@ from shiftlab.schema import fold
 
 _NEED_IMG_SIZE = ("vit", "deit", "beit", "mixer")  # how the names of such architectures begin
 _OPENED = "model"  # the name of the one model in the catalogue of a command
+
+_InputValue = int | list[float]  # a size, or a value for each channel
 
 
 class _StartingWeights(NamedTuple):
@@ -145,7 +146,7 @@ def _size_of_weights(spec: ModelSpec, module: nn.Module, weights: _StartingWeigh
 
 
 def _refuse_another_input(spec: ModelSpec, module: nn.Module, weights: _StartingWeights) -> None:
-    def refuse_unless_equal(key: str, recorded: ArrayLike, given: ArrayLike) -> None:
+    def refuse_unless_equal(key: str, recorded: _InputValue, given: _InputValue) -> None:
         if not np.allclose(recorded, given, atol=1e-4):
             raise ShiftlabError(
                 f"{weights.origin} records the {key} {np.round(recorded, 4).tolist()}, "
