@@ -29,6 +29,7 @@ BATCH = 64
 CLASSES = 10
 PHOTOGRAPH = (500, 375)  # ImageNet's commonest size
 AUTO_RUNS = ("source", "early_norm", "norm", "cfa")  # on a model with BatchNorm
+AUTO_CHOOSES = "early_norm"  # the first candidate, since none changes a prediction of this model
 COMMANDS = {
     "stats": "stats photos --model model.safetensors --out moments.safetensors",
     "adapt": "adapt photos --model model.safetensors --stats moments.safetensors --out out",
@@ -91,15 +92,16 @@ def bare_seconds(model_file: Path, count: int) -> dict[str, float]:
     stats = shiftlab.source_stats(classifier.module, labelled)
     stats_seconds = time.process_time() - start
 
-    methods = [lookup(name)(classifier.module, stats=stats) for name in AUTO_RUNS]
+    methods = {name: lookup(name)(classifier.module, stats=stats) for name in AUTO_RUNS}
     start = time.process_time()
     for images in batches:
-        for method in methods:
+        for method in methods.values():
             method(images)
+    methods[AUTO_CHOOSES].frozen(batches)  # the saved weights need their BatchNorm statistics
     return {"stats": stats_seconds, "adapt": time.process_time() - start}
 
 
-def commands(images: int = 40, size: int = 224) -> Iterator[Row]:
+def commands(images: int = 20, size: int = 224) -> Iterator[Row]:
     """Time both commands on `images` photographs and on ten times as many, at `size` pixels."""
     import_torch = min(python_seconds(Path(), "-c", "import torch") for _ in range(3))
     for count in (images, 10 * images):
