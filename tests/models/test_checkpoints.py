@@ -23,8 +23,23 @@ X = noise(2, 3, 32, 32)
 
 
 def opened(tmp_path, content, tag=TAG, **options):
+    """Save `content` as weights.pt, and open that as a command does."""
     torch.save(content, tmp_path / "weights.pt")
     return open_model(str(tmp_path / "weights.pt"), tag, **options)
+
+
+def in_a_study(folder, classes, architecture=TAG, **keys):
+    """The network that a study makes of weights.pt."""
+    own = {
+        "architecture": architecture,
+        "weights": "weights.pt",
+        "source": "cifar10",
+        "size": 160,
+        "mean": 0.5,
+        "std": 0.5,
+    }
+    catalog = ModelCatalog({"net": own | keys}, folder, folder)
+    return assemble(catalog, "net", classes).module
 
 
 def prefixed(prefix, state):
@@ -37,7 +52,9 @@ def dropout_head(model):
 
 
 def normed_head(model):
-    nn.utils.parametrizations.weight_norm(model.fc).parametrizations.weight.original0.data *= 3
+    nn.utils.parametrizations.weight_norm(model.fc)
+    length = model.fc.parametrizations.weight.original0
+    length.data *= 3
     return model.state_dict()
 
 
@@ -48,13 +65,14 @@ def head_apart(model):
 
 def domainbed(model):
     """The body and the head are each stored twice: on their own, and joined in one sequence."""
-    body = nn.ModuleDict({n: layer for n, layer in model.named_children() if n != "fc"})
+    body = nn.ModuleDict({name: layer for name, layer in model.named_children() if name != "fc"})
     parts = {"featurizer": body, "classifier": model.fc, "network": nn.Sequential(body, model.fc)}
     return {"args": {"algorithm": "ERM"}, "model_dict": nn.ModuleDict(parts).state_dict()}
 
 
 def halved(model):
-    return {key: v / 2 if v.ndim else v for key, v in model.state_dict().items()}
+    """Other weights for the same network. BatchNorm's counters stay whole numbers."""
+    return {key: value / 2 if value.ndim else value for key, value in model.state_dict().items()}
 
 
 @pytest.mark.parametrize(
@@ -116,12 +134,6 @@ def test_one_of_two_sets_of_weights_is_chosen_by_its_entry(tmp_path, flat):
         opened(tmp_path, content, entry="swa")
 
 
-def in_a_study(folder, classes, architecture=TAG, **keys):
-    own = {"architecture": architecture, "weights": "weights.pt", "source": "cifar10", "size": 160}
-    own |= {"mean": 0.5, "std": 0.5} | keys
-    return assemble(ModelCatalog({"net": own}, folder, folder), "net", classes).module
-
-
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_other_formats_are_refused_by_name(tmp_path):
     torch.jit.trace(nn.Linear(2, 2), torch.ones(2)).save(tmp_path / "TorchScript")
@@ -134,7 +146,8 @@ def test_other_formats_are_refused_by_name(tmp_path):
 
 @pytest.mark.parametrize("size", [48, 208])
 def test_position_embeddings_tell_the_size_of_the_input(tmp_path, size):
-    tag, x = "test_vit.r160_in1k", noise(2, 3, size, size)
+    tag = "test_vit.r160_in1k"
+    x = noise(2, 3, size, size)
     model = timm.create_model(tag, num_classes=3, img_size=size).eval()
     classifier = opened(tmp_path, model.state_dict(), tag)
     assert classifier.card["size"] == size
@@ -148,7 +161,8 @@ def test_an_input_that_the_file_records_is_used(tmp_path):
     state = timm.create_model(TAG).state_dict() | {"mu": torch.tensor([0.25, 0.5, 0.75])}
     content = {"model": state, "args": Namespace(input_size=None, img_size=64)}
     card = opened(tmp_path, content).card
-    assert (card["size"], card["mean"]) == (64, [0.25, 0.5, 0.75])
+    assert card["size"] == 64
+    assert card["mean"] == [0.25, 0.5, 0.75]
     assert opened(tmp_path, content, size=96).card["size"] == 96
 
 
@@ -179,7 +193,8 @@ def test_a_folder_that_timm_saved(tmp_path):
     )
     classifier = open_model(str(tmp_path))
     torch.testing.assert_close(classifier.module(X), model(X))
-    assert (classifier.card["class_names"], classifier.card["size"]) == (list("bac"), 32)
+    assert classifier.card["class_names"] == list("bac")
+    assert classifier.card["size"] == 32
 
 
 @pytest.mark.slow  # transformers takes seconds to import
@@ -204,18 +219,22 @@ def test_a_processors_input_is_measured(tmp_path, kind, settings, crop_pct, crop
     processor = getattr(transformers, f"{kind}ImageProcessor")(**settings)
     for part in (transformers.ResNetForImageClassification(config), processor):
         part.save_pretrained(tmp_path)
-    classifier, image = open_model(str(tmp_path)), Image.new("RGB", (50, 50), (30, 120, 250))
-    assert (classifier.card["crop_pct"], classifier.card["crop_mode"]) == (crop_pct, crop_mode)
+    classifier = open_model(str(tmp_path))
+    assert classifier.card["crop_pct"] == crop_pct
+    assert classifier.card["crop_mode"] == crop_mode
+    image = Image.new("RGB", (50, 50), (30, 120, 250))
     ours = classifier.preprocess(torch.tensor(np.array(image))[None])
     expected = processor(image, return_tensors="pt").pixel_values
     torch.testing.assert_close(ours, expected, atol=1e-3, rtol=1e-3)
 
 
 def test_a_grey_network_gets_the_luminance(tmp_path):
-    opened(tmp_path, timm.create_model(TAG, in_chans=1).state_dict()).save(tmp_path / "ours")
+    grey = timm.create_model(TAG, in_chans=1)
+    opened(tmp_path, grey.state_dict()).save(tmp_path / "ours")
     classifier = checkpoint.load(str(tmp_path / "ours"))
     red = torch.tensor([255, 0, 0], dtype=torch.uint8).expand(1, 160, 160, 3)
-    mean, std = classifier.card["mean"][0], classifier.card["std"][0]
+    mean = classifier.card["mean"][0]
+    std = classifier.card["std"][0]
     expected = torch.full((1, 1, 160, 160), (0.299 - mean) / std)
     torch.testing.assert_close(classifier.preprocess(red), expected)
     assert classifier.module(expected).shape == (1, 1000)
@@ -240,9 +259,8 @@ def test_a_hugging_face_classifier_works_as_an_object_and_by_name(tmp_path):
     classifier = open_model(str(tmp_path / "ours"))
     pixels = np.random.default_rng(0).integers(0, 256, (2, 32, 32, 3), np.uint8)
     expected = model(**processor(list(pixels), return_tensors="pt")).logits
-    torch.testing.assert_close(
-        classifier.module(classifier.preprocess(torch.tensor(pixels))), expected
-    )
+    images = classifier.preprocess(torch.tensor(pixels))
+    torch.testing.assert_close(classifier.module(images), expected)
     assert classifier.card["class_names"] == ["b", "a", "c"]
 
     config = json.loads((tmp_path / "hub/config.json").read_text())
@@ -256,31 +274,55 @@ def test_a_hugging_face_classifier_works_as_an_object_and_by_name(tmp_path):
 
 # Their logits mix those of several linear layers, so no one layer's rows are the classes.
 SEVERAL_HEADS = ("crossvit", "efficientvim", "repvit", "volo")
-SMALL = "atto femto pico nano xxs micro tiny mini _xs _n _t 050 _b0 _s0 _m0 small _s lite 18 base"
+# Parts of the names of small networks, from the smallest on.
+SMALL = [
+    *("atto", "femto", "pico", "nano", "xxs", "micro", "tiny", "mini", "_xs", "_n", "_t", "050"),
+    *("_b0", "_s0", "_m0", "small", "_s", "lite", "18", "base"),
+]
+# In these families, those parts lead to a network several times larger than need be.
+SMALLEST = {
+    "dla": "dla46_c.in1k",
+    "senet": "legacy_seresnet18.in1k",
+    "tresnet": "tresnet_m.miil_in1k",
+    "vovnet": "ese_vovnet19b_dw.ra_in1k",
+}
+SMALL_SIDE = 96  # Inception's stem needs 75 pixels
 
 
-def small_one(family):
-    """By its name, since building them all would take an hour."""
+def small_member(family):
+    """The tag of a small classifier, found by name, since building them all would take an hour."""
+    if family in SMALLEST:
+        return SMALLEST[family]
     tags = [tag for tag in timm.list_models(module=family, pretrained=True) if "in1k" in tag]
 
     def rank(tag):
         name = tag.partition(".")[0]
-        hint = next((n for n, word in enumerate(SMALL.split()) if word in name), len(SMALL))
+        hint = next((place for place, part in enumerate(SMALL) if part in name), len(SMALL))
         return hint, timm.get_pretrained_cfg(tag).input_size[1], len(name)
 
     return min(tags, key=rank, default=None)
 
 
+def small_images(tag, size):
+    """Two images that the network takes, whose own `size` is kept only where it must be."""
+    config = timm.get_pretrained_cfg(tag)
+    side = size if config.fixed_input_size or config.min_input_size else SMALL_SIDE
+    return noise(2, 3, side, side)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("family", timm.list_modules())
-def test_each_of_timms_families_is_saved_loaded_and_adapted(tmp_path, family):
-    if (tag := small_one(family)) is None:
+def test_each_of_timms_families_is_saved_loaded_and_adapted(tmp_path, family, quick_initialisation):
+    if (tag := small_member(family)) is None:
         pytest.skip("it has no ImageNet classifier")
     model = timm.create_model(tag, num_classes=7).eval()
     classifier = opened(tmp_path, model.state_dict(), tag)
-    x = noise(2, 3, *[classifier.card["size"]] * 2)
+    (tmp_path / "weights.pt").unlink()  # those of all the families would fill gigabytes
+    assert classifier.card["size"] == timm.get_pretrained_cfg(tag).input_size[-1]
+    x = small_images(tag, classifier.card["size"])
     with torch.no_grad():
-        torch.testing.assert_close(classifier.module(x), expected := model(x))
+        expected = model(x)
+        torch.testing.assert_close(classifier.module(x), expected)
     try:
         adapted = shiftlab.adapt(classifier.module, "tent", batch_stats=False)
     except ShiftlabError as refusal:
@@ -288,4 +330,5 @@ def test_each_of_timms_families_is_saved_loaded_and_adapted(tmp_path, family):
         adapted = shiftlab.adapt(classifier.module, "tent", modulate="all")
     torch.testing.assert_close(adapted(x), expected, atol=1e-3, rtol=1e-3)
     assert adapted.diagnostics()["stepped"] == 1
-    assert adapted.network.readout.rows == (None if family in SEVERAL_HEADS else tuple(range(7)))
+    class_rows = None if family in SEVERAL_HEADS else tuple(range(7))
+    assert adapted.network.readout.rows == class_rows
