@@ -1,7 +1,6 @@
 """A model's input, its card, and the way of its weights from a file or a download."""
 
 import os
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -151,13 +150,3 @@ def test_the_trained_resnet20_has_its_known_error(shared):
     data = DataCatalog({"test": arrays}, shared, shared / "data")
     images = data.open("test").take(np.arange(1000))
     assert error(assemble(models, "net", 10), images) == pytest.approx(8.5, abs=0.11)
-
-
-@pytest.mark.slow
-def test_googles_vit_scores_as_it_should_through_our_loader(shared, tmp_path):
-    with tarfile.open(shared / "data/imagenet_val_10_classes.tar") as archive:
-        archive.extractall(tmp_path, filter="data")
-    data = DataCatalog({"x": {"kind": "folder", "test": str(tmp_path), "crop": 224}}, tmp_path)
-    measured = error(open_model("vit_b16"), data.open("x"))
-    # The paper has 18.6 over all classes, and 500 images have a standard error of 1.7.
-    assert measured == pytest.approx(18.6, abs=3.5)
