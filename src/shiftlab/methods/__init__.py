@@ -1,4 +1,4 @@
-"""Adaptation methods: one file each, on the loop in `core`. Importing this loads no torch."""
+"""Adaptation methods: one file each, on the loop in `core`. This module loads no torch."""
 
 from __future__ import annotations
 
@@ -33,27 +33,38 @@ def adapt(
 ) -> Method:
     """A copy of `model` that adapts to every batch that it predicts.
 
-    `method` is "auto", which adapts only where the images show that it helps, a name in
-    `METHODS`, the path of a `.py` file that defines one method, or a `Method` subclass.
-    `stats` comes from `source_stats`; methods that need none ignore it.
+    `method` is a name in `METHODS`, the path of a `.py` file that defines one method, a `Method`
+    subclass, or "auto", which adapts only where the images show that adapting helps.
+    `stats` comes from `source_stats`; a method that needs no statistics ignores them.
     `among` gives the numbers of the only classes that may be predicted.
 
     A set-up that cannot work is refused, and a collapse or a drift raises a warning.
     """
     from shiftlab.methods.auto import Auto
-    from shiftlab.methods.core.method import Method
     from shiftlab.methods.guard import Guard
 
-    if isinstance(method, Path) or (isinstance(method, str) and method.endswith(".py")):
-        method = load_file(method)
-    elif isinstance(method, str):
-        method = Auto if fold(method) == AUTO else lookup(method)
-    elif not (isinstance(method, type) and issubclass(method, Method)):
-        raise ShiftlabError(
-            f"{method!r} is not a method. Give a name such as 'cfa', the path of a .py file, "
-            "or a subclass of shiftlab.Method."
-        )
-    settings |= {} if among is None else {"among": among}
-    adapted = method(model, stats=stats, seed=seed, **settings)
-    Guard().watch(adapted, chose_batch_stats="batch_stats" in settings, warns=method is not Auto)
+    method_class = _method_class(method)
+    if among is not None:  # a user's method may have an __init__ that does not take it
+        settings["among"] = among
+    adapted = method_class(model, stats=stats, seed=seed, **settings)
+    guard = Guard(chose_batch_stats="batch_stats" in settings, warns=method_class is not Auto)
+    guard.attach(adapted)
     return adapted
+
+
+def _method_class(method: str | Path | type[Method]) -> type[Method]:
+    from shiftlab.methods.auto import Auto
+    from shiftlab.methods.core.method import Method
+
+    if isinstance(method, Path):
+        return load_file(method)
+    if isinstance(method, str):
+        if method.endswith(".py"):
+            return load_file(method)
+        return Auto if fold(method) == AUTO else lookup(method)
+    if isinstance(method, type) and issubclass(method, Method):
+        return method
+    raise ShiftlabError(
+        f"{method!r} is not a method. Give a name such as 'cfa', the path of a .py file, "
+        "or a subclass of shiftlab.Method."
+    )

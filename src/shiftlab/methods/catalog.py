@@ -1,4 +1,4 @@
-"""The built-in methods by name. Importing this loads no torch."""
+"""The built-in methods by name. This module loads no torch."""
 
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
@@ -46,6 +46,7 @@ METHODS: dict[str, str] = {
 
 def lookup(name: str) -> "type[Method]":
     """The class of a built-in method."""
-    if (key := fold(name)) not in METHODS:
+    key = fold(name)
+    if key not in METHODS:
         raise ShiftlabError(f"There is no method '{name}'. {suggest(key, METHODS)}")
     return resolve_name(f"shiftlab.methods.{METHODS[key]}")

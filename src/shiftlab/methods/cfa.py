@@ -18,7 +18,8 @@ Orders = Annotated[int, Field(ge=1, le=ORDERS)]
 def moment_loss(h: Tensor, source: Tensor) -> Tensor:
     """L_F, over as many moments as `source` has rows."""
     mean = h.mean(0)
-    centred = power = h - mean
+    centred = h - mean
+    power = centred
     loss = vector_norm(source[0] - mean) / 2
     for k in range(2, len(source) + 1):
         power = power * centred
@@ -40,13 +41,16 @@ def class_loss(h: Tensor, predicted: Tensor, source: Tensor, known: Tensor) -> T
 
 
 class _Alignment(GradientMethod):
+    """What the three methods share: the features h, and the source's statistics of h."""
+
     class Settings(GradientMethod.Settings):
         no_tanh: bool = False
 
     needs_stats = True
 
     def start(self) -> None:
-        stats, raw = self.stats, self.settings.no_tanh
+        stats = self.stats
+        raw = self.settings.no_tanh
         self.moments = self.constant(stats.raw_moments if raw else stats.moments)
         self.class_means = self.constant(stats.raw_class_means if raw else stats.class_means)
         self.known = self.constant(torch.sign(stats.counts))

@@ -3,7 +3,14 @@
 from shiftlab.methods.core.settings import ShareReplaced, Weight
 from shiftlab.methods.roid import ROID
 
-VIT_B_ENTRIES = 38_400  # in the scales and shifts of its norms
+VIT_B_ENTRIES = 38_400  # the scales and shifts of ViT-B's norms, for which q is `process_noise`
+
+
+def limited(beta: float) -> float:
+    """β within its limits: it is never below 0.89, and from 0.9999 on it counts as 1."""
+    if beta >= 0.9999:
+        return 1.0
+    return max(beta, 0.89)
 
 
 class CMF(ROID):
@@ -30,12 +37,13 @@ class CMF(ROID):
         entries = sum(value.numel() for value in self.trained.values())
         self.q = self.settings.process_noise * entries / VIT_B_ENTRIES
 
-    def pull(self) -> None:
+    def ensemble_weights(self) -> None:
         alpha = 1 - self.settings.source_weight
         self.v = alpha**2 * self.v + self.q
-        beta = max((1 - self.q) / (self.v + 1 - self.q), 0.89)
-        beta = 1.0 if beta >= 0.9999 else beta
+        beta = limited((1 - self.q) / (self.v + 1 - self.q))
         self.v *= beta
         for name, theta in self.trained.items():
-            h = self.h[name].lerp_(self.source[name], 1 - alpha).lerp_(theta, 1 - beta)
+            h = self.h[name]
+            h.lerp_(self.source[name], 1 - alpha)
+            h.lerp_(theta, 1 - beta)
             theta.lerp_(h, self.settings.hidden_weight)

@@ -29,4 +29,6 @@ class COME(GradientMethod):
     def loss(self, batch: Batch) -> Tensor:
         z = batch.logits
         u = F.normalize(z, dim=1) * z.detach().norm(dim=1, keepdim=True)
-        return entropy(F.pad(u, (0, 1), value=log(z.shape[1]))).mean()
+        classes = z.shape[1]
+        with_unsure = F.pad(u, (0, 1), value=log(classes))
+        return entropy(with_unsure).mean()

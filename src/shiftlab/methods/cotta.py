@@ -1,11 +1,10 @@
 """Continual test-time adaptation: Wang et al., CVPR 2022."""
 
-from typing import Any
-
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
+from shiftlab.methods.core.gradient import ParameterGroup
 from shiftlab.methods.core.maths import cross_entropy, symmetric_cross_entropy
 from shiftlab.methods.core.method import GradientMethod
 from shiftlab.methods.core.network import Network
@@ -20,6 +19,10 @@ from shiftlab.methods.core.settings import (
     Views,
 )
 from shiftlab.methods.core.views import view
+
+
+def is_weight_or_bias(parameter_name: str) -> bool:
+    return parameter_name.split(".")[-1] in ("weight", "bias")
 
 
 class CoTTA(GradientMethod):
@@ -49,24 +52,26 @@ class CoTTA(GradientMethod):
     title = "CoTTA"
 
     def modulated(self) -> Parameters:
-        """Only weights and biases: not a ViT's class token or position embedding."""
-        chosen = super().modulated().items()
-        return {name: v for name, v in chosen if name.rpartition(".")[2] in ("weight", "bias")}
+        """Only weights and biases adapt, and not a ViT's class token or position embedding."""
+        parameters = super().modulated()
+        return {name: value for name, value in parameters.items() if is_weight_or_bias(name)}
 
-    def parameter_groups(self) -> list[dict[str, Any]]:
+    def parameter_groups(self) -> list[ParameterGroup]:
         nesterov = self.settings.nesterov and self.settings.momentum > 0
         return [{**group, "nesterov": nesterov} for group in super().parameter_groups()]
 
     def start(self) -> None:
-        self.teacher, self.anchor = self.make_teacher(), self.make_teacher()
+        self.teacher = self.make_teacher()
+        self.anchor = self.make_teacher()  # stays the source
 
     def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
-        z, t = self.predict(images).logits, self.targets(images)
+        z = self.predict(images).logits
+        t = self.targets(images)
         loss = symmetric_cross_entropy if self.settings.symmetric else cross_entropy
         self.update(loss(t, z).mean())
         self.teacher.follow(self.settings.teacher_momentum)
-        if self.settings.restore_rate:
-            self.restore_some()
+        if self.settings.restore_rate > 0:
+            self.restore_stochastically()
         return t
 
     def predict_only(self, images: Tensor) -> Tensor:
@@ -76,15 +81,21 @@ class CoTTA(GradientMethod):
         twin.model.load_state_dict(self.teacher.model.state_dict())
 
     def targets(self, images: Tensor) -> Tensor:
-        unsure = self.anchor(images).logits.softmax(1).amax(1).mean() < self.settings.confidence
+        """t: the teacher's logits, averaged over views if the source is unsure of the batch."""
+        source_confidence = self.anchor(images).logits.softmax(1).amax(1)
+        unsure = source_confidence.mean() < self.settings.confidence
         self.tally("passed_gate", unsure)
         if not unsure:
             return self.teacher(images).logits
-        views = (view(self, images, "strong", j) for j in range(self.settings.copies))
-        return torch.stack([self.teacher(each).logits for each in views]).mean(0)
+        logits = []
+        for number in range(self.settings.copies):
+            augmented = view(self, images, "strong", number)
+            logits.append(self.teacher(augmented).logits)
+        return torch.stack(logits).mean(0)
 
     @torch.no_grad()
-    def restore_some(self) -> None:
+    def restore_stochastically(self) -> None:
         for name, theta in self.trained.items():
-            chosen = torch.rand(theta.shape, generator=self.generator) < self.settings.restore_rate
-            theta.copy_(self.source[name].where(chosen.to(self.device), theta))
+            draws = torch.rand(theta.shape, generator=self.generator)
+            restored = (draws < self.settings.restore_rate).to(self.device)
+            theta.copy_(torch.where(restored, self.source[name], theta))

@@ -13,7 +13,7 @@ from shiftlab.methods.core.method import Batch
 from shiftlab.methods.core.network import TooFewImages
 from shiftlab.methods.core.parameters import Parameters, below_top
 from shiftlab.methods.core.selective import SelectiveMethod
-from shiftlab.methods.core.settings import Margin
+from shiftlab.methods.core.settings import Margin, TwoOrMore
 
 
 class DeYO(SelectiveMethod):
@@ -31,31 +31,38 @@ class DeYO(SelectiveMethod):
         margin: Margin = 0.5
         weight_margin: Margin = 0.4
         min_drop: Annotated[float, Field(ge=-1, le=1)] = 0.2
-        grid: Annotated[int, Field(ge=2)] = 4  # one tile cannot be shuffled
+        grid: TwoOrMore = 4  # one tile cannot be shuffled
         freeze_top: bool = True
 
     title = "DeYO"
 
     def modulated(self) -> Parameters:
-        chosen = super().modulated()
-        return below_top(self.model, chosen) if self.settings.freeze_top else chosen
+        parameters = super().modulated()
+        return below_top(self.model, parameters) if self.settings.freeze_top else parameters
 
     def loss(self, batch: Batch) -> Tensor | None:
+        e_1 = self.nats(self.settings.margin)
+        e_0 = self.nats(self.settings.weight_margin)
         h = entropy(batch.logits)
-        s = self.chosen("entropy", h < self.nats(self.settings.margin))
-        drop = torch.full_like(h, -torch.inf)
-        if len(s):
-            with suppress(TooFewImages):  # BatchNorm cannot run a lone image: it is not kept
-                drop[s] = self.confidence_drop(batch.images[s], batch.logits[s])
-        if not len(s := self.chosen("shape", drop > self.settings.min_drop)):
+        confident = self.passing_rows("entropy", h < e_1)
+
+        d = torch.full_like(h, -torch.inf)
+        if len(confident) > 0:
+            with suppress(TooFewImages):  # BatchNorm cannot run a lone image, so it is left out
+                d[confident] = self.plpd(batch.images[confident], batch.logits[confident])
+        selected = self.passing_rows("shape", d > self.settings.min_drop)
+        if len(selected) == 0:
             return None
-        h, drop = h[s], drop[s]
-        weight = torch.exp(self.nats(self.settings.weight_margin) - h.detach()) + drop.exp()
+
+        h = h[selected]
+        d = d[selected]
+        weight = torch.exp(e_0 - h.detach()) + torch.exp(d)
         return (weight * h).mean()
 
     @torch.no_grad()
-    def confidence_drop(self, images: Tensor, logits: Tensor) -> Tensor:
-        """D, which the paper calls PLPD."""
-        scrambled = self.predict(shuffled_tiles(images, self.settings.grid, self.generator))
+    def plpd(self, images: Tensor, logits: Tensor) -> Tensor:
+        """D, the pseudo-label probability difference: the confidence that shuffling destroys."""
+        shuffled = shuffled_tiles(images, self.settings.grid, self.generator)
+        p_shuffled = self.predict(shuffled).logits.softmax(1)
         confidence, predicted = logits.softmax(1).max(1, keepdim=True)
-        return (confidence - scrambled.logits.softmax(1).gather(1, predicted))[:, 0]
+        return (confidence - p_shuffled.gather(1, predicted))[:, 0]

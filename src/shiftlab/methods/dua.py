@@ -1,18 +1,17 @@
 """Dynamic unsupervised adaptation: Mirza et al., CVPR 2022."""
 
-from typing import Annotated
-
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 from torch import Tensor
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.augment import Normalisation, turned_crops
-from shiftlab.methods.core.batchnorm import batch_norms
+from shiftlab.methods.core.batchnorm import batch_norms, stores_stats
 from shiftlab.methods.core.method import Method
+from shiftlab.methods.core.settings import TwoOrMore
 
 
 def momentum(i: int) -> float:
-    """The weight of the i-th image's statistics, counting from 1."""
+    """m_i: the weight of the i-th image's statistics, counting from 1."""
     return 0.1 * 0.94**i + 0.005
 
 
@@ -27,42 +26,48 @@ class DUA(Method):
 
     class Settings(Method.Settings):
         images: PositiveInt = 80
-        copies: Annotated[int, Field(ge=2)] = 64
+        copies: TwoOrMore = 64
         flip: bool = True
         crop: PositiveInt | None = None
 
     title = "DUA"
 
     def start(self) -> None:
-        self.seen = 0
-        layers = batch_norms(self.model, self.title)
-        if self.settings.batch_stats or all(layer.running_mean is None for layer in layers):
+        self.seen = 0  # the images that have moved the statistics
+        layers = batch_norms(self.model, needed_by=self.title)
+        if self.settings.batch_stats or not any(stores_stats(layer) for layer in layers):
             raise ShiftlabError(
                 "DUA predicts with BatchNorm's stored statistics. Leave batch_stats off and use a "
                 "model that keeps them, or use the method 'norm'."
             )
 
     def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
-        if wanted := self.settings.images - self.seen:
-            scale = Normalisation.of(self.model, images)
-            for pixels in scale.pixels(images[:wanted]):
-                self.absorb(pixels, scale)
+        remaining = self.settings.images - self.seen
+        if remaining > 0:
+            normalisation = Normalisation.of(self.model, images)
+            for pixels in normalisation.pixels(images[:remaining]):
+                copies = normalisation.inputs(self.copies(pixels))
+                self.update_statistics(copies)
         return self.predict(images).logits
 
-    def absorb(self, pixels: Tensor, scale: Normalisation) -> None:
-        """Fold one image into the stored statistics."""
-        settings = self.settings
+    def copies(self, pixels: Tensor) -> Tensor:
+        """A batch of cropped, mirrored and turned copies of one image."""
         copies, _ = turned_crops(
             pixels,
-            settings.copies,
-            flip=settings.flip,
+            self.settings.copies,
+            flip=self.settings.flip,
             generator=self.generator,
-            side=settings.crop,
+            side=self.settings.crop,
         )
+        return copies
+
+    def update_statistics(self, copies: Tensor) -> None:
+        """Let BatchNorm move its stored statistics, as in training, on one image's copies."""
         for layer in batch_norms(self.model):
-            layer.training, layer.momentum = True, momentum(self.seen + 1)
+            layer.training = True
+            layer.momentum = momentum(self.seen + 1)
         try:
-            self.predict(scale.inputs(copies))
+            self.predict(copies)
         finally:
             self.network.set_modes(batch_stats=False)
         self.seen += 1

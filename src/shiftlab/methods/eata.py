@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torch.nn.utils import parameters_to_vector as flat
+from torch.nn.utils import parameters_to_vector
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.methods.core.maths import entropy
+from shiftlab.methods.core.maths import entropy, running_mean
 from shiftlab.methods.core.method import Batch
 from shiftlab.methods.core.selective import SelectiveMethod
 from shiftlab.methods.core.settings import Margin, Share, Weight
@@ -18,9 +18,16 @@ def default_similarity(classes: int) -> float:
 
     No prediction has a cosine below 1/√C with a uniform m, so a fixed ε would stop all learning.
     """
-    known = np.array([10, 100, 1000])
-    multiple = np.interp(np.log(classes), np.log(known), [0.4, 0.1, 0.05] * np.sqrt(known))
+    known_classes = np.array([10, 100, 1000])
+    known_epsilons = np.array([0.4, 0.1, 0.05])
+    known_multiples = known_epsilons * np.sqrt(known_classes)  # of 1/√C
+    multiple = np.interp(np.log(classes), np.log(known_classes), known_multiples)
     return float(multiple / np.sqrt(classes))
+
+
+def default_fisher_weight(classes: int) -> float:
+    """β: the value in use for ImageNet, or for the CIFAR sets."""
+    return 2000.0 if classes > 100 else 1.0
 
 
 class EATA(SelectiveMethod):
@@ -44,33 +51,47 @@ class EATA(SelectiveMethod):
     needs_stats = True
 
     def start(self) -> None:
-        epsilon, beta = self.settings.similarity, self.settings.fisher_weight
-        self.epsilon = default_similarity(self.classes) if epsilon is None else epsilon
-        self.beta = (2000.0 if self.classes > 100 else 1.0) if beta is None else beta
+        self.epsilon = self.settings.similarity
+        if self.epsilon is None:
+            self.epsilon = default_similarity(self.classes)
+        self.beta = self.settings.fisher_weight
+        if self.beta is None:
+            self.beta = default_fisher_weight(self.classes)
         self.m: Tensor | None = None
-        self.anchored = bool(self.beta and self.trained)
+        self.anchored = self.beta > 0 and len(self.trained) > 0  # whether the penalty applies
         if self.anchored:
-            if missing := [name for name in self.trained if name not in self.stats.fisher]:
+            self.fisher = self.fisher_of_trained()
+            self.theta_0 = parameters_to_vector(self.source[name] for name in self.trained)
+
+    def loss(self, batch: Batch) -> Tensor | None:
+        e_0 = self.nats(self.settings.margin)
+        h = entropy(batch.logits)
+        p = batch.logits.detach().softmax(1)
+
+        keep = h < e_0
+        self.tally_filter("entropy", keep)
+        if self.m is not None:
+            unusual = F.cosine_similarity(p, self.m[None]) < self.epsilon
+            keep = keep & unusual
+        selected = self.passing_rows("diversity", keep)
+        if len(selected) == 0:
+            return None
+        self.m = running_mean(self.m, p[selected].mean(0))
+
+        h = h[selected]
+        loss = (torch.exp(e_0 - h.detach()) * h).mean()
+        if self.anchored:
+            theta = parameters_to_vector(self.trained.values())
+            loss = loss + self.beta * (self.fisher * (theta - self.theta_0).square()).sum()
+        return loss
+
+    def fisher_of_trained(self) -> Tensor:
+        """F, as one vector over the trained parameters."""
+        for name in self.trained:
+            if name not in self.stats.fisher:
                 raise ShiftlabError(
-                    f"The source statistics hold no Fisher information for '{missing[0]}'. They "
+                    f"The source statistics hold no Fisher information for '{name}'. They "
                     "cover normalisation layers, when computed with fisher_images above 0. "
                     "Compute them so and modulate 'norms', or set fisher_weight to 0."
                 )
-            self.fisher = self.constant(flat(self.stats.fisher[name] for name in self.trained))
-            self.theta_0 = flat(self.source[name] for name in self.trained)
-
-    def loss(self, batch: Batch) -> Tensor | None:
-        h, p = entropy(batch.logits), batch.logits.detach().softmax(1)
-        e_0 = self.nats(self.settings.margin)
-        keep = self.passed("entropy", h < e_0)
-        if self.m is not None:
-            keep = keep & (F.cosine_similarity(p, self.m[None]) < self.epsilon)
-        if not len(s := self.chosen("diversity", keep)):
-            return None
-        q, h = p[s].mean(0), h[s]
-        self.m = q if self.m is None else 0.9 * self.m + 0.1 * q
-        loss = (torch.exp(e_0 - h.detach()) * h).mean()
-        if self.anchored:
-            drift = flat(self.trained.values()) - self.theta_0
-            loss = loss + self.beta * (self.fisher * drift.square()).sum()
-        return loss
+        return self.constant(parameters_to_vector(self.stats.fisher[name] for name in self.trained))

@@ -13,14 +13,16 @@ from numpy.typing import NDArray
 
 from shiftlab.methods.mix import effective_classes, evenness
 
-SPREAD = 0.125  # the weight of the spread over classes in the score
-OVERTURNED = 0.5  # the weight of the overturned predictions
-ASSUMED = 0.65  # the confidence in a changed prediction, for a method with its own scale
-FEW = 0.01  # a share of changed predictions that can do no real harm
-EVEN = 0.8  # the least evenness of a nearly even mix
+SPREAD_WEIGHT = 0.125  # in the score, of the spread over classes
+OVERTURNED_WEIGHT = 0.5  # in the score, of the overturned predictions
+ASSUMED_CONFIDENCE = 0.65  # in a changed prediction, for a method with its own scale
+HARMLESS_SHARE = 0.01  # of predictions that may change without any real harm
+NEARLY_EVEN = 0.8  # the least evenness of a nearly even mix
 SURE = 0.5  # below this mean confidence, the unadapted model's predictions show no mix
-RISE = 0.025  # a clear rise in mean confidence
-WIDER = 1.25  # how far a method may widen an uneven mix
+CLEAR_RISE = 0.025  # in mean confidence
+WIDEST = 1.25  # the factor by which a method may widen an uneven mix
+
+NO_ANSWER = -1  # the prediction for an image whose logits are not finite
 
 
 class Said(NamedTuple):
@@ -31,30 +33,46 @@ class Said(NamedTuple):
 
     @property
     def confidence(self) -> float:
+        """The mean confidence."""
         return float(self.confidences.mean(dtype=float))
 
 
 class Mix(NamedTuple):
     """What the images show of their classes."""
 
-    classes: float  # their effective number
+    classes: float  # the effective number of classes
     uneven: bool
 
 
 class Verdict(NamedTuple):
-    """Of several, the greatest is the best."""
+    """The judgement on one method. Verdicts can be compared, and the greatest is the best."""
 
     trusted: bool
     score: float
     objection: str = ""  # the strongest reason against a method that is not trusted
 
 
+class _Term(NamedTuple):
+    """One term of the score."""
+
+    value: float
+    objection: str  # what speaks against the method if the value is negative
+
+
 def read_mix(source: Said, early_norm: Said | None, classes: int) -> Mix:
-    """Early NORM undoes much of a shift and leaves the classes alone, so its predictions show the
-    mix. A network without BatchNorm has only its own, which a strong shift narrows as well."""
-    predictions = (early_norm or source).predictions
-    readable = early_norm is not None or source.confidence >= SURE
-    uneven = readable and evenness(predictions, classes) < EVEN
+    """The images' mix of classes, as far as predictions can show it.
+
+    Early NORM undoes much of a shift and leaves the classes alone, so its predictions show the
+    mix. A network without BatchNorm has only its own predictions, which a strong shift narrows
+    as well. Those are believed only if the network is sure of them.
+    """
+    if early_norm is not None:
+        predictions = early_norm.predictions
+        believable = True
+    else:
+        predictions = source.predictions
+        believable = source.confidence >= SURE
+    uneven = believable and evenness(predictions, classes) < NEARLY_EVEN
     return Mix(effective_classes(predictions), uneven)
 
 
@@ -64,16 +82,16 @@ def judge(
     """Weigh a method's answers against the unadapted model's, on the same images in any order.
 
     `own_scale` is for a method whose confidences cannot be compared with the model's, and
-    `any_mix` for one that assumes no mix of classes.
+    `any_mix` for a method that assumes no mix of classes.
     """
     if (method.predictions < 0).any():
         return Verdict(False, -np.inf, "it gave no answer for some images")
     terms = _own_scale_terms(source, method) if own_scale else _terms(source, method)
-    score = float(sum(terms.values()))
-    if (method.predictions != source.predictions).mean() <= FEW:
+    score = float(sum(term.value for term in terms))
+    if _changed(source, method).mean() <= HARMLESS_SHARE:
         return Verdict(True, score)
 
-    surer = own_scale or method.confidence - source.confidence > RISE
+    surer = own_scale or method.confidence - source.confidence > CLEAR_RISE
     not_surer = (
         f"mean confidence goes from {source.confidence:.2f} to {method.confidence:.2f}, "
         "which is no clear rise"
@@ -81,55 +99,71 @@ def judge(
     classes = effective_classes(method.predictions)
     if any_mix:
         objection = "" if surer else not_surer
-    elif mix.uneven and classes >= WIDER * mix.classes:
+    elif mix.uneven and classes >= WIDEST * mix.classes:
         objection = (
             f"the images seem to hold about {mix.classes:.1f} classes, and it scatters them "
             f"over {classes:.1f}"
         )
     elif score <= 0:
-        objection = min(terms, key=terms.__getitem__)
+        objection = min(terms, key=lambda term: term.value).objection
     elif mix.uneven and not surer:
         objection = f"the classes seem uneven, and {not_surer}"
     else:
         objection = ""
-    return Verdict(not objection, score, objection)
+    return Verdict(trusted=not objection, score=score, objection=objection)
 
 
-def _terms(source: Said, method: Said) -> dict[str, float]:
-    """The terms of the score, each under the objection that it raises when it is negative.
-
-        score = rise in mean confidence + SPREAD · ln(ratio of classes) − OVERTURNED · overturned²
-
-    Confidence alone would reward a collapse. `overturned` is the share of changed predictions,
-    averaged over the classes that the unadapted model predicts, so that emptying a class into
-    which it had collapsed counts for little.
-    """
-    changed = method.predictions != source.predictions
-    _, members, sizes = np.unique(source.predictions, return_inverse=True, return_counts=True)
-    overturned = float((np.bincount(members, changed) / sizes).mean())
-    falls = f"mean confidence falls from {source.confidence:.2f} to {method.confidence:.2f}"
-    overturns = (
-        f"it changes {100 * overturned:.0f} % of the predictions of an average class, with too "
-        "little gain in confidence"
-    )
-    narrows, spread = _spread(source, method)
-    return {
-        falls: method.confidence - source.confidence,
-        narrows: spread,
-        overturns: -OVERTURNED * overturned**2,
-    }
+def _terms(source: Said, method: Said) -> list[_Term]:
+    """The terms of the usual score. Confidence alone would reward a collapse."""
+    return [_confidence(source, method), _spread(source, method), _overturned(source, method)]
 
 
-def _own_scale_terms(source: Said, method: Said) -> dict[str, float]:
-    """Each change is weighed against the model's confidence in what it replaces."""
-    changed = method.predictions != source.predictions
-    rise = float(((ASSUMED - source.confidences.astype(float)) * changed).mean())
-    narrows, spread = _spread(source, method)
-    return {"it changes predictions that the model was sure of": rise, narrows: min(spread, 0)}
+def _own_scale_terms(source: Said, method: Said) -> list[_Term]:
+    """The terms of a score that ignores the method's confidences, and rewards no wider spread."""
+    spread = _spread(source, method)
+    narrowing = _Term(min(spread.value, 0), spread.objection)
+    return [_assumed_confidence(source, method), narrowing]
 
 
-def _spread(source: Said, method: Said) -> tuple[str, float]:
+def _confidence(source: Said, method: Said) -> _Term:
+    """The rise in mean confidence."""
+    objection = f"mean confidence falls from {source.confidence:.2f} to {method.confidence:.2f}"
+    return _Term(method.confidence - source.confidence, objection)
+
+
+def _assumed_confidence(source: Said, method: Said) -> _Term:
+    """The rise in mean confidence, if each changed prediction had `ASSUMED_CONFIDENCE`."""
+    rises = ASSUMED_CONFIDENCE - source.confidences.astype(float)
+    rise = float((rises * _changed(source, method)).mean())
+    return _Term(rise, "it changes predictions that the model was sure of")
+
+
+def _spread(source: Said, method: Said) -> _Term:
+    """The logarithm of the ratio of effective classes, weighted."""
     before = effective_classes(source.predictions)
     after = effective_classes(method.predictions)
     objection = f"its predictions cover about {after:.0f} classes, not {before:.0f}"
-    return objection, SPREAD * log(after / before)
+    return _Term(SPREAD_WEIGHT * log(after / before), objection)
+
+
+def _overturned(source: Said, method: Said) -> _Term:
+    """The square of the share of changed predictions, weighted, as a penalty.
+
+    The share is averaged over the classes that the unadapted model predicts. So emptying a class
+    into which that model had collapsed counts for little.
+    """
+    _, class_of_image, class_sizes = np.unique(
+        source.predictions, return_inverse=True, return_counts=True
+    )
+    changes_in_class = np.bincount(class_of_image, weights=_changed(source, method))
+    overturned = float((changes_in_class / class_sizes).mean())
+    objection = (
+        f"it changes {100 * overturned:.0f} % of the predictions of an average class, with too "
+        "little gain in confidence"
+    )
+    return _Term(-OVERTURNED_WEIGHT * overturned**2, objection)
+
+
+def _changed(source: Said, method: Said) -> NDArray[np.bool_]:
+    """For each image, whether the method predicts another class than the unadapted model."""
+    return method.predictions != source.predictions

@@ -1,18 +1,18 @@
 """Forward-optimisation adaptation: Niu et al., ICML 2024."""
 
 from math import prod, sqrt
-from typing import Annotated, Any
+from typing import Any
 
 import torch
-from pydantic import Field, NonNegativeInt
-from torch import Tensor
+from pydantic import NonNegativeInt
+from torch import Tensor, nn
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.methods.core.maths import entropy
+from shiftlab.methods.core.batch import TooFewImages
+from shiftlab.methods.core.maths import entropy, running_mean
 from shiftlab.methods.core.method import Method
-from shiftlab.methods.core.network import TooFewImages
 from shiftlab.methods.core.search import FixedSearch, Search
-from shiftlab.methods.core.settings import Views, Weight
+from shiftlab.methods.core.settings import TwoOrMore, Views, Weight
 
 
 class FOA(Method):
@@ -28,7 +28,7 @@ class FOA(Method):
 
     class Settings(Method.Settings):
         prompts: NonNegativeInt = 3
-        population: Annotated[int, Field(ge=2)] = 27
+        population: TwoOrMore = 27
         stats_weight: Weight = 0.4
         views: Views = "random"
 
@@ -37,6 +37,7 @@ class FOA(Method):
     inner_layers = ("blocks.*.norm1", "norm")
 
     def replace_layers(self) -> None:
+        """Replace nothing, but refuse another kind of model before its layers are looked for."""
         from timm.models import VisionTransformer
 
         if not isinstance(self.model, VisionTransformer) or self.model.global_pool != "token":
@@ -47,60 +48,77 @@ class FOA(Method):
 
     def start(self) -> None:
         vit: Any = self.model
-        self.names = [*(f"blocks.{k}.norm1" for k in range(1, len(vit.blocks))), "norm"]
-        pairs = zip(*(self.stats.layers[name] for name in self.names), strict=True)
-        self.mu_0, self.sigma_0 = (self.constant(torch.cat(each)) for each in pairs)
+        # A block's output is read where it is next normalised: in the next block, or at the end.
+        self.names = [f"blocks.{k}.norm1" for k in range(1, len(vit.blocks))] + ["norm"]
+        source = [self.stats.layers[name] for name in self.names]
+        self.mu_0 = self.constant(torch.cat([layer.mean for layer in source]))
+        self.sigma_0 = self.constant(torch.cat([layer.std for layer in source]))
         self.r: Tensor | None = None
-        if size := self.settings.prompts * vit.embed_dim:
-            bound = sqrt(6 / (3 * prod(vit.patch_embed.patch_size) + vit.embed_dim))
-            first = bound * (2 * torch.rand(size, generator=self.generator).double() - 1)
-            kind = FixedSearch if self.settings.views == "fixed" else Search
-            self.search = kind(first.numpy(), self.settings.population, self.seed)
+        if self.settings.prompts > 0:
+            search = FixedSearch if self.settings.views == "fixed" else Search
+            self.search = search(self.first_prompts().numpy(), self.settings.population, self.seed)
 
     def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
-        if not self.settings.prompts:
-            tried, best = [self.predict(images).features], 0
-        elif len(images) == 1:
-            raise TooFewImages("FOA takes a deviation over the batch. Use two images or more.")
+        if self.settings.prompts > 0:
+            candidates, best = self.search_once(images)
         else:
-            g = [self.class_tokens(images, self.constant(each)) for each in self.search.ask()]
-            tried = [each[:, -self.head.weight.shape[1] :] for each in g]
-            costs = torch.stack(list(map(self.cost, g, tried))).cpu()
-            self.search.tell(costs.tolist())
-            best = int(costs.argmin())
-        f, q = tried[best], torch.cat(tried).mean(0)
-        shift = 0 if self.r is None else self.mu_0[-len(q) :] - self.r
-        self.r = q if self.r is None else 0.9 * self.r + 0.1 * q
+            candidates = [self.predict(images).features]
+            best = 0
+        shift = 0 if self.r is None else self.final_part(self.mu_0) - self.r
+        self.r = running_mean(self.r, torch.cat(candidates).mean(0))
         self.mark_stepped()
-        return self.apply_head(f + shift)
+        return self.apply_head(candidates[best] + shift)
 
     def predict_only(self, images: Tensor) -> Tensor:
         if self.r is None:
             return self.predict(images).logits
-        width = len(self.r)
-        f = (
-            self.class_tokens(images, self.constant(self.search.winner))[:, -width:]
-            if self.settings.prompts
-            else self.predict(images).features
-        )
-        return self.apply_head(f + self.mu_0[-width:] - self.r)
+        if self.settings.prompts > 0:
+            f = self.final_part(self.class_tokens(images, self.constant(self.search.winner)))
+        else:
+            f = self.predict(images).features
+        return self.apply_head(f + self.final_part(self.mu_0) - self.r)
+
+    def first_prompts(self) -> Tensor:
+        """Xavier-uniform prompts, as one vector."""
+        vit: Any = self.model
+        values_in_patch = 3 * prod(vit.patch_embed.patch_size)
+        bound = sqrt(6 / (values_in_patch + vit.embed_dim))
+        uniform = torch.rand(self.settings.prompts * vit.embed_dim, generator=self.generator)
+        return bound * (2 * uniform.double() - 1)
+
+    def search_once(self, images: Tensor) -> tuple[list[Tensor], int]:
+        """Run one generation. Return each candidate's features, and the number of the best."""
+        if len(images) == 1:
+            raise TooFewImages("FOA takes a deviation over the batch. Use two images or more.")
+        population = [self.constant(prompts) for prompts in self.search.ask()]
+        tokens = [self.class_tokens(images, prompts) for prompts in population]
+        costs = torch.stack([self.cost(g) for g in tokens]).cpu()
+        self.search.tell(costs.tolist())
+        return [self.final_part(g) for g in tokens], int(costs.argmin())
 
     def class_tokens(self, images: Tensor, prompts: Tensor) -> Tensor:
-        """g, with the prompts put in after the position embedding."""
+        """g: the class token after each block, side by side, when the input has these prompts."""
         vit: Any = self.model
 
-        def insert(_: object, __: object, x: Tensor) -> Tensor:
-            tokens = prompts.view(1, -1, x.shape[2]).expand(len(x), -1, -1).to(x.dtype)
-            return torch.cat(
-                [x[:, : vit.num_prefix_tokens], tokens, x[:, vit.num_prefix_tokens :]], 1
-            )
+        def insert_prompts(layer: nn.Module, inputs: object, x: Tensor) -> Tensor:
+            count, _, width = x.shape
+            prompt_tokens = prompts.view(1, -1, width).expand(count, -1, -1).to(x.dtype)
+            prefix = x[:, : vit.num_prefix_tokens]
+            patches = x[:, vit.num_prefix_tokens :]
+            return torch.cat([prefix, prompt_tokens, patches], 1)
 
-        with vit.patch_drop.register_forward_hook(insert):
+        # `patch_drop` is the first layer after the position embedding.
+        with vit.patch_drop.register_forward_hook(insert_prompts):
             layers = self.predict(images).layers
         return torch.cat([layers[name][:, 0] for name in self.names], 1)
 
-    def cost(self, g: Tensor, f: Tensor) -> Tensor:
+    def final_part(self, g: Tensor) -> Tensor:
+        """The last block's part of g, which is the feature f."""
+        width = self.head.weight.shape[1]
+        return g[..., -width:]
+
+    def cost(self, g: Tensor) -> Tensor:
         sigma, mu = torch.std_mean(g, 0)
         gap = (mu - self.mu_0).square().sum() + (sigma - self.sigma_0).square().sum()
-        h = entropy(self.apply_head(f)).sum()
+        h = entropy(self.apply_head(self.final_part(g))).sum()
         return h + self.settings.stats_weight * len(g) / 64 * gap

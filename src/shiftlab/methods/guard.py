@@ -8,14 +8,15 @@ from torch import Tensor
 
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.batchnorm import batch_norms
+from shiftlab.methods.core.copying import named_tensors
 from shiftlab.methods.core.method import Method
-from shiftlab.methods.core.network import own_modes
-from shiftlab.methods.fallback import RISE, SURE
+from shiftlab.methods.core.precision import own_modes
+from shiftlab.methods.fallback import CLEAR_RISE, SURE
 from shiftlab.methods.mix import effective_classes
 
-SAMPLE = 64  # the latest images, which are the ones that are checked
-COLLAPSE_PERIOD = 256  # images between two checks
-DRIFT_PERIOD = 1024  # this check costs an unadapted pass over the sample
+SAMPLE = 64  # the checks look at this many of the latest images
+COLLAPSE_PERIOD = 256  # images between two checks for a collapse
+DRIFT_PERIOD = 1024  # images between two checks for a drift, which each cost an unadapted pass
 FIRST_DRIFT_CHECK = 32
 DRIFT = 1.5  # times as many effective classes as the unadapted model predicts
 
@@ -23,138 +24,171 @@ DRIFT = 1.5  # times as many effective classes as the unadapted model predicts
 class Guard:
     """Refuses a set-up that cannot work, and warns of a collapse or drift. It changes no logit."""
 
-    def watch(self, adapted: Method, chose_batch_stats: bool, warns: bool = True) -> None:
-        settings = adapted.settings
-        by_default = settings.batch_stats and not chose_batch_stats and not settings.window
-        self.needs_batches = by_default and bool(batch_norms(adapted.model))
+    def __init__(self, chose_batch_stats: bool, warns: bool) -> None:
+        """`chose_batch_stats` says that the caller set `batch_stats`, which is then respected."""
+        self.chose_batch_stats = chose_batch_stats
         self.warns = warns
+
+    def attach(self, adapted: Method) -> None:
         self.clear(adapted)
         adapted.network.checks_on_gpu = True
-        adapted.register_forward_pre_hook(self.before, with_kwargs=True)
-        adapted.register_forward_hook(self.after, with_kwargs=True)
+        adapted.register_forward_pre_hook(self.before_batch, with_kwargs=True)
+        adapted.register_forward_hook(self.after_batch, with_kwargs=True)
 
     def clear(self, adapted: Method) -> None:
-        self.seen = 0
+        self.images_so_far = 0
         self.next_collapse_check = COLLAPSE_PERIOD
         self.next_drift_check = FIRST_DRIFT_CHECK
-        self.silent = not self.warns
-        self.logits: Tensor | None = None  # those of `network.recent`
+        self.has_warned = False
+        self.recent_logits: Tensor | None = None
         adapted.network.recent = None
 
-    def before(self, adapted: Method, args: tuple[Tensor], kwargs: dict[str, Tensor]) -> None:
-        if adapted._sizes["stepped"]:  # only the first batch since a reset is judged
+    def before_batch(self, adapted: Method, args: tuple[Tensor], kwargs: dict[str, Tensor]) -> None:
+        """Check the set-up at the first batch, and at the first batch after each reset."""
+        if adapted._batches_so_far > 0:
             return
         self.clear(adapted)
         with own_modes():
-            images = adapted.network.admit(args[0] if args else kwargs["images"])
-        if self.needs_batches and len(images) == 1:
-            raise ShiftlabError(
-                f"{adapted.title} has BatchNorm take its statistics from the batch, and those of a "
-                "single image ruin the predictions. Use batches of 16 or more, or set window=64 to "
-                "pool recent images. To run it all the same, pass batch_stats=True."
-            )
-        if adapted.needs_stats:
-            with own_modes():
+            images = adapted.network.admit(_images_of_call(args, kwargs))
+            if len(images) == 1 and not self.chose_batch_stats:
+                check_single_image(adapted)
+            if adapted.needs_stats:
                 adapted._probe(images)
                 check_class_order(adapted)
 
-    def after(
+    def after_batch(
         self, adapted: Method, args: tuple[Tensor], kwargs: dict[str, Tensor], output: Tensor
     ) -> None:
+        """Keep the latest images and logits, and warn at most once between two resets."""
         network = adapted.network
-        images = (args[0] if args else kwargs["images"]).detach()
-        network.recent = images = _latest(network.recent, images)
-        self.logits = logits = _latest(self.logits, network.readout.logits(output))[-len(images) :]
-        self.seen += len(output)
-        if self.silent:
+        images = _latest(network.recent, _images_of_call(args, kwargs).detach())
+        logits = _latest(self.recent_logits, network.readout.logits(output))
+        logits = logits[-len(images) :]  # there are fewer images if their size has just changed
+        network.recent = images
+        self.recent_logits = logits
+        self.images_so_far += len(output)
+        if not self.warns or self.has_warned:
             return
-        warning = None
-        if self.seen >= self.next_collapse_check:
-            self.next_collapse_check = self.seen + COLLAPSE_PERIOD
-            warning = collapse(adapted, images, logits)
-        if self.seen >= self.next_drift_check and not warning:
-            self.next_drift_check = self.seen + DRIFT_PERIOD
-            warning = drift(adapted, images, logits)
-        if warning:
-            self.silent = True
-            warnings.warn(warning, stacklevel=5)
+        if warning := self.run_due_checks(adapted, images, logits):
+            self.has_warned = True
+            warnings.warn(warning, stacklevel=5)  # the caller's line, beyond torch's own frames
 
-
-def _latest(earlier: Tensor | None, new: Tensor) -> Tensor:
-    """A copy of the last rows. Images of another size start afresh."""
-    if earlier is None or len(new) >= SAMPLE or earlier.shape[1:] != new.shape[1:]:
-        return new[-SAMPLE:].clone()
-    return torch.cat([earlier.to(new)[len(new) - SAMPLE :], new])
-
-
-def collapse(adapted: Method, images: Tensor, logits: Tensor) -> str | None:
-    """A warning, if the predicted classes have under half the entropy that the unadapted model's
-    have. A stream of few classes narrows both, and so gives none."""
-    warning = (
-        f"{adapted.title} seems to have collapsed: {{}}. Call reset(), and use larger batches, a "
-        "lower rate or another method."
-    )
-    if not logits.isfinite().all():
-        return warning.replace("{}", "its logits are not finite")
-    ours = logits.argmax(1)
-    if _classes(ours) >= sqrt(min(logits.shape)):
+    def run_due_checks(self, adapted: Method, images: Tensor, logits: Tensor) -> str | None:
+        """The first warning that the checks now due give, if any."""
+        if self.images_so_far >= self.next_collapse_check:
+            self.next_collapse_check = self.images_so_far + COLLAPSE_PERIOD
+            if symptom := collapse_symptom(adapted, images, logits):
+                return (
+                    f"{adapted.title} seems to have collapsed: {symptom}. Call reset(), and use "
+                    "larger batches, a lower rate or another method."
+                )
+        if self.images_so_far >= self.next_drift_check:
+            self.next_drift_check = self.images_so_far + DRIFT_PERIOD
+            if symptom := drift_symptom(adapted, images, logits):
+                return (
+                    f"{adapted.title} has drifted far from the unadapted model's mix of classes: "
+                    f"{symptom}. If a few classes prevail in your stream, it is ruining the "
+                    "predictions. The method 'auto' guards against that."
+                )
         return None
-    theirs = unadapted(adapted, images).argmax(1)
-    entropy = log(_classes(theirs))
-    if log(_classes(ours)) >= entropy / 2 or entropy < log(2) / 2:
-        return None
-    return warning.replace(
-        "{}",
-        f"it gives {int(ours.bincount().max())} of the last {len(ours)} images one class, where "
-        f"the unadapted model gives no class more than {int(theirs.bincount().max())}",
-    )
 
 
-def drift(adapted: Method, images: Tensor, logits: Tensor) -> str | None:
-    """A warning, if the method scatters predictions that the unadapted model was sure of."""
-    if not adapted.diagnostics()["stepped"]:
-        return None
-    our_confidence, ours = logits.softmax(1).max(1)
-    their_confidence, theirs = unadapted(adapted, images).softmax(1).max(1)
-    if _classes(ours) < DRIFT * _classes(theirs) or their_confidence.mean() < SURE:
-        return None
-    if our_confidence.mean() - their_confidence.mean() > RISE:
-        return None
-    return (
-        f"{adapted.title} has drifted far from the unadapted model's mix of classes: it spreads "
-        f"the last {len(ours)} images over about {_classes(ours):.1f} classes, and not "
-        f"{_classes(theirs):.1f}. If a few classes prevail in your stream, it is ruining the "
-        "predictions. The method 'auto' guards against that."
-    )
-
-
-def _classes(predictions: Tensor) -> float:
-    return effective_classes(predictions.cpu().numpy())
-
-
-def unadapted(adapted: Method, images: Tensor) -> Tensor:
-    """The source's logits, from a copy that is made only when they are wanted."""
-    with own_modes(), torch.no_grad():
-        source = adapted.network.with_model(adapted.network.copy_model())
-        for name, value in (*source.model.named_parameters(), *source.model.named_buffers()):
-            value.copy_(adapted.source.get(name, value))
-        source.set_modes(batch_stats=False)
-        return torch.cat([source(part).logits for part in source.admit(images).split(16)])
+def check_single_image(adapted: Method) -> None:
+    """Refuse a batch of one image, if BatchNorm would take its statistics from that alone."""
+    settings = adapted.settings
+    if settings.batch_stats and not settings.window and batch_norms(adapted.model):
+        raise ShiftlabError(
+            f"{adapted.title} has BatchNorm take its statistics from the batch, and those of a "
+            "single image ruin the predictions. Use batches of 16 or more, or set window=64 to "
+            "pool recent images. To run it all the same, pass batch_stats=True."
+        )
 
 
 def check_class_order(adapted: Method) -> None:
     """Refuse statistics whose labels were not numbered as the model's classes are."""
-    stats = adapted.stats
-    if adapted.network.readout.rows is None:
+    if adapted.network.readout.rows is None:  # the head alone cannot classify the class means
         return
-    (labels,) = stats.counts.nonzero(as_tuple=True)
-    means = adapted.constant(stats.raw_class_means[labels])
-    confidence, predicted = adapted.apply_head(means).cpu().softmax(1).max(1)
+    stats = adapted.stats
+    labels = stats.counts.nonzero()[:, 0]
+    class_means = adapted.constant(stats.raw_class_means[labels])
+    p = adapted.apply_head(class_means).cpu().softmax(1)
+    confidence, predicted = p.max(1)
     # Misnumbered labels give confident errors towards many classes, and a poor model does not.
-    wrong = predicted[(predicted != labels) & (confidence > 0.8)]
-    if len(wrong.unique()) > max(1, len(labels) / 2):
+    confident_errors = predicted[(predicted != labels) & (confidence > 0.8)]
+    if len(confident_errors.unique()) > max(1, len(labels) / 2):
         raise ShiftlabError(
-            f"The model is sure of another class for the mean of {len(wrong)} of the source's "
-            f"{len(labels)} classes, so the labels were in another order than its own. Number them "
-            "as the model does, and compute the source statistics again."
+            f"The model is sure of another class for the mean of {len(confident_errors)} of the "
+            f"source's {len(labels)} classes, so the labels were in another order than its own. "
+            "Number them as the model does, and compute the source statistics again."
         )
+
+
+def collapse_symptom(adapted: Method, images: Tensor, logits: Tensor) -> str | None:
+    """What shows a collapse: predicted classes with under half the unadapted model's entropy.
+
+    A stream of few classes lowers both entropies, and so shows no collapse.
+    """
+    if not logits.isfinite().all():
+        return "its logits are not finite"
+    predictions = logits.argmax(1)
+    classes = _effective_classes(predictions)
+    most_classes = min(logits.shape)
+    if classes >= sqrt(most_classes):  # half the greatest entropy, so the costly pass is spared
+        return None
+    source_predictions = unadapted_logits(adapted, images).argmax(1)
+    source_entropy = log(_effective_classes(source_predictions))
+    stream_has_one_class = source_entropy < log(2) / 2
+    if stream_has_one_class or log(classes) >= source_entropy / 2:
+        return None
+    largest_class = int(predictions.bincount().max())
+    largest_source_class = int(source_predictions.bincount().max())
+    return (
+        f"it gives {largest_class} of the last {len(predictions)} images one class, where "
+        f"the unadapted model gives no class more than {largest_source_class}"
+    )
+
+
+def drift_symptom(adapted: Method, images: Tensor, logits: Tensor) -> str | None:
+    """What shows a drift: the method scatters predictions that the unadapted model was sure of."""
+    if adapted.diagnostics()["stepped"] == 0:
+        return None
+    confidence, predictions = logits.softmax(1).max(1)
+    source_confidence, source_predictions = unadapted_logits(adapted, images).softmax(1).max(1)
+    classes = _effective_classes(predictions)
+    source_classes = _effective_classes(source_predictions)
+    if classes < DRIFT * source_classes or source_confidence.mean() < SURE:
+        return None
+    if confidence.mean() - source_confidence.mean() > CLEAR_RISE:
+        return None
+    return (
+        f"it spreads the last {len(predictions)} images over about {classes:.1f} classes, "
+        f"and not {source_classes:.1f}"
+    )
+
+
+def unadapted_logits(adapted: Method, images: Tensor) -> Tensor:
+    """The source's logits, from a copy of the model that lasts only for this call."""
+    with own_modes(), torch.no_grad():
+        source = adapted.network.with_model(adapted.network.copy_model())
+        for name, value in named_tensors(source.model):
+            if name in adapted.source:
+                value.copy_(adapted.source[name])
+        source.set_modes(batch_stats=False)
+        batches = source.admit(images).split(16)
+        return torch.cat([source(batch).logits for batch in batches])
+
+
+def _images_of_call(args: tuple[Tensor], kwargs: dict[str, Tensor]) -> Tensor:
+    return args[0] if args else kwargs["images"]
+
+
+def _latest(earlier: Tensor | None, new: Tensor) -> Tensor:
+    """A copy of the last `SAMPLE` rows. Earlier rows of another shape are dropped."""
+    room = SAMPLE - len(new)
+    if earlier is None or room <= 0 or earlier.shape[1:] != new.shape[1:]:
+        return new[-SAMPLE:].clone()
+    return torch.cat([earlier.to(new)[-room:], new])
+
+
+def _effective_classes(predictions: Tensor) -> float:
+    return effective_classes(predictions.cpu().numpy())

@@ -13,6 +13,40 @@ from shiftlab.schema import Folded
 ROUNDS = 100
 
 
+def knn_affinities(distances: Tensor, k: int) -> Tensor:
+    """1 for each image's k nearest others, and 0 elsewhere."""
+    k = min(k, len(distances) - 1)
+    distances.fill_diagonal_(torch.inf)
+    nearest = distances.topk(k, largest=False).indices
+    return torch.zeros_like(distances).scatter(1, nearest, 1.0)
+
+
+def rbf_affinities(distances: Tensor, k: int) -> Tensor:
+    """exp(−d² / 2σ²), where σ is the mean distance to the k-th nearest image, itself included."""
+    k = min(k, len(distances))
+    sigma = distances.kthvalue(k).values.mean().clamp(min=1e-12)
+    return torch.exp(-((distances / sigma) ** 2) / 2)
+
+
+def laplacian_optimisation(log_p: Tensor, w: Tensor) -> Tensor:
+    """ln Y, after Y ← softmax(ln p + W Y) is repeated until the energy settles."""
+    scores = log_p
+    y = scores.softmax(1)
+    energy = log_p.new_zeros(())
+    settled = torch.zeros_like(energy, dtype=torch.bool)
+    for round_number in range(ROUNDS):
+        scores = torch.where(settled, scores, log_p + w @ y)
+        y = scores.softmax(1)
+        last_energy = energy
+        energy = (y * (y.clamp(min=1e-20).log() - scores)).sum()
+        if round_number > 1:
+            settled |= (energy - last_energy).abs() <= 1e-8 * last_energy.abs()
+        # Reading `settled` would wait for a GPU, so a GPU runs the remaining rounds to no effect.
+        if settled.is_cpu and settled:
+            break
+    return scores.log_softmax(1)
+
+
 class LAME(Method):
     r"""LAME changes no weight. It makes images with near features agree on their class.
 
@@ -35,27 +69,17 @@ class LAME(Method):
         if len(images) == 1:
             return log_p
         w = self.affinities(F.normalize(batch.features, dim=1))
-        w = (w + w.T) / 2 if self.settings.symmetric else w
-        y, scores, energy = log_p.softmax(1), log_p, log_p.new_zeros(())
-        settled = torch.zeros_like(energy, dtype=torch.bool)
-        for turn in range(ROUNDS):
-            scores = scores.where(settled, log_p + w @ y)
-            y, before = scores.softmax(1), energy
-            energy = (y * (y.clamp(min=1e-20).log() - scores)).sum()
-            if turn > 1:
-                settled |= (energy - before).abs() <= 1e-8 * before.abs()
-            if settled.is_cpu and settled:  # a GPU runs the idle rounds, and is never waited for
-                break
+        if self.settings.symmetric:
+            w = (w + w.T) / 2
+        log_y = laplacian_optimisation(log_p, w)
         self.mark_stepped()
-        return scores.log_softmax(1)
+        return log_y
 
     def affinities(self, f: Tensor) -> Tensor:
+        """W, between every two of the unit vectors `f`."""
         if self.settings.affinity == "linear":
             return f @ f.T
-        d = torch.cdist(f, f, compute_mode="donot_use_mm_for_euclid_dist")
-        k = self.settings.neighbours
+        distances = torch.cdist(f, f, compute_mode="donot_use_mm_for_euclid_dist")
         if self.settings.affinity == "knn":
-            nearest = d.fill_diagonal_(torch.inf).topk(min(k, len(f) - 1), largest=False).indices
-            return torch.zeros_like(d).scatter(1, nearest, 1.0)
-        sigma = d.kthvalue(min(k, len(f))).values.mean().clamp(min=1e-12)
-        return torch.exp(-((d / sigma) ** 2) / 2)
+            return knn_affinities(distances, self.settings.neighbours)
+        return rbf_affinities(distances, self.settings.neighbours)

@@ -1,16 +1,15 @@
 """Marginal entropy minimisation with one test point: Zhang et al., NeurIPS 2022."""
 
-from contextlib import nullcontext
-from typing import Annotated
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 from torch import Tensor
 
 from shiftlab.methods.core.batchnorm import blended
-from shiftlab.methods.core.maths import entropy
+from shiftlab.methods.core.maths import marginal_entropy
 from shiftlab.methods.core.method import Batch, GradientMethod
-from shiftlab.methods.core.settings import Clip, Modulate, Rate, Views, Weight
+from shiftlab.methods.core.settings import Clip, Modulate, Momentum, Rate, Views, Weight
 from shiftlab.methods.core.views import view
 
 
@@ -27,7 +26,7 @@ class MEMO(GradientMethod):
         batch_stats: bool = False
         modulate: Modulate = ("all",)
         lr: Rate = 2.5e-4
-        momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
+        momentum: Momentum = 0.0
         clip: Clip = None
         steps: PositiveInt = 1  # on each image
         copies: PositiveInt = 64
@@ -39,25 +38,32 @@ class MEMO(GradientMethod):
     updates_first = True
 
     def loss(self, batch: Batch) -> Tensor:
-        return entropy(batch.logits.log_softmax(1).logsumexp(0))
+        return marginal_entropy(batch.logits)
 
     def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
-        prior = self.settings.prior
-        with (
-            nullcontext() if prior is None else blended(self.model, 1 / (prior + 1), running=False)
-        ):
-            return torch.cat([self.alone(image) for image in images.split(1)])
+        with self.batch_norm_prior():
+            return torch.cat([self.adapt_to(image) for image in images.split(1)])
 
-    def alone(self, image: Tensor) -> Tensor:
+    def batch_norm_prior(self) -> AbstractContextManager[None]:
+        """Inside, BatchNorm weighs its stored statistics as `prior` images against one."""
+        prior = self.settings.prior
+        if prior is None:
+            return nullcontext()
+        return blended(self.model, share=1 / (prior + 1), running=False)
+
+    def adapt_to(self, image: Tensor) -> Tensor:
+        """Learn from one image's views, score the image, and return to the source."""
         for _ in range(self.settings.steps):
-            self.update(self.loss(self.predict(self.copies(image))))
+            batch = self.predict(self.views(image))
+            self.update(self.loss(batch))
         with torch.no_grad():
             logits = self.predict(image).logits
         self.restore()
         self.optimizer.state.clear()
         return logits
 
-    def copies(self, image: Tensor) -> Tensor:
+    def views(self, image: Tensor) -> Tensor:
+        n = self.settings.copies
         if self.settings.views == "fixed":
-            return torch.cat([view(self, image, number=j) for j in range(self.settings.copies)])
-        return view(self, image.expand(self.settings.copies, -1, -1, -1), "augmix")
+            return torch.cat([view(self, image, number=j) for j in range(n)])
+        return view(self, image.expand(n, -1, -1, -1), "augmix")

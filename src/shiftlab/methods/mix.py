@@ -16,10 +16,16 @@ def effective_classes(predictions: NDArray[Any]) -> float:
 
 
 def evenness(predictions: NDArray[Any], classes: int) -> float:
-    """Their effective classes, as a share of those of as many draws from an even mix."""
+    """The predictions' effective classes, as a share of those that an even mix would show.
+
+    Few draws from an even mix miss some classes by chance, so the even mix is given as many draws
+    as there are predictions.
+    """
     n = min(len(predictions), PLENTY * classes)
-    k = np.arange(n + 1)  # how many of the draws one class gets, which is binomial
-    ways = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
-    chance = np.exp(ways + k * np.log(1 / classes) + (n - k) * np.log(1 - 1 / classes))
-    expected_entropy = classes * (chance * entr(k / n)).sum()
+    k = np.arange(n + 1)  # how many of the n draws one class gets, which is binomial
+    log_n_choose_k = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+    chance_of_k = np.exp(
+        log_n_choose_k + k * np.log(1 / classes) + (n - k) * np.log(1 - 1 / classes)
+    )
+    expected_entropy = classes * (chance_of_k * entr(k / n)).sum()
     return effective_classes(predictions) / float(np.exp(expected_entropy))

@@ -24,18 +24,21 @@ class NEO(Method):
 
     def start(self) -> None:
         self.m = self.constant(0.0)
-        self.seen = 0
+        self.seen = 0  # images
 
     def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
         f = self.predict(images).features
         self.seen += len(f)
         alpha = self.settings.stats_momentum
-        self.m = self.m.lerp(f.mean(0), len(f) / self.seen if alpha is None else alpha)
+        if alpha is None:
+            alpha = len(f) / self.seen
+        self.m = self.m.lerp(f.mean(0), alpha)
         self.mark_stepped()
         return self.apply_head(f - self.m)
 
     def predict_only(self, images: Tensor) -> Tensor:
-        return self.apply_head(self.predict(images).features - self.m)
+        f = self.predict(images).features
+        return self.apply_head(f - self.m)
 
     def features(self, images: Tensor) -> Tensor:
         return super().features(images) - self.m

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from typing import Annotated, Literal
 
 import torch
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -32,7 +32,7 @@ class NHL(StemMethod):
     class Settings(StemMethod.Settings):
         hebbian_lr: Rate = 1e-3
         tau: Annotated[float, Field(ge=1e-6)] = 0.1
-        radius: Annotated[float, Field(gt=0)] = 1.0
+        radius: PositiveFloat = 1.0
         reduction: Annotated[Reduction, Folded] = "max_abs"
         anti_hebbian: bool = False
         input_scale: Annotated[Literal["none", "batch", "pixels"], Folded] = "none"
@@ -40,8 +40,8 @@ class NHL(StemMethod):
     title = "NHL"
 
     def start(self) -> None:
-        self.layer = self.stem
-        if self.settings.hebbian_lr and self.layer.groups > 1:
+        self.layer = self.stem  # the Hebbian layer
+        if self.settings.hebbian_lr > 0 and self.layer.groups > 1:
             raise ShiftlabError(
                 "The first convolution is grouped, so its filters see different inputs and cannot "
                 "compete. Use a model with a dense first convolution, or set hebbian_lr to 0."
@@ -51,7 +51,7 @@ class NHL(StemMethod):
         return entropy(batch.logits).mean()
 
     def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
-        if self.settings.hebbian_lr:
+        if self.settings.hebbian_lr > 0:
             self.hebbian_step(self.layer_inputs(images))
         return super().step(images, labels)
 
@@ -62,7 +62,7 @@ class NHL(StemMethod):
             x = F.batch_norm(x, None, None, training=True)
         elif settings.input_scale == "pixels":
             x = Normalisation.of(self.model, x).pixels(x)
-        self.layer.weight += settings.hebbian_lr * hebbian_update(
+        change = hebbian_update(
             self.layer,
             x,
             tau=settings.tau,
@@ -70,11 +70,12 @@ class NHL(StemMethod):
             anti_hebbian=settings.anti_hebbian,
             radius=settings.radius,
         )
+        self.layer.weight += settings.hebbian_lr * change
         self.mark_stepped()
 
     @torch.no_grad()
     def layer_inputs(self, images: Tensor) -> Tensor:
-        """What the first convolution sees: the model is run as far as that layer, and no more."""
+        """The input of the first convolution. The model is run only as far as that layer."""
 
         def stop(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
             raise _Reached(layer, inputs[0])
@@ -86,8 +87,8 @@ class NHL(StemMethod):
             try:
                 self.predict(images)
             except _Reached as reached:
-                if reached.args[0] is self.layer:
-                    return reached.args[1].float()
+                if reached.layer is self.layer:
+                    return reached.x.float()
         raise ShiftlabError(
             f"The first convolution that {type(self.model).__name__} declares is not the first "
             "that it runs. Declare its layers in the order in which they run."
@@ -95,4 +96,8 @@ class NHL(StemMethod):
 
 
 class _Reached(Exception):
-    """Ends a forward pass early. Holds the layer and its input."""
+    """Ends a forward pass early, at `layer`, whose input was `x`."""
+
+    def __init__(self, layer: nn.Module, x: Tensor) -> None:
+        self.layer = layer
+        self.x = x

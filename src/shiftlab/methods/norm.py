@@ -20,7 +20,7 @@ class Norm(Method):
     title = "NORM"
 
     def start(self) -> None:
-        batch_norms(self.model, self.title)
+        batch_norms(self.model, needed_by=self.title)  # refuses a model that has none
 
     def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
         if self.settings.batch_stats:

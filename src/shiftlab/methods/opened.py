@@ -15,6 +15,8 @@ _watching = threading.local()  # the images are read on another thread, which is
 
 @dataclass
 class Opened:
+    """Files by their absolute paths. One that was opened for both counts as read."""
+
     read: set[Path] = field(default_factory=set)
     written: set[Path] = field(default_factory=set)
 
@@ -33,14 +35,20 @@ def watch() -> Iterator[Opened]:
 
 @cache
 def _add_hook() -> None:
-    """Python cannot remove such a hook, so there is only ever one."""
+    """Add the audit hook, once only, since Python cannot remove one."""
     sys.addaudithook(_note)
 
 
 def _note(event: str, arguments: tuple[Any, ...]) -> None:
-    if event != "open" or not (opened := getattr(_watching, "opened", None)):
+    if event != "open":
         return
+    opened = getattr(_watching, "opened", None)
     file, _, flags = arguments
-    if not isinstance(file, int):
-        files = opened.written if flags & os.O_WRONLY else opened.read
-        files.add(Path(os.fsdecode(file)).absolute())
+    is_descriptor = isinstance(file, int)
+    if opened is None or is_descriptor:
+        return
+    path = Path(os.fsdecode(file)).absolute()
+    if flags & os.O_WRONLY:
+        opened.written.add(path)
+    else:
+        opened.read.add(path)

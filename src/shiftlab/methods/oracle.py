@@ -1,10 +1,9 @@
 """The supervised yardstick of the NHL paper's Figure S2."""
 
-from typing import Any
-
 from torch import Tensor
 from torch.nn import functional as F
 
+from shiftlab.methods.core.gradient import ParameterGroup
 from shiftlab.methods.core.method import Batch
 from shiftlab.methods.core.settings import Rate
 from shiftlab.methods.core.stem import StemMethod
@@ -26,9 +25,9 @@ class Oracle(StemMethod):
     title = "Oracle"
     needs_labels = True
 
-    def parameter_groups(self) -> list[dict[str, Any]]:
-        first = {"params": [self.stem.weight], "lr": self.settings.stem_lr}
-        return [first, *super().parameter_groups()]
+    def parameter_groups(self) -> list[ParameterGroup]:
+        stem_group = {"params": [self.stem.weight], "lr": self.settings.stem_lr}
+        return [stem_group, *super().parameter_groups()]
 
     def loss(self, batch: Batch) -> Tensor:
         assert batch.labels is not None

@@ -25,4 +25,4 @@ class RDumb(EATA):
     def start(self) -> None:
         super().start()
         if self.settings.similarity is None and self.classes <= 100:
-            self.epsilon = max(self.epsilon, 0.4)  # its value on both CIFAR sets
+            self.epsilon = max(self.epsilon, 0.4)  # RDumb's ε on both CIFAR sets

@@ -1,7 +1,7 @@
 """Weight ensembling, diversity weighting and prior correction: Marsden et al., WACV 2024."""
 
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
 from pydantic import Field
@@ -9,9 +9,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.methods.core.maths import entropy, symmetric_cross_entropy
+from shiftlab.methods.core.batch import TooFewImages
+from shiftlab.methods.core.gradient import ParameterGroup
+from shiftlab.methods.core.maths import entropy, running_mean, symmetric_cross_entropy
 from shiftlab.methods.core.method import Batch
-from shiftlab.methods.core.network import TooFewImages
 from shiftlab.methods.core.selective import SelectiveMethod
 from shiftlab.methods.core.settings import ShareReplaced, Views, Window
 from shiftlab.methods.core.views import view
@@ -19,21 +20,23 @@ from shiftlab.schema import unrecorded
 
 
 def rescaled(values: Tensor) -> Tensor:
-    """From 0 at the smallest to 1 at the largest; all ones if they are equal."""
+    """The values moved to span 0 to 1. If they are all equal, they all become 1."""
     low, high = values.aminmax()
     return torch.where(high > low, (values - low) / (high - low), 1.0)
 
 
 def soft_likelihood_ratio(logits: Tensor) -> Tensor:
-    r = logits.softmax(1).clamp(max=0.99)
-    return -(r * torch.log(r / (1 - r) + 1e-5)).sum(1)
+    """ℓ = −Σ p ln(p / (1 − p)) of each row, with p capped at 0.99."""
+    p = logits.softmax(1).clamp(max=0.99)
+    return -(p * torch.log(p / (1 - p) + 1e-5)).sum(1)
 
 
 def smoothed_prior(logits: Tensor) -> Tensor:
     """π: the batch's mean prediction, nearer to uniform the smaller the batch is."""
+    batch_size, classes = logits.shape
     p = logits.softmax(1).mean(0)
-    gamma = 1 / min(logits.shape) / p.max()
-    return (p + gamma) / (1 + gamma * len(p))
+    gamma = 1 / min(batch_size, classes) / p.max()
+    return (p + gamma) / (1 + gamma * classes)
 
 
 class ROID(SelectiveMethod):
@@ -59,7 +62,7 @@ class ROID(SelectiveMethod):
 
     title = "ROID"
 
-    def parameter_groups(self) -> list[dict[str, Any]]:
+    def parameter_groups(self) -> list[ParameterGroup]:
         nesterov = self.settings.optimizer == "sgd" and self.settings.momentum > 0
         return [{**group, "nesterov": nesterov} for group in super().parameter_groups()]
 
@@ -76,29 +79,33 @@ class ROID(SelectiveMethod):
             )
         logits = super().step(images, None).detach()
         with torch.no_grad():
-            self.pull()
-        return logits * smoothed_prior(logits) if self.settings.prior_correction else logits
+            self.ensemble_weights()
+        if self.settings.prior_correction:
+            return logits * smoothed_prior(logits)
+        return logits
 
-    def pull(self) -> None:
+    def ensemble_weights(self) -> None:
+        """θ ← (1 − α) θ + α θ₀."""
         for name, theta in self.trained.items():
             theta.lerp_(self.source[name], self.settings.source_weight)
 
     def loss(self, batch: Batch) -> Tensor:
-        keep, weight = self.weigh(batch.logits.detach())
-        logits = batch.logits[keep]
+        selected, weights = self.select_and_weigh(batch.logits.detach())
+        logits = batch.logits[selected]
         losses = soft_likelihood_ratio(logits)
-        if self.settings.consistency and len(logits):
-            views = view(self, batch.images[keep], of=batch.images)
-            with suppress(TooFewImages):  # BatchNorm cannot run a lone image: it gets no view
-                others = self.predict(views).logits
-                losses = losses + symmetric_cross_entropy(logits, others)
-        return (weight * losses).sum() / self.batch_size
+        if self.settings.consistency and len(selected) > 0:
+            views = view(self, batch.images[selected], of=batch.images)
+            with suppress(TooFewImages):  # BatchNorm cannot run a lone image, so it gets no view
+                view_logits = self.predict(views).logits
+                losses = losses + symmetric_cross_entropy(logits, view_logits)
+        return (weights * losses).sum() / self.batch_size
 
-    def weigh(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        """The rows to keep, and their weights. Also moves m."""
+    def select_and_weigh(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the rows to learn from and their weights, and move the running mean m."""
         p = logits.softmax(1)
         diversity = rescaled(1 - F.cosine_similarity(p, self.m[None]))
         certainty = rescaled(-entropy(logits))
-        keep = self.chosen("diversity", diversity >= diversity.mean())
-        self.m = 0.9 * self.m + 0.1 * p.mean(0)
-        return keep, torch.exp(diversity * certainty / self.settings.temperature)[keep]
+        selected = self.passing_rows("diversity", diversity >= diversity.mean())
+        self.m = running_mean(self.m, p.mean(0))
+        weights = torch.exp(diversity * certainty / self.settings.temperature)
+        return selected, weights[selected]

@@ -1,6 +1,7 @@
 """Robust test-time adaptation: Yuan et al., CVPR 2023."""
 
 from math import exp, log
+from typing import NamedTuple
 
 import torch
 from pydantic import PositiveInt
@@ -20,7 +21,16 @@ from shiftlab.methods.core.settings import (
 )
 from shiftlab.methods.core.views import view
 
-Memory = tuple[Tensor, float, int]  # an image, its uncertainty u / ln C, and when it was offered
+# An image, its uncertainty u / ln C, and its place in the stream. Saved state holds bare tuples.
+Memory = tuple[Tensor, float, int]
+
+
+class Rival(NamedTuple):
+    """An image in the memory that a newcomer may replace. Of several, the greatest is the worst."""
+
+    badness: float
+    label: int
+    place: int  # among the images of its class
 
 
 class RoTTA(GradientMethod):
@@ -50,21 +60,20 @@ class RoTTA(GradientMethod):
 
     def start(self) -> None:
         self.teacher = self.make_teacher()
-        self.held: dict[int, list[Memory]] = {}  # by class, in the order of arrival
-        self.offers = 0
+        self.held: dict[int, list[Memory]] = {}  # the memory by class, in the order of arrival
+        self.offers = 0  # the images so far, by which ages are counted
         self.count("updates", 0)
 
     def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
         logits = self.teacher(images).logits
         p = logits.softmax(1)
-        u = -(p * torch.log(p + 1e-6)).sum(1) / log(p.shape[1])
-        said = torch.stack([p.argmax(1), u], 1).tolist()  # one wait for the device
-        for image, (y, uncertainty) in zip(images, said, strict=True):
-            if self.make_room(int(y), 0.5 + uncertainty):
-                self.held.setdefault(int(y), []).append((image.clone(), uncertainty, self.offers))
-            self.offers += 1
+        classes = p.shape[1]
+        uncertainties = -(p * torch.log(p + 1e-6)).sum(1) / log(classes)
+        rows = torch.stack([p.argmax(1), uncertainties], 1).tolist()  # one wait for the device
+        for image, (label, uncertainty) in zip(images, rows, strict=True):
+            self.offer(image, int(label), uncertainty)
             if self.offers % self.settings.update_every == 0:
-                self.learn()
+                self.learn_from_memory()
         return logits
 
     def predict_only(self, images: Tensor) -> Tensor:
@@ -73,29 +82,60 @@ class RoTTA(GradientMethod):
     def freeze_into(self, twin: Network) -> None:
         twin.model.load_state_dict(self.teacher.model.state_dict())
 
-    def make_room(self, y: int, badness: float) -> bool:
-        """Whether a newcomer of class y gets a place, perhaps that of the worst of its rivals."""
-        n, sizes = self.settings.memory, {label: len(m) for label, m in self.held.items()}
-        short = sizes.get(y, 0) < n / self.network.classes
-        if short and sum(sizes.values()) < n:
-            return True
-        most = max(sizes.values())
-        worst, label, place = max(
-            (1 / (1 + exp((born - self.offers) / n)) + u, label, place)
-            for label in ([c for c, size in sizes.items() if size == most] if short else [y])
-            for place, (_, u, born) in enumerate(self.held[label])
-        )
-        if worst > badness:
-            del self.held[label][place]
-        return worst > badness
+    def offer(self, image: Tensor, label: int, uncertainty: float) -> None:
+        """Put an image into the memory, if there is room for it or a rival is worse."""
+        if self.make_room(label, self.badness(uncertainty, age=0)):
+            memory = (image.clone(), uncertainty, self.offers)
+            self.held.setdefault(label, []).append(memory)
+        self.offers += 1
 
-    def learn(self) -> None:
-        images, _, born = zip(*(m for y in sorted(self.held) for m in self.held[y]), strict=True)
-        x, ages = torch.stack(images), self.constant([self.offers - each for each in born])
+    def badness(self, uncertainty: float, age: int) -> float:
+        """b = σ(a / N) + u / ln C."""
+        return 1 / (1 + exp(-age / self.settings.memory)) + uncertainty
+
+    def make_room(self, label: int, badness: float) -> bool:
+        """Whether a newcomer gets a place. Its worst rival is dropped if that is what it takes.
+
+        A class with less than its share of the memory takes a free place, or one from the largest
+        classes. Any other class can only replace an image of its own.
+        """
+        capacity = self.settings.memory
+        sizes = {c: len(memories) for c, memories in self.held.items()}
+        below_its_share = sizes.get(label, 0) < capacity / self.network.classes
+        if below_its_share and sum(sizes.values()) < capacity:
+            return True
+        if below_its_share:
+            largest = max(sizes.values())
+            worst = self.worst_rival([c for c, size in sizes.items() if size == largest])
+        else:
+            worst = self.worst_rival([label])
+        if worst.badness > badness:
+            del self.held[worst.label][worst.place]
+            return True
+        return False
+
+    def worst_rival(self, labels: list[int]) -> Rival:
+        rivals = []
+        for label in labels:
+            for place, (_, uncertainty, arrival) in enumerate(self.held[label]):
+                badness = self.badness(uncertainty, age=self.offers - arrival)
+                rivals.append(Rival(badness, label, place))
+        return max(rivals)
+
+    def learn_from_memory(self) -> None:
+        images = []
+        ages = []
+        for label in sorted(self.held):
+            for image, _, arrival in self.held[label]:
+                images.append(image)
+                ages.append(self.offers - arrival)
+        x = torch.stack(images)
+        timeliness = torch.sigmoid(-self.constant(ages) / self.settings.memory)
+
         with blended(self.teacher.model, self.settings.stats_momentum, running=True):
             t = self.teacher(x).logits
         with blended(self.model, self.settings.stats_momentum, running=True):
             z = self.predict(view(self, x, "strong")).logits
-            self.update((torch.sigmoid(-ages / self.settings.memory) * cross_entropy(t, z)).mean())
+            self.update((timeliness * cross_entropy(t, z)).mean())
         self.teacher.follow(self.settings.teacher_momentum)
         self.count("updates")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils import get_total_norm
 
-from shiftlab.methods.core.maths import entropy
+from shiftlab.methods.core.maths import entropy, running_mean
 from shiftlab.methods.core.parameters import Parameters, below_top
 from shiftlab.methods.core.selective import SelectiveMethod
 from shiftlab.methods.core.settings import Margin, Weight
@@ -18,7 +18,8 @@ RECOVERY_MARGIN = 0.2 / log(1000)
 
 
 def mean_where(mask: Tensor, values: Tensor) -> Tensor:
-    """NaN if the mask keeps nothing. Indexing by the mask would wait for the device."""
+    """The mean of the values that the mask keeps, or NaN if it keeps none."""
+    # Indexing by the mask would wait for the device.
     return values.where(mask, 0).sum() / mask.sum()
 
 
@@ -43,47 +44,53 @@ class SAR(SelectiveMethod):
     title = "SAR"
 
     def modulated(self) -> Parameters:
-        chosen = super().modulated()
-        return below_top(self.model, chosen) if self.settings.freeze_top else chosen
+        parameters = super().modulated()
+        return below_top(self.model, parameters) if self.settings.freeze_top else parameters
 
     def start(self) -> None:
-        self.e: float | None = None
+        self.e: float | None = None  # the running mean of L
         self.count("recoveries", 0)
 
     def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
+        e_0 = self.nats(self.settings.margin)
         logits = self.predict(images).logits
-        h, e_0 = entropy(logits), self.nats(self.settings.margin)
-        keep = self.passed("entropy", h < e_0)
-        if self.trained and keep.any():
-            self.backward(mean_where(keep, h))
+        h = entropy(logits)
+        reliable = h < e_0
+        self.tally_filter("entropy", reliable)
+        if self.trained and reliable.any():
+            self.backward(mean_where(reliable, h))
             with self.uphill():
                 h = entropy(self.predict(images).logits)
-                keep = keep & (h < e_0)
-                loss = mean_where(keep, h)
+                reliable = reliable & (h < e_0)
+                loss = mean_where(reliable, h)
                 self.backward(loss)
-            if not isnan(value := loss.item()):
+            loss_value = loss.item()
+            if not isnan(loss_value):
                 self.descend()
-                self.watch(value)
-        self.passed("perturbed", keep)
+                self.recover_if_collapsed(loss_value)
+        self.tally_filter("perturbed", reliable)
         return logits
 
     @contextmanager
     def uphill(self) -> Iterator[None]:
         """Inside, the weights are θ′. Afterwards they are exactly θ again."""
-        moving = [(value.data, value.grad) for value in self.trained.values()]
-        theta = [value for value, g in moving if g is not None]
-        g = [g for _, g in moving if g is not None]
-        saved = [value.clone() for value in theta]
-        length = self.settings.rho / (get_total_norm(g) + 1e-12)
-        torch._foreach_add_(theta, torch._foreach_mul(g, length))
+        theta = []
+        g = []
+        for parameter in self.trained.values():
+            if parameter.grad is not None:
+                theta.append(parameter.data)
+                g.append(parameter.grad)
+        original_theta = [value.clone() for value in theta]
+        scale = self.settings.rho / (get_total_norm(g) + 1e-12)
+        torch._foreach_add_(theta, torch._foreach_mul(g, scale))
         try:
             yield
         finally:
-            torch._foreach_copy_(theta, saved)
+            torch._foreach_copy_(theta, original_theta)
 
-    def watch(self, loss: float) -> None:
-        """Follow the loss, and start afresh if it is too low to be true."""
-        self.e = loss if self.e is None else 0.9 * self.e + 0.1 * loss
+    def recover_if_collapsed(self, loss: float) -> None:
+        """Move the running mean of the loss, and start afresh if that is too low to be true."""
+        self.e = running_mean(self.e, loss)
         if self.e < self.nats(self.settings.recovery_margin):
             self.restore()
             self.optimizer.state.clear()

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from shiftlab.methods.core.maths import entropy
+from shiftlab.methods.core.maths import entropy, marginal_entropy
 from shiftlab.methods.core.method import Batch, GradientMethod
 
 
@@ -15,6 +15,5 @@ class ShotIM(GradientMethod):
     title = "SHOT-IM"
 
     def loss(self, batch: Batch) -> Tensor:
-        # ln p̄ + ln B, which stays finite when a class's probability underflows
-        mean_logits = batch.logits.log_softmax(1).logsumexp(0)
-        return entropy(batch.logits).mean() - entropy(mean_logits)
+        diversity = marginal_entropy(batch.logits)
+        return entropy(batch.logits).mean() - diversity

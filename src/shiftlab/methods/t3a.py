@@ -11,7 +11,7 @@ from shiftlab.methods.core.maths import entropy
 from shiftlab.methods.core.method import Method
 from shiftlab.methods.core.network import Network
 
-MAX_VALUES = 2**32
+MAX_VALUES = 2**32  # in all the supports together: 16 GiB of float32
 
 
 class T3A(Method):
@@ -32,23 +32,24 @@ class T3A(Method):
 
     def start(self) -> None:
         self.classifier = self.network.classifier(self.title)
-        rows = self.classifier[0]
-        slots = self.settings.filter_size + 1  # the last takes what is turned away
-        if rows.numel() * slots > MAX_VALUES:
+        weight, _ = self.classifier
+        classes, width = weight.shape
+        slots = self.settings.filter_size + 1  # a spare slot takes the features that lose
+        if classes * slots * width > MAX_VALUES:
             raise ShiftlabError(
-                f"T3A's supports for {len(rows)} classes would take over 16 GiB. "
-                f"Lower filter_size to {MAX_VALUES // rows.numel() - 1} or less."
+                f"T3A's supports for {classes} classes would take over 16 GiB. "
+                f"Lower filter_size to {MAX_VALUES // (classes * width) - 1} or less."
             )
         # An empty slot holds a zero vector of infinite entropy.
-        self.supports = rows.new_zeros(len(rows), slots, rows.shape[1])
-        self.entropies = rows.new_full((len(rows), slots), torch.inf)
-        self.sums = torch.zeros_like(rows, dtype=torch.float64)  # t_c
-        self.prototypes = torch.zeros_like(rows)
-        self.absorb(rows)
+        self.supports = weight.new_zeros(classes, slots, width)
+        self.entropies = weight.new_full((classes, slots), torch.inf)
+        self.sums = torch.zeros_like(weight, dtype=torch.float64)  # t_c
+        self.prototypes = torch.zeros_like(weight)  # t_c / ‖t_c‖
+        self.add_supports(weight)
 
     def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
         features = self.predict(images).features
-        self.absorb(features)
+        self.add_supports(features)
         self.mark_stepped()
         return features @ self.prototypes.T
 
@@ -58,24 +59,35 @@ class T3A(Method):
     def freeze_into(self, twin: Network) -> None:
         replace_classifier(twin, self.prototypes)
 
-    def absorb(self, features: Tensor) -> None:
-        """Add supports, and update only the prototypes that they touch.
+    def add_supports(self, features: Tensor) -> None:
+        """Offer features as supports, and update only the prototypes that they touch."""
+        weight, bias = self.classifier
+        logits = F.linear(features, weight, bias)
+        h, order = entropy(logits).sort(stable=True)
+        label = logits.argmax(1)[order]
+        v = F.normalize(features[order], dim=1)
+        wins, slot = self.compete(label, h)
+
+        change = v.double() - self.supports[label, slot]
+        self.sums.index_put_((label,), change.where(wins[:, None], 0), accumulate=True)
+        self.supports[label, slot] = v
+        self.entropies[label, slot] = h
+        self.prototypes[label] = F.normalize(self.sums[label].float(), dim=1)
+
+    def compete(self, label: Tensor, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Whether each newcomer wins a place, and its slot. They come in order of rising entropy.
 
         Within a class, the best newcomer challenges the worst support, the second best the
         second worst, and so on. The winners are exactly the `filter_size` of lowest entropy.
         """
-        logits = F.linear(features, *self.classifier)
-        h, order = entropy(logits).sort(stable=True)
-        label, vector = logits.argmax(1)[order], F.normalize(features[order], dim=1)
         size = self.settings.filter_size
+        spare_slot = size
+        same_class = label[:, None] == label
+        rank = same_class.tril(-1).sum(1)  # how many better newcomers the class has
 
-        rank = (label[:, None] == label).tril(-1).sum(1)
-        worst, slots = self.entropies[label, :size].sort(dim=1, descending=True, stable=True)
+        worst_first = self.entropies[label, :size].sort(dim=1, descending=True, stable=True)
         rival = rank.clamp(max=size - 1)[:, None]
-        wins = (rank < size) & (h < worst.gather(1, rival)[:, 0])
-        slot = slots.gather(1, rival)[:, 0].where(wins, size)
-
-        change = (vector.double() - self.supports[label, slot]).where(wins[:, None], 0)
-        self.sums.index_put_((label,), change, accumulate=True)
-        self.supports[label, slot], self.entropies[label, slot] = vector, h
-        self.prototypes[label] = F.normalize(self.sums[label].float(), dim=1)
+        rival_h = worst_first.values.gather(1, rival)[:, 0]
+        rival_slot = worst_first.indices.gather(1, rival)[:, 0]
+        wins = (rank < size) & (h < rival_h)
+        return wins, torch.where(wins, rival_slot, spare_slot)

@@ -29,7 +29,7 @@ class TFA(GradientMethod):
         mean = batch.features.mean(0)
         centred = batch.features - mean
         covariance = centred.T @ centred / max(len(centred) - 1, 1)
-        return (
-            self.settings.mean_weight * (self.source_mean - mean).square().sum()
-            + self.settings.covariance_weight * (self.source_covariance - covariance).square().sum()
-        )
+        mean_gap = (self.source_mean - mean).square().sum()
+        covariance_gap = (self.source_covariance - covariance).square().sum()
+        settings = self.settings
+        return settings.mean_weight * mean_gap + settings.covariance_weight * covariance_gap

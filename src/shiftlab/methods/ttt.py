@@ -1,7 +1,6 @@
 """Test-time training: Sun et al., ICML 2020."""
 
-from math import prod
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import torch
 from pydantic import PositiveInt
@@ -15,10 +14,18 @@ from shiftlab.methods.core.method import Method
 from shiftlab.methods.core.settings import Rate
 from shiftlab.schema import Folded
 
-# Bounds the memory of the standard mode: as much as a training batch of 256 CIFAR images.
+# The standard mode takes no more memory than a training batch of 256 CIFAR images.
 PIXELS_AT_ONCE = 256 * 32 * 32
-# Pixels × parameters. Above this, one image keeps a CPU busy, and `vmap` only slows it down.
+# Above this many pixels × parameters, one image keeps a CPU busy, and `vmap` only slows it down.
 SMALL_WORK = 2**29
+DEFAULT_STEPS = {"standard": 10, "online": 1}
+
+
+class RotationTask(NamedTuple):
+    """One image's turned copies and their numbers of turns, each as steps × copies."""
+
+    copies: Tensor
+    turns: Tensor
 
 
 class TTT(Method):
@@ -50,55 +57,48 @@ class TTT(Method):
                 "model rotation_logits(x) and rotation_parameters()."
             )
         self.rotation = _Rotation(model)
-        chosen = set(model.rotation_parameters())
-        self.theta = {name: value for name, value in model.named_parameters() if value in chosen}
-        self.steps = self.settings.steps or (10 if self.settings.mode == "standard" else 1)
+        branch = set(model.rotation_parameters())
+        self.theta = {name: value for name, value in model.named_parameters() if value in branch}
+        self.steps = self.settings.steps or DEFAULT_STEPS[self.settings.mode]
 
     def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
-        scale = Normalisation.of(self.model, images)
+        normalisation = Normalisation.of(self.model, images)
         self.mark_stepped()
-        if (size := self.side_by_side(images)) == 1:
-            return torch.cat([self.alone(image, *self.views(image, scale)) for image in images])
+        at_once = self.images_at_once(images)
         logits = []
-        for chunk in images.split(size):
-            copies, turns = zip(*(self.views(image, scale) for image in chunk), strict=True)
-            with self.network.autocast():
-                logits.append(vmap(self.apart)(chunk, torch.stack(copies), torch.stack(turns)))
+        for chunk in images.split(at_once):
+            tasks = [self.rotation_task(image, normalisation) for image in chunk]
+            if at_once == 1:
+                logits.append(self.train_in_place(chunk[0], tasks[0]))
+            else:
+                logits.append(self.train_side_by_side(chunk, tasks))
         return torch.cat(logits).float()
 
-    def side_by_side(self, images: Tensor) -> int:
-        """How many images train at once, each with its own weights. Only speed depends on it."""
-        pixels = self.settings.copies * images[0, 0].numel()
-        work = pixels * sum(value.numel() for value in self.theta.values())
-        if self.settings.mode == "online" or (images.is_cpu and work > SMALL_WORK):
+    def images_at_once(self, images: Tensor) -> int:
+        """How many images train side by side, each with its own weights. It affects only speed."""
+        height, width = images.shape[2:]
+        pixels = self.settings.copies * height * width
+        parameters = sum(value.numel() for value in self.theta.values())
+        keeps_a_cpu_busy = images.is_cpu and pixels * parameters > SMALL_WORK
+        if self.settings.mode == "online" or keeps_a_cpu_busy:
             return 1
         return max(1, PIXELS_AT_ONCE // pixels)
 
-    def views(self, image: Tensor, scale: Normalisation) -> tuple[Tensor, Tensor]:
-        """An image's copies and their turns, each as steps × copies."""
-        shape = (self.steps, self.settings.copies)
-        copies, turns = turned_crops(
-            scale.pixels(image), prod(shape), flip=self.settings.flip, generator=self.generator
+    def rotation_task(self, image: Tensor, normalisation: Normalisation) -> RotationTask:
+        n = self.settings.copies
+        pixels, turns = turned_crops(
+            normalisation.pixels(image),
+            self.steps * n,
+            flip=self.settings.flip,
+            generator=self.generator,
         )
-        return scale.inputs(copies).unflatten(0, shape), turns.view(shape)
+        copies = normalisation.inputs(pixels)
+        return RotationTask(copies.unflatten(0, (self.steps, n)), turns.view(self.steps, n))
 
-    def apart(self, image: Tensor, copies: Tensor, turns: Tensor) -> Tensor:
-        """Train new weights for one image. The model's own are never written."""
-
-        def loss(theta: dict[str, Tensor], x: Tensor, k: Tensor) -> Tensor:
-            weights = {f"model.{name}": value for name, value in theta.items()}
-            return F.cross_entropy(functional_call(self.rotation, weights, (x,)).float(), k)
-
-        theta: dict[str, Tensor] = dict(self.theta)
-        for x, k in zip(copies, turns, strict=True):
-            g = grad(loss)(theta, x, k)
-            theta = {name: value - self.settings.lr * g[name] for name, value in theta.items()}
-        return functional_call(self.model, theta, (image[None],))[0]
-
-    def alone(self, image: Tensor, copies: Tensor, turns: Tensor) -> Tensor:
-        """Train the model's own weights on one image."""
+    def train_in_place(self, image: Tensor, task: RotationTask) -> Tensor:
+        """Train the model's own weights on one image, and return the image's logits."""
         theta: list[Tensor] = [value.requires_grad_() for value in self.theta.values()]
-        for x, k in zip(copies, turns, strict=True):
+        for x, k in zip(task.copies, task.turns, strict=True):
             with self.network.autocast():
                 loss = F.cross_entropy(self.rotation(x).float(), k)
             g = torch.autograd.grad(loss, theta, materialize_grads=True)
@@ -109,6 +109,27 @@ class TTT(Method):
         if self.settings.mode == "standard":
             self.restore()
         return logits
+
+    def train_side_by_side(self, images: Tensor, tasks: list[RotationTask]) -> Tensor:
+        """Train new weights for each image, all at once, and return the images' logits."""
+        copies = torch.stack([task.copies for task in tasks])
+        turns = torch.stack([task.turns for task in tasks])
+        with self.network.autocast():
+            return vmap(self.train_new_weights)(images, copies, turns)
+
+    def train_new_weights(self, image: Tensor, copies: Tensor, turns: Tensor) -> Tensor:
+        """One image's logits under weights trained for it. The model's own are never written."""
+
+        def loss(theta: dict[str, Tensor], x: Tensor, k: Tensor) -> Tensor:
+            weights = {f"model.{name}": value for name, value in theta.items()}
+            rotation_logits = functional_call(self.rotation, weights, (x,))
+            return F.cross_entropy(rotation_logits.float(), k)
+
+        theta: dict[str, Tensor] = dict(self.theta)
+        for x, k in zip(copies, turns, strict=True):
+            g = grad(loss)(theta, x, k)
+            theta = {name: value - self.settings.lr * g[name] for name, value in theta.items()}
+        return functional_call(self.model, theta, (image[None],))[0]
 
 
 class _Rotation(nn.Module):

@@ -9,7 +9,7 @@ from shiftlab.methods.core.settings import Clip, Modulate, Rate, Weight
 
 
 class ZeroSiam(GradientMethod):
-    r"""ZeroSiam minimises entropy through a projector, whose prediction must agree with its own.
+    r"""ZeroSiam minimises entropy through a projector, whose prediction must match the model's.
 
     $$L = \frac{1}{B} \sum_i H(q_i)
         + \lambda \left( \mathrm{KL}(\bar p_i \Vert q_i) + \mathrm{KL}(q_i \Vert \bar p_i) \right),
@@ -35,5 +35,5 @@ class ZeroSiam(GradientMethod):
     def loss(self, batch: Batch) -> Tensor:
         log_p = self.apply_head(batch.features).detach().log_softmax(1)
         log_q = self.apply_head(batch.features @ self.projector.T).log_softmax(1)
-        both_ways = ((log_p.exp() - log_q.exp()) * (log_p - log_q)).sum(1)
-        return (entropy(log_q) + self.settings.alignment_weight * both_ways).mean()
+        symmetric_kl = ((log_p.exp() - log_q.exp()) * (log_p - log_q)).sum(1)
+        return (entropy(log_q) + self.settings.alignment_weight * symmetric_kl).mean()

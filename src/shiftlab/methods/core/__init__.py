@@ -1,1 +1,1 @@
-"""What all methods share: the update loop, parameter sets, source statistics and fast layers."""
+"""What all methods share: the loop, the parameter sets, source statistics and fast layers."""

@@ -1,6 +1,6 @@
-"""Faster layers with the same answers, and the same parameters under the same names."""
+"""Faster layers that keep the answers, parameters and names of torch's own."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -18,11 +18,11 @@ def accelerate(model: nn.Module, head: nn.Module, precision: str, device: torch.
     for module in model.modules():
         if type(module) in (nn.Linear, CachedLinear, Float32Linear):
             module.__class__ = Float32Linear if module is head else CachedLinear
-        if (device.type, precision) == ("cpu", "bf16"):
+        if device.type == "cpu" and precision == "bf16":
             # The CPU's fused attention kernel is slower in bf16 than its three plain steps.
             if hasattr(module, "fused_attn"):
                 vars(module)["fused_attn"] = False
-            # Given bf16, its LayerNorm sums the gradient of scale and shift in bf16 as well,
+            # Given bf16, the CPU's LayerNorm sums the gradient of scale and shift in bf16 as well,
             # which loses most of it. On a GPU, autocast makes this cast by itself.
             if isinstance(module, nn.LayerNorm) and _in_float32 not in hooks.on(module).values():
                 module.register_forward_pre_hook(_in_float32)
@@ -34,54 +34,84 @@ def decelerate(model: nn.Module) -> None:
         if type(module) in (CachedLinear, Float32Linear):
             module.__class__ = nn.Linear
             vars(module).pop("_cast", None)
-    hooks.remove(model, {key for key, hook in hooks.on(model).items() if hook is _in_float32})
+    casts = {number for number, hook in hooks.on(model).items() if hook is _in_float32}
+    hooks.remove(model, casts)
 
 
 def suits_channels_last(model: nn.Module) -> bool:
-    """A CNN does, unless it has a strided 1 × 1 convolution of under eight channels: with AVX2,
-    oneDNN's weight gradient of that writes outside its buffer, and ends the process."""
-    layers = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d)]
-    strided = (each for each in layers if each.kernel_size == (1, 1) != each.stride)
-    return bool(layers) and all(each.weight.shape[1] >= 8 for each in strided)
+    """Whether the model is a CNN that can safely run with its channels last."""
+    convolutions = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d)]
+    return bool(convolutions) and not any(map(_crashes_channels_last, convolutions))
 
 
-def observed(model: nn.Module) -> bool:
+def _crashes_channels_last(layer: nn.Conv2d) -> bool:
+    """Whether the layer is a strided 1 × 1 convolution of under eight channels.
+
+    With AVX2, oneDNN's weight gradient of such a layer writes outside its buffer, and ends the
+    process.
+    """
+    channels = layer.weight.shape[1]
+    return layer.kernel_size == (1, 1) and layer.stride != (1, 1) and channels < 8
+
+
+def is_observed(model: nn.Module) -> bool:
     """Whether someone's hook or patch could tell a slice or a shortcut from the plain pass."""
-    forwards = ("forward", "forward_features", "forward_head", "pool")
-    if any(name in vars(module) for module in model.modules() for name in forwards):
+    patchable = {"forward", "forward_features", "forward_head", "pool"}
+    if any(patchable & vars(module).keys() for module in model.modules()):
         return True
     return any(hook is not _in_float32 for hook in hooks.on(model).values())
 
 
 class Float32Linear(nn.Linear):
-    """The classifier. It costs little, and logits rounded to bf16 would often tie."""
+    """The classifier, always in float32. It costs little, and logits in bf16 would often tie."""
 
     def forward(self, x: Tensor) -> Tensor:
         with torch.autocast(x.device.type, enabled=False):
             return super().forward(x.float())
 
 
-class CachedLinear(nn.Linear):
-    """While frozen, it casts its weights to bf16 once, or sends float32 products to oneDNN."""
+class _Cast(NamedTuple):
+    """A layer's parameters in bf16."""
 
-    _cast: tuple[tuple[int, ...], Tensor, Tensor | None] | None = None
+    version: tuple[int, ...]  # changes whenever the float32 parameters do
+    weight: Tensor
+    bias: Tensor | None
+
+
+class CachedLinear(nn.Linear):
+    """A linear layer that is faster while it is frozen.
+
+    It casts its weights to bf16 only once, and sends large float32 products to oneDNN.
+    """
+
+    _cast: _Cast | None = None
 
     def forward(self, x: Tensor) -> Tensor:
-        weight, bias = self.weight, self.bias
-        if not _frozen(weight) or not (bias is None or _frozen(bias)):
+        weight = self.weight
+        bias = self.bias
+        is_frozen = _frozen(weight) and (bias is None or _frozen(bias))
+        if not is_frozen:
             return F.linear(x, weight, bias)
         if torch.is_autocast_enabled(x.device.type):
-            state = (weight.data_ptr(), weight._version, 0 if bias is None else bias._version)
-            if self._cast is None or self._cast[0] != state:
-                self._cast = state, weight.bfloat16(), None if bias is None else bias.bfloat16()
-            return F.linear(x, *self._cast[1:])
-        large = x.numel() * self.out_features >= ONEDNN_PRODUCTS
-        if large and x.is_cpu and torch.backends.mkldnn.is_available():
+            cast = self._current_cast()
+            return F.linear(x, cast.weight, cast.bias)
+        is_large = x.numel() * self.out_features >= ONEDNN_PRODUCTS
+        if is_large and x.is_cpu and torch.backends.mkldnn.is_available():
             return _OneDNNLinear.apply(x, weight, bias)
         return F.linear(x, weight, bias)
 
+    def _current_cast(self) -> _Cast:
+        bias_version = 0 if self.bias is None else self.bias._version
+        version = (self.weight.data_ptr(), self.weight._version, bias_version)
+        if self._cast is None or self._cast.version != version:
+            bias = None if self.bias is None else self.bias.bfloat16()
+            self._cast = _Cast(version, self.weight.bfloat16(), bias)
+        return self._cast
+
 
 class _OneDNNLinear(torch.autograd.Function):
+    """oneDNN's linear layer, with a gradient for its input alone."""
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(weight)
@@ -89,13 +119,17 @@ class _OneDNNLinear(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return _OneDNNLinear.apply(gradient, ctx.saved_tensors[0].T, None), None, None
+        (weight,) = ctx.saved_tensors
+        input_gradient = _OneDNNLinear.apply(gradient, weight.T, None)
+        return input_gradient, None, None
 
 
-def _in_float32(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+def _in_float32(layer: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """A hook that casts a layer's input to float32."""
     return (inputs[0].float(), *inputs[1:])
 
 
 def _frozen(value: Tensor) -> bool:
+    """Whether `value` is a parameter that does not adapt."""
     # A plain tensor here was put in by torch.func, which the fast paths do not serve.
     return type(value) is nn.Parameter and not value.requires_grad

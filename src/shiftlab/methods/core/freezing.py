@@ -6,25 +6,27 @@ import torch
 from torch import Tensor, nn
 
 from shiftlab.methods.core import fast
-from shiftlab.methods.core.batchnorm import batch_norms
+from shiftlab.methods.core.batchnorm import batch_norms, stores_stats
 from shiftlab.methods.core.network import Network
-from shiftlab.methods.core.readout import RULED_OUT
+from shiftlab.methods.core.readout import RULED_OUT, Head
 
 
 def store_batch_stats(network: Network, batches: Iterable[Tensor]) -> None:
-    """Each layer that normalises by the batch stores its mean statistics over `batches`."""
-    layers = [x for x in batch_norms(network.model) if x.training and x.running_mean is not None]
+    """Have each layer that normalises by the batch store its mean statistics over `batches`."""
+    layers = [
+        layer for layer in batch_norms(network.model) if layer.training and stores_stats(layer)
+    ]
     if not layers:
         return
     momenta = [layer.momentum for layer in layers]
-    seen = 0
+    images_so_far = 0
     for images in batches:
-        if seen and len(images) == 1:
+        if images_so_far > 0 and len(images) == 1:  # BatchNorm may be unable to run a lone image
             continue
-        seen += len(images)
+        images_so_far += len(images)
         for layer in layers:
             layer.track_running_stats = True
-            layer.momentum = len(images) / seen
+            layer.momentum = len(images) / images_so_far  # which weighs every image equally
         network(network.admit(images))
     for layer, momentum in zip(layers, momenta, strict=True):
         layer.momentum = momentum
@@ -33,32 +35,38 @@ def store_batch_stats(network: Network, batches: Iterable[Tensor]) -> None:
 def shift_features(network: Network, shift: Tensor) -> None:
     """Have the classifier read f + `shift`, by way of its bias."""
     weight = network.head.weight.flatten(1)
-    _bias(network).add_(weight @ shift.expand(weight.shape[1]))
+    bias = _ensure_bias(network.head)
+    bias += weight @ shift.expand(weight.shape[1])
 
 
 def replace_classifier(network: Network, weight: Tensor) -> None:
     """Have `weight`, with a row for each class that may be predicted, give the logits."""
+    head = network.head
     readout = network.readout
     assert readout.rows is not None
     if readout.width == 1:  # a single logit is the difference between two
         rows = [readout.rows[0]]
         weight = weight[1:] - weight[:1]
     else:
-        rows = [readout.rows[column] for column in readout.among or range(readout.width)]
-    network.head.weight[rows] = weight.view(-1, *network.head.weight.shape[1:])
-    if network.head.bias is not None or readout.among:
-        _bias(network).fill_(RULED_OUT)[rows] = 0
+        columns = readout.among or range(readout.width)
+        rows = [readout.rows[column] for column in columns]
+    head.weight[rows] = weight.view(-1, *head.weight.shape[1:])
+    if head.bias is not None or readout.among:
+        bias = _ensure_bias(head)
+        bias.fill_(RULED_OUT)
+        bias[rows] = 0
 
 
-def plain(network: Network) -> nn.Module:
-    """Its model with torch's own layers, in evaluation mode."""
+def plain_model(network: Network) -> nn.Module:
+    """The network's model with torch's own layers, in evaluation mode."""
     network.set_modes(batch_stats=False)
     fast.decelerate(network.model)
     return network.model
 
 
-def _bias(network: Network) -> Tensor:
-    head = network.head
+def _ensure_bias(head: Head) -> Tensor:
+    """The head's bias. A head without one is given one of zeros."""
     if head.bias is None:
-        head.bias = nn.Parameter(torch.zeros_like(head.weight.flatten(1)[:, 0]), False)
+        zeros = head.weight.new_zeros(len(head.weight))
+        head.bias = nn.Parameter(zeros, requires_grad=False)
     return head.bias

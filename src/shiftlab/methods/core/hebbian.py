@@ -22,6 +22,9 @@ def hebbian_update(
 ) -> Tensor:
     """D / c, where D_k = Σ y_k (R x − u_k w_k) over every receptive field x of `inputs`.
 
+    Here u_k = w_k · x and y = softmax(u / τ), and `reduction` chooses c. With `anti_hebbian`, y is
+    negated for every filter but the winner.
+
     No patch matrix is built. Σ y_k x is the gradient that the convolution's weights would get if y
     came back from its output, and Σ y_k u_k is that sum's dot product with w_k.
     """
@@ -32,15 +35,18 @@ def hebbian_update(
         x = F.pad(inputs.float(), layer._reversed_padding_repeated_twice, mode=mode)
         u = F.conv2d(x, w, stride=layer.stride, dilation=layer.dilation)
         y = (u / tau).softmax(dim=1)
-        signed = y
+        signed_y = y
         if anti_hebbian:
             winner = u.argmax(dim=1, keepdim=True)
-            signed = (-y).scatter_(1, winner, y.gather(1, winner))
-        yx = conv2d_weight(x, w.shape, signed, stride=layer.stride, dilation=layer.dilation)
-        change = radius * yx - (yx * w).sum(dim=(1, 2, 3), keepdim=True) * w
+            signed_y = (-y).scatter_(1, winner, y.gather(1, winner))
+        sum_yx = conv2d_weight(x, w.shape, signed_y, stride=layer.stride, dilation=layer.dilation)
+        sum_yu = (sum_yx * w).sum(dim=(1, 2, 3), keepdim=True)
+        change = radius * sum_yx - sum_yu * w
 
     if reduction == "max_abs":
         return change / (change.abs().max() + 1e-30)
     if reduction == "mean":
-        return change / y[:, 0].numel()
-    return change / (y.sum(dim=(0, 2, 3)).view(-1, 1, 1, 1) + 1e-30)
+        receptive_fields = y[:, 0].numel()
+        return change / receptive_fields
+    sum_y = y.sum(dim=(0, 2, 3)).view(-1, 1, 1, 1)
+    return change / (sum_y + 1e-30)

@@ -6,12 +6,17 @@ from typing import Any
 
 from torch import nn
 
+Hooks = dict[int, Callable[..., Any]]  # by number
+
 _KINDS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
-def on(model: nn.Module) -> dict[int, Callable[..., Any]]:
-    """Those of its layers and of its parameters, by number."""
-    return {number: hook for table in _tables(model) for number, hook in table.items()}
+def on(model: nn.Module) -> Hooks:
+    """Every hook on the model's layers and parameters."""
+    hooks: Hooks = {}
+    for table in _tables(model):
+        hooks.update(table)
+    return hooks
 
 
 def remove(model: nn.Module, numbers: Collection[int]) -> None:
@@ -22,18 +27,23 @@ def remove(model: nn.Module, numbers: Collection[int]) -> None:
 
 @contextmanager
 def only(model: nn.Module, numbers: Collection[int]) -> Iterator[None]:
-    """Inside, the model has no hooks but these."""
-    tables = [(table, dict(table)) for table in _tables(model)]
+    """Inside, the model has no hooks but those with these `numbers`."""
+    backups = [(table, dict(table)) for table in _tables(model)]
     remove(model, on(model).keys() - numbers)
     try:
         yield
     finally:
-        for table, before in tables:
+        for table, backup in backups:
             table.clear()
-            table.update(before)
+            table.update(backup)
 
 
-def _tables(model: nn.Module) -> Iterator[dict[int, Callable[..., Any]]]:
+def _tables(model: nn.Module) -> Iterator[Hooks]:
+    """The dictionaries in which torch keeps the model's hooks, without the empty ones."""
     for module in model.modules():
-        yield from filter(None, (vars(module)[kind] for kind in _KINDS))
-        yield from filter(None, (p._backward_hooks for p in module.parameters(recurse=False)))
+        for kind in _KINDS:
+            if table := vars(module)[kind]:
+                yield table
+        for parameter in module.parameters(recurse=False):
+            if parameter._backward_hooks:
+                yield parameter._backward_hooks

@@ -1,101 +1,25 @@
-"""A private copy of a classifier that gives both its logits and its features."""
+"""Runs a private copy of a classifier, and gives both its logits and its features."""
 
 import copy
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 from functools import partial
-from itertools import chain
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.utils.weight_norm import WeightNorm
-from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.methods.core import fast, hooks
+from shiftlab.methods.core import checks, fast, hooks
+from shiftlab.methods.core.batch import Batch, TooFewImages
+from shiftlab.methods.core.batchnorm import use_batch_stats
+from shiftlab.methods.core.copying import ForbidOriginal, copied
 from shiftlab.methods.core.precision import arithmetic, resolve
-from shiftlab.methods.core.readout import Readout, guess_head, trace_head
-
-# The libraries' modules that quantised layers and weights come from.
-_QUANTISED = r"torch\.ao\..*quantized|torchao\b|bitsandbytes\b|optimum\.quanto\b"
-
-
-class TooFewImages(ShiftlabError):
-    """A statistic of the batch was asked of a single value."""
-
-
-@dataclass(frozen=True)
-class Batch:
-    """One forward pass. All but the images are float32 at every precision."""
-
-    images: Tensor  # as the model takes them: normalised
-    logits: Tensor  # z, B × C
-    features: Tensor  # f, B × D: the input of the classifier
-    labels: Tensor | None = None  # only for a method that declares `needs_labels`
-    layers: Mapping[str, Tensor] = field(default_factory=dict)  # the outputs of `inner_layers`
-
-
-@contextmanager
-def own_modes() -> Iterator[None]:
-    """Set aside the caller's `no_grad`, `inference_mode` and `autocast`."""
-    on_gpu = torch.is_autocast_enabled("cuda")
-    with (
-        torch.inference_mode(False),
-        torch.enable_grad(),
-        torch.autocast("cpu", enabled=False),
-        torch.autocast("cuda" if on_gpu else "cpu", enabled=False),
-    ):
-        yield
-
-
-def copied(model: nn.Module) -> nn.Module:
-    """A frozen float32 copy, in evaluation mode."""
-    if not isinstance(model, nn.Module):
-        raise ShiftlabError(f"The model is a {type(model).__name__}. Give a torch.nn.Module.")
-    if any(isinstance(m, torch.jit.ScriptModule) and m.state_dict() for m in model.modules()):
-        raise ShiftlabError(
-            "The model is compiled to TorchScript, which hides its layers. Build the network in "
-            "Python, and load this one's state_dict() into it."
-        )
-    for part in chain(model.modules(), model.parameters()):
-        if re.match(_QUANTISED, type(part).__module__):
-            raise ShiftlabError(
-                f"The model has a quantised {type(part).__name__}, which no method can read or "
-                "take a gradient through. Give the float model that it was made from."
-            )
-    if any(parameter.device.type == "mps" for parameter in model.parameters()):
-        raise ShiftlabError(
-            "The model is on Apple's GPU (mps), which lacks the float64 that shiftlab needs. "
-            "Move it to the CPU with model.cpu()."
-        )
-    guess_head(model)
-    # A weight that a layer derives, as under `weight_norm`, is no leaf and cannot copy itself.
-    held = (value for module in model.modules() for value in vars(module).values())
-    derived = {id(v): v.detach().clone() for v in held if isinstance(v, Tensor) and not v.is_leaf}
-    return copy.deepcopy(model, derived).float().eval().requires_grad_(False)
-
-
-class _Forbidden(TorchFunctionMode):
-    """Inside, an operation on one of `tensors` is refused before it runs."""
-
-    def __init__(self, tensors: Sequence[Tensor]) -> None:
-        super().__init__()
-        self.ids = set(map(id, tensors))
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        if not self.ids.isdisjoint(map(id, tree_leaves((args, kwargs)))):
-            raise ShiftlabError(
-                "A copy of this model still runs the original's layers, as it does when `forward` "
-                "is patched with a closure. Override it in a subclass, or wrap the layer."
-            )
-        return func(*args, **(kwargs or {}))
+from shiftlab.methods.core.readout import Head, Readout, guess_head
+from shiftlab.methods.core.tracing import trace_head
 
 
 class Network:
@@ -108,19 +32,25 @@ class Network:
         among: Sequence[int] | None = None,
         original: nn.Module | None = None,
     ) -> None:
-        self._original = [] if original is None else [*original.parameters(), *original.buffers()]
-        self.checks_on_gpu = True  # checking a batch that is on a GPU makes the host wait
-        self.model, self.head = model.eval().requires_grad_(False), guess_head(model)
-        self.refresh()
+        """`original` is the model that was copied. The probe checks that it is never run."""
+        self.model = model.eval().requires_grad_(False)
+        self.head = guess_head(model)
+        self.refresh_derived_weights()
         self.device = self.head.weight.device
         self.precision = resolve(precision, self.device)
-        self.readout, self.among = Readout.plain(len(self.head.weight)), tuple(among or ())
-        self.sample: Tensor | None = None  # the images that it was probed with
+        self.readout = Readout.plain(len(self.head.weight))
+        self.among = tuple(among or ())
+        self.checks_on_gpu = True  # checking a batch that is on a GPU makes the host wait
+        self.sample: Tensor | None = None  # the images of the probe
         self.recent: Tensor | None = None  # the latest images, which `shiftlab.adapt` keeps
-        self._convolves = any(isinstance(m, nn.Conv2d) for m in self.model.modules())
-        self._layout = torch.contiguous_format
+
+        self._original_tensors: list[Tensor] = []
+        if original is not None:
+            self._original_tensors = [*original.parameters(), *original.buffers()]
+        self._has_convolutions = any(isinstance(layer, nn.Conv2d) for layer in model.modules())
+        self._memory_format = torch.contiguous_format
         fast.accelerate(self.model, self.head, self.precision, self.device)
-        self._model_hooks = set(hooks.on(self.model))
+        self._model_hooks = set(hooks.on(self.model))  # any later hook is a method's
 
     @property
     def probed(self) -> bool:
@@ -134,24 +64,27 @@ class Network:
         """The weight and bias that turn features into logits."""
         return self.readout.linear(self.head, needed_by)
 
+    # Copies
+
     def copy_model(self) -> nn.Module:
-        """The model as it is now, without the hooks that a method has put on it."""
+        """A copy of the current model, without the hooks that a method has put on it."""
         with hooks.only(self.model, self._model_hooks):
-            twin = copied(self.model)
-        for ours, theirs in zip(self.model.modules(), twin.modules(), strict=True):
-            theirs.training = ours.training
-        return twin
+            model = copied(self.model)
+        for layer, copied_layer in zip(self.model.modules(), model.modules(), strict=True):
+            copied_layer.training = layer.training
+        return model
 
-    def with_model(self, twin: nn.Module) -> Self:
-        """This network, with a model from `copy_model` in place of its own."""
-        other = copy.copy(self)
-        other.model = twin
-        other.head = twin.get_submodule(  # type: ignore[assignment]
-            next(name for name, module in self.model.named_modules() if module is self.head)
-        )
-        return other
+    def with_model(self, model: nn.Module) -> Self:
+        """A network like this one that runs `model`, which comes from `copy_model`."""
+        head_name = next(name for name, layer in self.model.named_modules() if layer is self.head)
+        network = copy.copy(self)
+        network.model = model
+        network.head = cast(Head, model.get_submodule(head_name))
+        return network
 
-    def refresh(self) -> None:
+    # Modes
+
+    def refresh_derived_weights(self) -> None:
         """Derive the weights that `weight_norm` would derive only in the next pass."""
         for module in self.model.modules():
             for hook in module._forward_pre_hooks.values():
@@ -159,144 +92,159 @@ class Network:
                     hook(module, None)
 
     def set_modes(self, batch_stats: bool) -> None:
-        """Dropout off. BatchNorm uses its stored statistics, or else the batch's alone."""
+        """Turn dropout off, and have BatchNorm use the batch's statistics or its stored ones."""
         for module in self.model.modules():
             module.training = False
             if isinstance(module, _BatchNorm):
-                module.training = batch_stats
-                module.track_running_stats = not batch_stats and module.running_mean is not None
+                use_batch_stats(module, batch_stats)
 
     def arithmetic(self) -> AbstractContextManager[None]:
-        """For a whole step, the backward pass included."""
+        """The context for a whole step, the backward pass included."""
         return arithmetic(self.precision, self.device)
 
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, self.precision == "bf16", False)
+        """The context for a forward pass."""
+        enabled = self.precision == "bf16"
+        return torch.autocast(self.device.type, torch.bfloat16, enabled, cache_enabled=False)
+
+    # Inputs
 
     def admit(self, images: Tensor) -> Tensor:
         """A caller's batch, checked, as float32 on the model's device."""
-        if not isinstance(images, Tensor) or not images.is_floating_point():
-            kind = images.dtype if isinstance(images, Tensor) else type(images).__name__
-            raise ShiftlabError(
-                f"The images are {kind}. Give a float tensor, normalised as the model expects."
-            )
-        if images.ndim < (4 if self._convolves else 2) or not images.numel():
-            raise ShiftlabError(
-                f"The batch has shape {tuple(images.shape)}. Give one image or more, as "
-                "images × channels × height × width."
-            )
+        checks.check_image_format(images, fewest_dimensions=4 if self._has_convolutions else 2)
         images = images.detach().float()
-        checked = images.is_cpu or self.checks_on_gpu
-        if checked and not torch.stack([images.amin(), images.amax()]).isfinite().all():
-            raise ShiftlabError(
-                "The batch holds NaN or infinity, so it was not used. Check how its images are "
-                "loaded and normalised."
-            )
+        if images.is_cpu or self.checks_on_gpu:
+            checks.check_image_values(images)
+        # A tensor from `inference_mode` cannot take part in a backward pass, but its copy can.
         return images.to(self.device, copy=images.is_inference())
 
-    def admit_labels(self, labels: Any, images: int) -> Tensor:
+    def admit_labels(self, labels: Any, image_count: int) -> Tensor:
+        """A caller's labels, checked, as integers on the model's device."""
         labels = torch.as_tensor(labels)
-        classes = max(self.readout.width, 2)
-        if labels.shape != (images,) or labels.is_floating_point():
-            raise ShiftlabError(
-                f"The labels are {labels.dtype} of shape {tuple(labels.shape)}, for {images} "
-                "images. Give one whole class number for each image."
-            )
+        checks.check_label_format(labels, image_count)
         labels = labels.long()
-        if (labels.is_cpu or self.checks_on_gpu) and ((labels < 0) | (labels >= classes)).any():
-            raise ShiftlabError(
-                f"The labels run from {int(labels.min())} to {int(labels.max())}, but the model "
-                f"has {classes} classes. Number them from 0 to {classes - 1}."
-            )
+        if labels.is_cpu or self.checks_on_gpu:
+            checks.check_label_values(labels, self.readout.model_classes)
         return labels.to(self.device, copy=True)
 
     def label_columns(self, labels: Tensor) -> Tensor:
         """Labels as columns of the logits, which hold only the classes `among` those wanted."""
         if not self.among:
             return labels
-        return (labels[:, None] == labels.new_tensor(self.among)).int().argmax(1)
+        matches = labels[:, None] == labels.new_tensor(self.among)
+        return matches.int().argmax(1)
+
+    # Passes
 
     def probe(self, images: Tensor) -> bool:
-        """Run two images to find the head and the memory layout. True if the guess was wrong.
+        """Run two images to find the head and its readout, and say whether the guess was wrong.
 
         The head is the layer that the output comes from, which need not be the one declared last.
-        Convolutions are faster channels-last, but a model that flattens by `view` cannot be.
         """
-        guess, expected, sample = self.head, self.readout, images[:2].clone()
-        if images.ndim == 4 and fast.suits_channels_last(self.model):
-            self._layout = torch.channels_last
-        with hooks.only(self.model, self._model_hooks), _Forbidden(self._original):
-            try:
-                self.head, readout = trace_head(self.model, lambda: self._output(sample.clone()))
-            except RuntimeError:
-                self._layout = torch.contiguous_format
-                self.head, readout = trace_head(self.model, lambda: self._output(sample.clone()))
-        self._original = []
+        guessed_head = self.head
+        guessed_readout = self.readout
+        sample = images[:2].clone()
+        with hooks.only(self.model, self._model_hooks), ForbidOriginal(self._original_tensors):
+            self.head, readout = self._trace_in_fastest_format(sample)
+        self._original_tensors = []
         fast.accelerate(self.model, self.head, self.precision, self.device)
         if self.among and max(self.among) >= readout.classes:
             raise ShiftlabError(
                 f"`among` names class {max(self.among)}, but the model has {readout.classes} "
                 "classes. Number them from 0."
             )
-        self.readout, self.sample = replace(readout, among=self.among or None), sample
-        return self.head is not guess or self.readout != expected
+        self.readout = replace(readout, among=self.among or None)
+        self.sample = sample
+        return self.head is not guessed_head or self.readout != guessed_readout
+
+    def _trace_in_fastest_format(self, sample: Tensor) -> tuple[Head, Readout]:
+        """Convolutions are faster channels-last, but a model that flattens by `view` fails so."""
+
+        def run() -> Tensor:
+            return self._model_output(sample.clone())
+
+        if sample.ndim == 4 and fast.suits_channels_last(self.model):
+            self._memory_format = torch.channels_last
+        try:
+            return trace_head(self.model, run)
+        except RuntimeError:
+            self._memory_format = torch.contiguous_format
+            return trace_head(self.model, run)
 
     def __call__(
         self, images: Tensor, labels: Tensor | None = None, layers: Sequence[str] = ()
     ) -> Batch:
-        """One pass. It takes no shortcut if a hook, or one of `layers`, could see it."""
-        of_timm = type(self.model).__module__.startswith("timm.")
-        if layers or not of_timm or fast.observed(self.model):
-            return self._pass(images, labels, layers)
+        """One forward pass. It takes no shortcut that a hook, or one of `layers`, could notice."""
+        is_timm_model = type(self.model).__module__.startswith("timm.")
+        if layers or not is_timm_model or fast.is_observed(self.model):
+            return self._plain_pass(images, labels, layers)
+        return self._pass_with_shortcuts(images, labels)
+
+    def _pass_with_shortcuts(self, images: Tensor, labels: Tensor | None) -> Batch:
         from shiftlab.methods.core import shortcuts  # timm takes as long to import as torch
 
         if type(self.model) not in shortcuts.SLICEABLE:
-            return self._pass(images, labels)
+            return self._plain_pass(images, labels)
         size = shortcuts.slice_size(self.model, self.device)
         with shortcuts.class_token_only(self.model):
-            if not 0 < size < len(images):
-                return self._pass(images, labels)
-            parts = [self._pass(part) for part in images.split(size)]
-        logits, features = zip(*((part.logits, part.features) for part in parts), strict=True)
-        return Batch(images, torch.cat(logits), torch.cat(features), labels)
+            if size is None or size >= len(images):
+                return self._plain_pass(images, labels)
+            slices = [self._plain_pass(part) for part in images.split(size)]
+        logits = torch.cat([part.logits for part in slices])
+        features = torch.cat([part.features for part in slices])
+        return Batch(images, logits, features, labels)
 
-    def _pass(
+    def _plain_pass(
         self, images: Tensor, labels: Tensor | None = None, layers: Sequence[str] = ()
     ) -> Batch:
-        seen: list[Tensor] = []
-        outputs: dict[str, Tensor] = {}
+        head_inputs: list[Tensor] = []
+        layer_outputs: dict[str, Tensor] = {}
 
-        def keep(name: str, _: nn.Module, __: object, output: Tensor | tuple[Tensor]) -> None:
-            first = output[0] if isinstance(output, tuple) else output
-            outputs[name] = first.to(torch.float32, copy=True)  # the next layer may overwrite it
+        def keep_input(head: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+            head_inputs.append(inputs[0])
+
+        def keep_output(name: str, layer: nn.Module, inputs: object, output: Any) -> None:
+            if isinstance(output, tuple):
+                output = output[0]
+            # This is a copy, because the next layer may overwrite the output in place.
+            layer_outputs[name] = output.to(torch.float32, copy=True)
 
         with ExitStack() as stack:
-            stack.enter_context(self.head.register_forward_pre_hook(lambda _, x: seen.append(x[0])))
+            stack.enter_context(self.head.register_forward_pre_hook(keep_input))
             for name in layers:
                 layer = self.model.get_submodule(name)
-                stack.enter_context(layer.register_forward_hook(partial(keep, name)))
-            output = self._output(images)
-        if not seen:
-            raise ShiftlabError(
-                f"{type(self.model).__name__} never calls its classifier, so its features cannot "
-                "be read. End its forward pass in a torch.nn.Linear."
-            )
-        if silent := [name for name in layers if name not in outputs]:
-            raise ShiftlabError(
-                f"{type(self.model).__name__} never calls its layer '{silent[0]}'. Name one that "
-                "it calls, such as a layer inside that one."
-            )
-        features = seen[-1].float()
-        if features.ndim > 2:  # a classifier that is applied at every position
-            features = features.movedim(1, -1) if isinstance(self.head, nn.Conv2d) else features
-            features = features.flatten(1, -2).mean(1)
-        logits = self.readout.logits(output.float())
-        return Batch(images, logits, features, labels, {name: outputs[name] for name in layers})
+                stack.enter_context(layer.register_forward_hook(partial(keep_output, name)))
+            output = self._model_output(images)
 
-    def _output(self, images: Tensor) -> Tensor:
+        model_name = type(self.model).__name__
+        if not head_inputs:
+            raise ShiftlabError(
+                f"{model_name} never calls its classifier, so its features cannot be read. "
+                "End its forward pass in a torch.nn.Linear."
+            )
+        for name in layers:
+            if name not in layer_outputs:
+                raise ShiftlabError(
+                    f"{model_name} never calls its layer '{name}'. Name one that it calls, such "
+                    "as a layer inside that one."
+                )
+        features = self._features(head_inputs[-1].float())
+        logits = self.readout.logits(output.float())
+        outputs_in_order = {name: layer_outputs[name] for name in layers}
+        return Batch(images, logits, features, labels, outputs_in_order)
+
+    def _features(self, head_input: Tensor) -> Tensor:
+        """One vector for each image: the mean, if the classifier is applied at every position."""
+        if head_input.ndim <= 2:
+            return head_input
+        if isinstance(self.head, nn.Conv2d):
+            head_input = head_input.movedim(1, -1)
+        return head_input.flatten(1, -2).mean(1)
+
+    def _model_output(self, images: Tensor) -> Tensor:
         try:
             with self.autocast():
-                output: Any = self.model(images.contiguous(memory_format=self._layout))
+                output = self.model(images.contiguous(memory_format=self._memory_format))
         except ValueError as error:
             if "more than 1 value per channel" not in str(error):
                 raise
@@ -306,9 +254,9 @@ class Network:
             ) from None
         output = getattr(output, "logits", output)  # as the transformers library wraps them
         if not isinstance(output, Tensor) or output.ndim != 2:
-            found = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output)
+            kind = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output)
             raise ShiftlabError(
-                f"{type(self.model).__name__} returns {found}. Wrap it in a module that returns "
+                f"{type(self.model).__name__} returns {kind}. Wrap it in a module that returns "
                 "one tensor of logits, images × classes."
             )
         return output

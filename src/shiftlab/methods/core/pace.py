@@ -7,14 +7,17 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from shiftlab.methods.core.network import TooFewImages
+from shiftlab.methods.core.batch import TooFewImages
 from shiftlab.methods.core.settings import PACE, MethodSettings
 
-Step = Callable[[Tensor, Tensor | None], Tensor]
+Step = Callable[[Tensor, Tensor | None], Tensor]  # learns from images and labels, and gives logits
+Predict = Callable[[Tensor], Tensor]  # gives logits, and learns nothing
 
 
 @dataclass
 class Pace:
+    """Carries out the settings `steps`, `reset_every` and `window`."""
+
     needs_context: bool  # whether an image's logits depend on the rest of its batch
     steps: int = 1
     reset_every: int | None = None
@@ -26,42 +29,62 @@ class Pace:
 
     @classmethod
     def of(cls, settings: MethodSettings, needs_context: bool) -> Self:
-        names = [name for name, f in type(settings).model_fields.items() if PACE in f.metadata]
-        return cls(needs_context, **{name: getattr(settings, name) for name in names})
+        pace_settings = {
+            name: getattr(settings, name)
+            for name, field in type(settings).model_fields.items()
+            if PACE in field.metadata
+        }
+        return cls(needs_context, **pace_settings)
 
     def run(
         self,
         images: Tensor,
         labels: Tensor | None,
+        *,
         step: Step,
-        predict: Callable[[Tensor], Tensor],
+        predict: Predict,
         restart: Callable[[], None],
     ) -> Tensor:
-        """The logits of `images`: from the last `step`, or from `predict`, which does not learn."""
-        count, earlier = len(images), self.images
+        """The logits of `images`: from the last `step`, or from `predict` if no step is due."""
+        count = len(images)
+        earlier_images = self.images
+
         if self.window:
             self.waiting += count
-            kept = max(self.window, self.waiting)
-            self.images = _last(kept, earlier, images)
-            self.labels = None if labels is None else _last(kept, self.labels, labels)
+            size = max(self.window, self.waiting)
+            self.images = _latest(size, self.images, images)
+            self.labels = None if labels is None else _latest(size, self.labels, labels)
             if self.waiting < self.window:
-                return predict(self.images if self.needs_context else images)[-count:]
-            images, labels, self.waiting = self.images, self.labels, 0
+                context = self.images if self.needs_context else images
+                with torch.no_grad():
+                    return predict(context)[-count:]
+            images = self.images
+            labels = self.labels
+            self.waiting = 0
+
         if self.taken == self.reset_every:
             restart()
             self.taken = 0
+
         try:
             for _ in range(self.steps):
                 logits = step(images, labels)
-        except TooFewImages:  # as when a stream ends on a lone image
-            if earlier is None and not self.taken:
+        except TooFewImages:
+            # A stream may end on a lone image, which is then predicted beside the batch before.
+            if earlier_images is None and self.taken == 0:
                 raise
-            return predict(images if earlier is None else torch.cat([earlier, images]))[-count:]
+            if earlier_images is not None:
+                images = torch.cat([earlier_images, images])
+            with torch.no_grad():
+                return predict(images)[-count:]
+
         self.taken += 1
         if self.needs_context and not self.window:
             self.images = images.clone()
         return logits[-count:]
 
 
-def _last(count: int, earlier: Tensor | None, new: Tensor) -> Tensor:
-    return torch.cat([new] if earlier is None else [earlier, new])[-count:]
+def _latest(count: int, earlier: Tensor | None, new: Tensor) -> Tensor:
+    """A copy of the last `count` rows of `earlier` followed by `new`."""
+    parts = [new] if earlier is None else [earlier, new]
+    return torch.cat(parts)[-count:]

@@ -1,7 +1,7 @@
 """Which number format the network's matrix products use."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
@@ -12,14 +12,15 @@ from shiftlab.schema import PRECISIONS, fold
 
 def resolve(precision: str, device: torch.device | str) -> str:
     """`fp32`, `tf32` or `bf16`. `tf32` and `auto` are fp32 on a device that has no better."""
-    name, device = fold(precision), torch.device(device)
+    name = fold(precision)
+    device = torch.device(device)
     if name not in PRECISIONS:
         raise ShiftlabError(
             f"There is no precision '{precision}'. {suggest(str(name), PRECISIONS)}"
         )
     if name == "auto":
         return "bf16" if has_bf16(device) else "fp32"
-    if name == "tf32" and not (device.type == "cuda" and has_bf16(device)):  # both came with Ampere
+    if name == "tf32" and not _has_tf32(device):
         return "fp32"
     return name
 
@@ -30,6 +31,23 @@ def has_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def _has_tf32(device: torch.device) -> bool:
+    return device.type == "cuda" and has_bf16(device)  # both came with Ampere
+
+
+@contextmanager
+def own_modes() -> Iterator[None]:
+    """Set aside the caller's `no_grad`, `inference_mode` and `autocast`."""
+    gpu_autocast = torch.is_autocast_enabled("cuda")
+    with ExitStack() as stack:
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.enable_grad())
+        stack.enter_context(torch.autocast("cpu", enabled=False))
+        if gpu_autocast:
+            stack.enter_context(torch.autocast("cuda", enabled=False))
+        yield
+
+
 @contextmanager
 def arithmetic(precision: str, device: torch.device) -> Iterator[None]:
     """Inside, float32 products and convolutions are exact, unless `precision` is tf32.
@@ -37,25 +55,34 @@ def arithmetic(precision: str, device: torch.device) -> Iterator[None]:
     Left alone, torch uses TF32 for a GPU's convolutions, and whatever the caller chose elsewhere.
     """
     backends: Any = torch.backends
-    on_cpu = [backends.mkldnn.matmul, backends.mkldnn.conv]
-    on_gpu = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
-    before = [(switch, switch.fp32_precision) for switch in (*on_cpu, *on_gpu)]
+    cpu_switches = [backends.mkldnn.matmul, backends.mkldnn.conv]
+    gpu_switches = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
+    callers_values = [(switch, switch.fp32_precision) for switch in cpu_switches + gpu_switches]
+    tf32 = precision == "tf32"
     try:
-        with nullcontext() if device.type == "cpu" else _older_switches(precision == "tf32"):
-            for switch in on_cpu if device.type == "cpu" else on_gpu:
-                switch.fp32_precision = "tf32" if precision == "tf32" else "ieee"
+        with ExitStack() as stack:
+            if device.type == "cpu":
+                switches = cpu_switches
+            else:
+                switches = gpu_switches
+                stack.enter_context(_older_switches(tf32))
+            for switch in switches:
+                switch.fp32_precision = "tf32" if tf32 else "ieee"
             yield
     finally:
-        for switch, value in before:
-            switch.fp32_precision = "none"  # one that inherited its value goes on inheriting
+        for switch, value in callers_values:
+            switch.fp32_precision = "none"  # a switch that inherited its value goes on inheriting
             if switch.fp32_precision != value:
                 switch.fp32_precision = value
 
 
 @contextmanager
 def _older_switches(tf32: bool) -> Iterator[None]:
-    """`torch.compile` reads these, and reading one raises while it disagrees with the newer ones.
-    So if it raises here, the caller set only the newer ones, and it still has its default."""
+    """Set torch's older switches for TF32 as well, since `torch.compile` reads those.
+
+    Reading an older switch raises an error while it disagrees with the newer ones. In that case the
+    caller set only the newer ones, so the older switch still has its default.
+    """
     matmul = "highest"
     convolutions = True
     with suppress(RuntimeError):

@@ -23,13 +23,15 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
 @contextmanager
 def all_seeded(seed: int, turn: int, device: torch.device | None = None) -> Iterator[None]:
     """Seed torch, NumPy and Python for one block. Each `turn` of a seed has numbers of its own."""
-    word = int(np.random.SeedSequence([seed, turn]).generate_state(1)[0])
-    python, numpy = random.getstate(), np.random.get_state()
-    random.seed(word)
-    np.random.seed(word)
+    sequence = np.random.SeedSequence([seed, turn])
+    turn_seed = int(sequence.generate_state(1)[0])
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
+    random.seed(turn_seed)
+    np.random.seed(turn_seed)
     try:
-        with seeded(word, device):
+        with seeded(turn_seed, device):
             yield
     finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

@@ -1,13 +1,10 @@
 """From what a model returns to the logits that a method works on, and back."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from shiftlab.errors import ShiftlabError
 
@@ -17,64 +14,52 @@ RULED_OUT = -1e4  # a logit whose probability is 0. At −∞, entropy would be 
 
 @dataclass(frozen=True)
 class Readout:
-    """A single logit z becomes (0, z), probabilities become their logarithms, and classes that are
-    not `among` those wanted are dropped."""
+    """How a model's output is read as logits.
+
+    A single logit z becomes (0, z), probabilities become their logarithms, and classes that are
+    not `among` those wanted are dropped.
+    """
 
     width: int  # of the model's output
     rows: tuple[int, ...] | None  # the head's row behind each column, if the head decides them
-    probabilities: bool = False
-    masked: bool = False
+    probabilities: bool = False  # whether the model returns probabilities
+    masked: bool = False  # whether the model rules classes out, as with −∞
     among: tuple[int, ...] | None = None
 
     @classmethod
     def plain(cls, width: int) -> Self:
-        return cls(width, tuple(range(width)))
+        """The readout of a model that returns its head's output unchanged."""
+        return cls(width, rows=tuple(range(width)))
 
-    @classmethod
-    def of(cls, output: Tensor, head: Tensor) -> Self:
-        """From the outputs of a model and of its head."""
-        output, head, plain = output.float().cpu(), head.float().cpu(), cls.plain(output.shape[1])
-        if head.ndim != 2:  # it is applied at every position
-            return (
-                plain if plain.width in (head.shape[1], head.shape[-1]) else cls(plain.width, None)
-            )
-        if output.equal(head):
-            return plain
-        if (rows := _selection(output, head)) is not None:
-            return replace(plain, rows=rows)
-        if ((output <= RULED_OUT) & (head.min() > RULED_OUT)).any():
-            return replace(plain, rows=None, masked=True)
-        whole = (output >= 0).all() and ((output.sum(1) - 1).abs() < 1e-2).all()
-        binary = plain.width == head.shape[1] == 1 and output.allclose(head.sigmoid(), atol=1e-3)
-        if whole or binary:
-            plain = replace(plain, probabilities=True)
-        if output.shape != head.shape:
-            return replace(plain, rows=None)
-        ours, theirs = (
-            z - z.mean(1, keepdim=True) for z in (plain.logits(output), two_sided(head))
-        )
-        opposed = F.cosine_similarity(ours, theirs).mean() < 0.5
-        return replace(plain, rows=None) if opposed else plain
+    @property
+    def model_classes(self) -> int:
+        """How many classes the model tells apart. A single column stands for two."""
+        return max(self.width, 2)
 
     @property
     def classes(self) -> int:
-        return len(self.among) if self.among else max(self.width, 2)
+        """How many classes may be predicted."""
+        return len(self.among) if self.among else self.model_classes
 
     def logits(self, output: Tensor) -> Tensor:
+        """The model's output as logits, with a column for each class that may be predicted."""
         if self.probabilities:
             output = two_sided(output, complement=True).clamp(min=1e-30).log()
-        output = two_sided(output.clamp(min=RULED_OUT) if self.masked else output)
-        return output[:, self.among] if self.among else output
+        if self.masked:
+            output = output.clamp(min=RULED_OUT)
+        return self._wanted_columns(two_sided(output))
 
     def output(self, logits: Tensor) -> Tensor:
-        """With the model's own columns, and in its own units."""
+        """The logits as the model would return them: in its own columns and its own units."""
         if self.among:
-            whole = logits.new_full((len(logits), max(self.width, 2)), RULED_OUT)
-            whole[:, self.among] = logits
-            logits = whole
+            every_class = logits.new_full((len(logits), self.model_classes), RULED_OUT)
+            every_class[:, self.among] = logits
+            logits = every_class
         if self.probabilities:
             return logits.softmax(1)[:, -self.width :]
-        return logits[:, 1:] - logits[:, :1] if self.width == 1 else logits
+        if self.width == 1:
+            return logits[:, 1:] - logits[:, :1]
+        return logits
 
     def linear(self, head: Head, needed_by: str) -> tuple[Tensor, Tensor | None]:
         """The weight and bias that turn features into logits."""
@@ -85,87 +70,59 @@ class Readout:
                 "output or some of its columns, or use a method such as 'tent'. To rule classes "
                 "out, use `among`."
             )
-        weight, bias = head.weight.flatten(1), head.bias
+        weight = head.weight.flatten(1)
         if self == self.plain(len(weight)) and self.width > 1:
-            return weight, bias
+            return weight, head.bias
+        weight = self._by_class(weight.T).T
+        if head.bias is None:
+            return weight, None
+        return weight, self._by_class(head.bias[None])[0]
 
-        def columns(values: Tensor) -> Tensor:
-            values = values[:, self.rows]
-            values = torch.cat([-values, values], 1) / 2 if self.width == 1 else values
-            return values[:, self.among] if self.among else values
+    def _by_class(self, by_head_row: Tensor) -> Tensor:
+        """From a column for each row of the head, to one for each class that may be predicted."""
+        columns = by_head_row[:, self.rows]
+        if self.width == 1:  # the two classes share the single logit
+            columns = torch.cat([-columns, columns], 1) / 2
+        return self._wanted_columns(columns)
 
-        return columns(weight.T).T, None if bias is None else columns(bias[None])[0]
+    def _wanted_columns(self, columns: Tensor) -> Tensor:
+        return columns[:, self.among] if self.among else columns
 
 
 def two_sided(output: Tensor, complement: bool = False) -> Tensor:
-    """A binary classifier's single column, after one for the other class."""
+    """Give a binary classifier's single column a first column, for the other class.
+
+    The new column is 0, which suits a logit, or the `complement` 1 − p of a probability.
+    """
     if output.shape[1] > 1:
         return output
-    return torch.cat([1 - output if complement else torch.zeros_like(output), output], 1)
-
-
-def _selection(output: Tensor, head: Tensor) -> tuple[int, ...] | None:
-    """The column of `head` that each of `output`'s is, if each is one."""
-    places = {tuple(column): place for place, column in enumerate(head.T.tolist())}
-    rows = [places.get(tuple(column), -1) for column in output.T.tolist()]
-    return None if -1 in rows else tuple(rows)
+    other_class = 1 - output if complement else torch.zeros_like(output)
+    return torch.cat([other_class, output], 1)
 
 
 def guess_head(model: nn.Module) -> Head:
-    """timm names its classifier; otherwise take the last linear layer until a batch has run."""
-    within = model
-    if callable(named := getattr(model, "get_classifier", None)):
-        within = named()
-        within = within[0] if isinstance(within, tuple) else within  # distilled: the class head
+    """The classifier as far as it can be told without a pass: the last linear layer.
+
+    A timm model names its classifier, and only that part of it is searched.
+    """
+    searched = model
+    get_classifier = getattr(model, "get_classifier", None)
+    if callable(get_classifier):
+        searched = get_classifier()
+    if isinstance(searched, tuple):  # a distilled model names two heads, and its class head first
+        searched = searched[0]
     for kind in (nn.Linear, nn.Conv2d):
-        layers: list[Any] = [module for module in within.modules() if isinstance(module, kind)]
-        if layers and all(size == 1 for size in layers[-1].weight.shape[2:]):
+        layers: list[Any] = [module for module in searched.modules() if isinstance(module, kind)]
+        if layers and is_linear(layers[-1]):
             return layers[-1]
     raise ShiftlabError(
         f"{type(model).__name__} has no classifier. Give a model that ends in a torch.nn.Linear."
     )
 
 
-def trace_head(model: nn.Module, run: Callable[[], Tensor]) -> tuple[Head, Readout]:
-    """Find the classifier in one `run` of the model, and how its output becomes the model's.
-
-    The graph is cut at each linear layer, so gradient reaches only the last ones. Those are
-    several with an adapter or an ensemble: the head is then the one with the widest input.
-    """
-    guess, calls = guess_head(model), dict[Any, tuple[Tensor, Tensor]]()
-
-    def cut(layer: nn.Module, inputs: tuple[Tensor, ...], output: Any) -> Any:
-        if not inputs or not isinstance(output, Tensor):
-            return output
-        calls.pop(layer, None)
-        calls[layer] = inputs[0].detach(), output.detach().requires_grad_()
-        return calls[layer][1].clone()  # the model may mask it in place
-
-    with ExitStack() as stack, torch.enable_grad():
-        for layer in filter(_is_linear, model.modules()):
-            stack.enter_context(layer.register_forward_hook(cut))
-        output = run()
-        if not calls:
-            return guess, Readout(output.shape[1], None)
-        last = []
-        if output.requires_grad:
-            leaves = [out for _, out in calls.values()]
-            found = torch.autograd.grad(output.sum(), leaves, allow_unused=True)
-            last = [layer for layer, g in zip(calls, found, strict=True) if g is not None]
-    last = last or list(calls)[-1:]
-    head = max(reversed(last), key=lambda layer: (layer.weight.shape[1], layer is guess))
-    features, logits, output = calls[head][0].float(), calls[head][1].detach(), output.detach()
-    readout = Readout.of(output, logits)
-    if len(last) > 1 and not output.equal(logits):
-        # A distilled model names both its heads, and its papers work on the first.
-        distilled = isinstance(getattr(model, "get_classifier", list)(), tuple) and head is guess
-        return head, Readout.plain(output.shape[1]) if distilled else replace(readout, rows=None)
-    if features.ndim == 2:  # a subclass of Linear may add an adapter of its own
-        by_weights = F.linear(features, head.weight, head.bias)
-        if (by_weights - logits).norm() > 0.02 * by_weights.norm():
-            return head, replace(readout, rows=None)
-    return head, readout
-
-
-def _is_linear(layer: nn.Module) -> bool:
-    return isinstance(layer, nn.Linear | nn.Conv2d) and layer.weight.shape[2:].numel() == 1
+def is_linear(layer: nn.Module) -> bool:
+    """Whether `layer` is a linear layer or a 1 × 1 convolution."""
+    if not isinstance(layer, nn.Linear | nn.Conv2d):
+        return False
+    kernel_size = layer.weight.shape[2:]
+    return all(side == 1 for side in kernel_size)

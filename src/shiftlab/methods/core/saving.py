@@ -1,4 +1,7 @@
-"""An adapting model's entry in its state dict: all that it needs to go on, besides its weights."""
+"""An adapting model's entry in its state dict: all that it needs to go on, besides its weights.
+
+Every `method` here is a `Method`. That class imports this module, so it cannot be named.
+"""
 
 import warnings
 from typing import Any
@@ -10,29 +13,42 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core import inputs, state
 
 KEY = "_method"
-# What a method has from its arguments, and torch's own book-keeping.
-_GIVEN = {"settings", "stats", "network", "source", "trained", "device", "_inner", "_own_hooks"}
-_GIVEN |= set(vars(nn.Module()))
+
+# These attributes follow from a method's arguments, or are torch's own book-keeping.
+_NOT_SAVED = {
+    "settings",
+    "stats",
+    "network",
+    "source",
+    "trained",
+    "device",
+    "_inner_names",
+    "_own_hooks",
+    *vars(nn.Module()),
+}
 
 
 def save(method: Any) -> Tensor:
-    values = {name: value for name, value in _attributes(method).items() if name not in _GIVEN}
-    weights = method.model.state_dict()
-    changed = {k: v for k, v in method.source.items() if k in weights and not v.equal(weights[k])}
+    """The entry that goes into the state dict under `KEY`."""
+    attributes = {
+        name: state.pack(value, method.device)
+        for name, value in _attributes(method).items()
+        if name not in _NOT_SAVED
+    }
     return state.to_tensor(
         {
             "made with": _arguments(method),
             "fed": inputs.recorded(method.model),
             "seed": method.seed,
             "sample": state.pack(method.network.sample, method.device),
-            "source": {name: value.cpu() for name, value in changed.items()},
-            "values": {name: state.pack(value, method.device) for name, value in values.items()},
+            "source": _source_where_adapted(method),
+            "values": attributes,
         }
     )
 
 
 def load(method: Any, state_dict: dict[str, Tensor], prefix: str) -> None:
-    """Take this entry out of `state_dict`, and apply it. torch then loads the weights."""
+    """Take the method's entry out of `state_dict`, and apply it. torch then loads the weights."""
     if prefix + KEY not in state_dict:
         if any(key.startswith(prefix) for key in state_dict):
             warnings.warn(
@@ -41,42 +57,72 @@ def load(method: Any, state_dict: dict[str, Tensor], prefix: str) -> None:
                 stacklevel=2,
             )
         return
-    saved, device = state.from_tensor(state_dict.pop(prefix + KEY)), method.device
-    then, now = saved["made with"], _arguments(method)
-    if odd := next((name for name in then | now if then.get(name) != now.get(name)), None):
-        raise ShiftlabError(
-            f"This state was saved with {odd} = {then.get(odd)}, and is loaded with "
-            f"{now.get(odd)}. Adapt with the same, or load the weights alone into `adapted.model`."
-        )
-    inputs.check(saved.get("fed", {}), method.model, "This state was", "adapt afresh")
-    source = {name: state_dict.get(f"{prefix}model.{name}", v) for name, v in method.source.items()}
-    source |= saved["source"]
-    if {k: v.shape for k, v in source.items()} != {k: v.shape for k, v in method.source.items()}:
-        raise ShiftlabError(
-            "This state is of another network. Adapt the one that it was saved from."
-        )
-    with torch.no_grad():
-        for name, value in source.items():
-            method.source[name].copy_(value)
+    saved = state.from_tensor(state_dict.pop(prefix + KEY))
+    _check_arguments(saved["made with"], _arguments(method))
+    inputs.check(saved.get("fed", {}), method.model, subject="This state was", cure="adapt afresh")
+
+    # The saved model's source is its weights, except where those have adapted.
+    weights = {
+        name: state_dict.get(f"{prefix}model.{name}", value)
+        for name, value in method.source.items()
+    }
+    _replace_source(method, weights | saved["source"])
     method.seed = saved["seed"]
     method.reset()
-    if (sample := state.unpack(saved["sample"], None, device, "sample")) is not None:
+
+    sample = state.Unpacker("sample", method.device).unpack(saved["sample"])
+    if sample is not None:
         method._probe(sample)
-    new = _attributes(method)
+    fresh = _attributes(method)
     for name, packed in saved["values"].items():
-        setattr(method, name, state.unpack(packed, new.get(name), device, name))
+        value = state.Unpacker(name, method.device).unpack(packed, fresh.get(name))
+        setattr(method, name, value)
 
 
 def _attributes(method: nn.Module) -> dict[str, Any]:
-    """Its submodules aside, which torch saves."""
+    """The method's attributes by name, without its submodules, which torch saves."""
     return vars(method) | method._parameters | method._buffers
 
 
 def _arguments(method: Any) -> dict[str, Any]:
-    digest = method.stats.fingerprint() if method.needs_stats else None
-    given = {
+    """What must be equal between the method that saves a state and the one that loads it."""
+    return {
         "method": method.title,
-        "source statistics": digest,
+        "source statistics": method.stats.fingerprint() if method.needs_stats else None,
         "among": list(method.network.among),
+        **method.settings.model_dump(mode="json", exclude={"precision"}),
     }
-    return given | method.settings.model_dump(mode="json", exclude={"precision"})
+
+
+def _check_arguments(saved: dict[str, Any], current: dict[str, Any]) -> None:
+    for name in saved | current:
+        if saved.get(name) != current.get(name):
+            raise ShiftlabError(
+                f"This state was saved with {name} = {saved.get(name)}, and is loaded with "
+                f"{current.get(name)}. Adapt with the same, or load the weights alone into "
+                "`adapted.model`."
+            )
+
+
+def _source_where_adapted(method: Any) -> dict[str, Tensor]:
+    """The source's value of each weight or buffer that has changed since."""
+    weights = method.model.state_dict()
+    return {
+        name: value.cpu()
+        for name, value in method.source.items()
+        if name in weights and not value.equal(weights[name])
+    }
+
+
+@torch.no_grad()
+def _replace_source(method: Any, source: dict[str, Tensor]) -> None:
+    if _shapes(source) != _shapes(method.source):
+        raise ShiftlabError(
+            "This state is of another network. Adapt the one that it was saved from."
+        )
+    for name, value in source.items():
+        method.source[name].copy_(value)
+
+
+def _shapes(tensors: dict[str, Tensor]) -> dict[str, torch.Size]:
+    return {name: value.shape for name, value in tensors.items()}

@@ -8,29 +8,38 @@ from shiftlab.methods.core.randomness import all_seeded
 
 
 class Search:
-    """From mean 0 and step size 1. Its state is the costs that it was told, since replaying them
-    rebuilds it. On other hardware its eigendecomposition, and so its draws, may differ."""
+    """CMA-ES from mean 0 and step size 1, in which the last winner competes again.
+
+    The saved state is the costs that the search was told, since replaying them rebuilds the rest.
+    On other hardware the eigendecomposition, and so the draws, may differ.
+    """
 
     def __init__(self, first: np.ndarray, population: int, seed: int) -> None:
-        import cma  # it takes a second, which only this search should cost
+        """`first` stands in for the last winner in the first generation."""
+        import cma  # importing it takes a second, which only this search should cost
 
-        self.winner, self.seed = first, seed
-        self.told: list[list[float]] = []
-        options = {"popsize": population, "seed": np.nan, "verbose": -9}
+        self.winner = first
+        self.seed = seed
+        self.told: list[list[float]] = []  # the costs of each generation so far
+        options = {
+            "popsize": population,
+            "seed": np.nan,  # cma then leaves NumPy's generator as `all_seeded` set it
+            "verbose": -9,
+        }
         with all_seeded(seed, 0):
             self.strategy = cma.CMAEvolutionStrategy(np.zeros(len(first)), 1, options)
 
     def ask(self) -> list[np.ndarray]:
-        """New candidates, and the last winner."""
+        """The new candidates, followed by the last winner."""
         with all_seeded(self.seed, 1 + len(self.told)):
-            self.asked = [*self.strategy.ask(), self.winner]
-        return self.asked
+            self.candidates = [*self.strategy.ask(), self.winner]
+        return self.candidates
 
     def tell(self, costs: list[float]) -> None:
+        """Learn from the cost of each candidate that `ask` gave."""
         with all_seeded(self.seed, 1 + len(self.told)):
-            self.strategy.tell(self.asked, costs)
-        self.winner = self.asked[int(np.argmin(costs))]
-        self.told.append(costs)
+            self.strategy.tell(self.candidates, costs)
+        self._end_generation(costs)
 
     def state_dict(self) -> dict[str, Any]:
         return {"told": self.told}
@@ -40,18 +49,25 @@ class Search:
             self.ask()
             self.tell(costs)
 
+    def _end_generation(self, costs: list[float]) -> None:
+        self.winner = self.candidates[int(np.argmin(costs))]
+        self.told.append(costs)
+
 
 class FixedSearch(Search):
-    """The rule of the reference traces: in turn t, entry i of candidate k is sin(k i + t)."""
+    """The reference traces' rule: in generation t, entry i of candidate k is sin(k i + t)."""
 
     def __init__(self, first: np.ndarray, population: int, seed: int) -> None:
-        self.winner, self.told = 0 * first, []
-        self.phases = np.outer(np.arange(1, population + 1), np.arange(1, len(first) + 1))
+        self.winner = 0 * first
+        self.told = []
+        k = np.arange(1, population + 1)
+        i = np.arange(1, len(first) + 1)
+        self.phases = np.outer(k, i)
 
     def ask(self) -> list[np.ndarray]:
-        self.asked = [*np.sin(self.phases + len(self.told)), self.winner]
-        return self.asked
+        t = len(self.told)
+        self.candidates = [*np.sin(self.phases + t), self.winner]
+        return self.candidates
 
     def tell(self, costs: list[float]) -> None:
-        self.winner = self.asked[int(np.argmin(costs))]
-        self.told.append(costs)
+        self._end_generation(costs)

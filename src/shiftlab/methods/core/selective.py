@@ -12,7 +12,7 @@ class SelectiveMethod(GradientMethod):
     """A gradient method whose filters decide which images enter the loss. All are predicted."""
 
     class Settings(GradientMethod.Settings):
-        """The defaults are those of the four papers for ResNet-50 on ImageNet-C."""
+        """The defaults are those that EATA, SAR, DeYO and ROID use for ResNet-50 on ImageNet-C."""
 
         modulate: Modulate = ("norms",)
         lr: Rate = 2.5e-4
@@ -23,15 +23,17 @@ class SelectiveMethod(GradientMethod):
         return self.network.classes
 
     def nats(self, margin: float) -> float:
-        """An entropy given as a share of the largest possible one, ln C."""
+        """A `margin`, which is a share of the largest possible entropy ln C, in nats."""
         return margin * log(self.classes)
 
-    def passed(self, name: str, mask: Tensor) -> Tensor:
-        """`mask`, after noting for the diagnostics what share of the batch it keeps."""
-        self.tally(f"passed_{name}", mask)
-        return mask
+    def tally_filter(self, name: str, passed: Tensor) -> None:
+        """Report what share of the stream's images passes the filter `name`."""
+        self.tally(f"passed_{name}", passed)
 
-    def chosen(self, name: str, mask: Tensor) -> Tensor:
-        """`passed`, as row numbers. Finding them waits for the device once, where indexing by the
-        mask would wait every time."""
-        return self.passed(name, mask).nonzero()[:, 0]
+    def passing_rows(self, name: str, passed: Tensor) -> Tensor:
+        """Tally a filter's mask, and return the numbers of the rows that passed.
+
+        Finding them waits for the device once, where indexing by the mask would wait every time.
+        """
+        self.tally_filter(name, passed)
+        return passed.nonzero()[:, 0]

@@ -1,4 +1,4 @@
-"""Less work for the same answers, in the transformers of timm."""
+"""Shortcuts through timm's transformers, which save work and change no answer."""
 
 import copy
 from collections.abc import Iterator
@@ -24,30 +24,34 @@ SLICEABLE = (VisionTransformer, VisionTransformerDistilled, Beit, MlpMixer)
 @contextmanager
 def class_token_only(model: Any) -> Iterator[None]:
     """Inside, a ViT's last block computes only what its classifier reads."""
-    if not (tokens := _tokens_read(model)):
+    tokens = _tokens_read(model)
+    if tokens is None:
         yield
         return
     last = model.blocks[-1]
-    model.blocks[-1] = shortcut = copy.copy(last)
-    shortcut.__class__, shortcut.tokens = ClassTokenBlock, tokens
+    shortcut = copy.copy(last)  # which shares the block's layers
+    shortcut.__class__ = ClassTokenBlock
+    shortcut.tokens = tokens
+    model.blocks[-1] = shortcut
     try:
         yield
     finally:
         model.blocks[-1] = last
 
 
-def slice_size(model: Any, device: torch.device) -> int:
-    """How many images to send through `model` at a time; 0 for the whole batch.
+def slice_size(model: Any, device: torch.device) -> int | None:
+    """How many images to send through `model` at a time, or None for the whole batch.
 
     On a CPU, small activations stay in cache and in memory that is already mapped. Only networks
     known to treat each image alone are sliced, and the loss always sees the whole batch.
     """
     if device.type != "cpu" or type(model) not in SLICEABLE:
-        return 0
+        return None
     if any(isinstance(module, _BatchNorm) for module in model.modules()):
-        return 0
+        return None
     embedding = model.stem if type(model) is MlpMixer else model.patch_embed
-    return max(1, SLICE_VALUES // (embedding.num_patches * model.num_features))
+    values_per_image = embedding.num_patches * model.num_features
+    return max(1, SLICE_VALUES // values_per_image)
 
 
 class ClassTokenBlock(Block):
@@ -64,36 +68,41 @@ class ClassTokenBlock(Block):
         return x + self.ls2(self.mlp(self.norm2(x)))
 
     def _attend(self, x: Tensor) -> Tensor:
-        """With so few queries, it is cheaper to project them than the keys and values.
+        """Attention for the first tokens, without projecting every token to a key and a value.
 
-        q·(W_k x) = (W_kᵀ q)·x, and Σ a (W_v x) = W_v (Σ a x). The keys' bias adds the same to
-        every score, so the softmax cancels it.
+        q·(W_k x) = (W_kᵀ q)·x, and Σ a (W_v x) = W_v (Σ a x). The keys' bias adds one amount to
+        every score, so the softmax cancels it. The indices are b for the image, t for the token,
+        h for the head, e within a head, and d within a token.
         """
         attention: Any = self.attn
-        heads, width = attention.num_heads, attention.head_dim
+        heads = attention.num_heads
+        width = attention.head_dim
         w_q, w_k, w_v = attention.qkv.weight.view(3, heads, width, -1)
+        bias = attention.qkv.bias  # the queries', the keys' and the values', in turn
+
         q = torch.einsum("btd,hed->bthe", x[:, : self.tokens], w_q)
-        if (bias := attention.qkv.bias) is not None:
+        if bias is not None:
             q = q + bias.view(3, heads, width)[0]
         q = torch.einsum("bthe,hed->bthd", q * attention.scale, w_k).flatten(1, 2)
-        pooled = ((q @ x.mT).softmax(-1) @ x).unflatten(1, (self.tokens, heads))
-        values = torch.einsum("bthd,hed->bthe", pooled, w_v)
+        a = (q @ x.mT).softmax(-1)
+        attended = (a @ x).unflatten(1, (self.tokens, heads))
+        values = torch.einsum("bthd,hed->bthe", attended, w_v)
         if bias is not None:
             values = values + bias.view(3, heads, width)[2]
         return attention.proj(attention.norm(values.flatten(2)))
 
 
-def _tokens_read(model: Any) -> int:
-    """How many leading tokens the head reads, if `model` is a plain timm ViT or DeiT; else 0."""
-    tokens = {VisionTransformer: 1, VisionTransformerDistilled: 2}.get(type(model), 0)
-    if not tokens or model.global_pool != "token" or model.attn_pool is not None:
-        return 0
+def _tokens_read(model: Any) -> int | None:
+    """How many leading tokens the head reads, or None unless `model` is a plain ViT or DeiT."""
+    tokens = {VisionTransformer: 1, VisionTransformerDistilled: 2}.get(type(model))
+    if tokens is None or model.global_pool != "token" or model.attn_pool is not None:
+        return None
     last = model.blocks[-1]
-    plain = (
+    is_plain = (
         type(last) is Block
         and type(last.attn) is Attention
         and isinstance(last.attn.q_norm, nn.Identity)
         and type(last.attn.qkv) in (nn.Linear, CachedLinear)
         and getattr(last.attn, "gate", None) is None
     )
-    return tokens if plain else 0
+    return tokens if is_plain else None

@@ -12,7 +12,7 @@ MODULATOR = ("stage1", "stage2")  # measured by studies/nhl_defaults.py
 
 
 class StemMethod(GradientMethod):
-    """Updates the modulator on `loss`, and only then predicts the batch."""
+    """A method that updates the modulator on `loss`, and only then predicts the batch."""
 
     class Settings(GradientMethod.Settings):
         modulate: Modulate = MODULATOR
@@ -26,8 +26,9 @@ class StemMethod(GradientMethod):
     def stem(self) -> nn.Conv2d:
         """A CNN's first convolution. A transformer's patch embedding does not count as one."""
         first = first_convolution(self.model)
-        alone = sum(isinstance(layer, nn.Conv2d) for layer in self.model.modules()) == 1
-        if alone and first.kernel_size == first.stride != (1, 1):
+        convolutions = [layer for layer in self.model.modules() if isinstance(layer, nn.Conv2d)]
+        cuts_patches = first.kernel_size == first.stride and first.kernel_size != (1, 1)
+        if len(convolutions) == 1 and cuts_patches:
             raise ShiftlabError(
                 f"The only convolution of {type(self.model).__name__} cuts the image into patches, "
                 f"as in a transformer. {self.title} needs a CNN: use one, or the method 'tent'."
@@ -35,15 +36,16 @@ class StemMethod(GradientMethod):
         return first
 
     def modulated(self) -> Parameters:
-        """Never the stem. The default also serves a CNN that is too shallow for a second stage."""
+        """The parameters that `modulate` names, without the stem's."""
         stem = set(self.stem.parameters())
         try:
-            chosen = super().modulated()
+            parameters = super().modulated()
         except ShiftlabError:
             if self.settings.modulate != MODULATOR:
                 raise
-            chosen = select(self.model, MODULATOR[:1], self.head)
-        return {name: value for name, value in chosen.items() if value not in stem}
+            # The default also serves a CNN that is too shallow for a second stage.
+            parameters = select(self.model, ["stage1"], self.head)
+        return {name: value for name, value in parameters.items() if value not in stem}
 
     def step(self, images: Tensor, labels: Tensor | None) -> Tensor:
         if self.trained:
