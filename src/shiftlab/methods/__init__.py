@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from shiftlab.methods.core.method import Method
-    from shiftlab.methods.core.stats import SourceStats
+    from shiftlab.methods.core.moments import SourceStats
 
 __all__ = ["AUTO", "METHODS", "adapt", "load_file", "lookup"]
 

@@ -11,7 +11,7 @@ from shiftlab.methods.catalog import lookup
 from shiftlab.methods.core.batch import TooFewImages
 from shiftlab.methods.core.batchnorm import batch_norms
 from shiftlab.methods.core.method import Method
-from shiftlab.methods.core.stats import SourceStats
+from shiftlab.methods.core.moments import SourceStats
 from shiftlab.methods.early_norm import EarlyNorm
 from shiftlab.methods.fallback import NO_ANSWER, Mix, Said, Verdict, judge, read_mix
 
@@ -75,8 +75,9 @@ class Auto(Method):
         for name in logits:
             self._remember(name, logits[name])
 
-        trusted = {name: each for name, each in self.verdicts.items() if each.trusted}
-        self.choice = max(trusted, key=lambda name: trusted[name].score, default="source")
+        verdicts = self.verdicts
+        trusted = [name for name in verdicts if verdicts[name].trusted]
+        self.choice = max(trusted, key=lambda name: verdicts[name].score, default="source")
         if self.choice != "source":
             self.mark_stepped()
         return logits[self.choice]

@@ -9,8 +9,8 @@ from torch.linalg import vector_norm  # its gradient at zero is 0, where a squar
 
 from shiftlab.methods.core.maths import bounded
 from shiftlab.methods.core.method import Batch, GradientMethod
+from shiftlab.methods.core.moments import ORDERS
 from shiftlab.methods.core.settings import Weight
-from shiftlab.methods.core.stats import ORDERS
 
 Orders = Annotated[int, Field(ge=1, le=ORDERS)]
 

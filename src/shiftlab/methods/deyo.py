@@ -8,9 +8,9 @@ from pydantic import Field
 from torch import Tensor
 
 from shiftlab.methods.core.augment import shuffled_tiles
+from shiftlab.methods.core.batch import TooFewImages
 from shiftlab.methods.core.maths import entropy
 from shiftlab.methods.core.method import Batch
-from shiftlab.methods.core.network import TooFewImages
 from shiftlab.methods.core.parameters import Parameters, below_top
 from shiftlab.methods.core.selective import SelectiveMethod
 from shiftlab.methods.core.settings import Margin, TwoOrMore

@@ -41,7 +41,9 @@ def decelerate(model: nn.Module) -> None:
 def suits_channels_last(model: nn.Module) -> bool:
     """Whether the model is a CNN that can safely run with its channels last."""
     convolutions = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d)]
-    return bool(convolutions) and not any(map(_crashes_channels_last, convolutions))
+    if not convolutions:
+        return False
+    return not any(_crashes_channels_last(layer) for layer in convolutions)
 
 
 def _crashes_channels_last(layer: nn.Conv2d) -> bool:

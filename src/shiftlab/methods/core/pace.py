@@ -51,7 +51,7 @@ class Pace:
 
         if self.window:
             self.waiting += count
-            size = max(self.window, self.waiting)
+            size = max(self.window, self.waiting)  # a large batch stretches the window
             self.images = _latest(size, self.images, images)
             self.labels = None if labels is None else _latest(size, self.labels, labels)
             if self.waiting < self.window:

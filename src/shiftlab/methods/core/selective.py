@@ -1,4 +1,4 @@
-"""What EATA and its successors share: their optimiser, and a loss on some images of a batch."""
+"""The base of the methods that learn from only some images of a batch."""
 
 from math import log
 
@@ -12,7 +12,7 @@ class SelectiveMethod(GradientMethod):
     """A gradient method whose filters decide which images enter the loss. All are predicted."""
 
     class Settings(GradientMethod.Settings):
-        """The defaults are those that EATA, SAR, DeYO and ROID use for ResNet-50 on ImageNet-C."""
+        """These methods' authors share these defaults for ResNet-50 on ImageNet-C."""
 
         modulate: Modulate = ("norms",)
         lr: Rate = 2.5e-4

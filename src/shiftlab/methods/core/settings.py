@@ -114,7 +114,7 @@ class MethodSettings(Strict):
 
 
 class GradientSettings(MethodSettings):
-    """The settings of every method with an optimiser. The defaults are the CFA paper's."""
+    """The settings of every method with an optimiser."""
 
     batch_stats: bool = True
     modulate: Modulate = ("main_norms",)

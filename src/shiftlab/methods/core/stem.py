@@ -1,4 +1,4 @@
-"""What NHL and its oracle share: a first convolution with a rule of its own, and the modulator."""
+"""The base of the methods that give a CNN's first convolution, its stem, a rule of its own."""
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +8,8 @@ from shiftlab.methods.core.method import GradientMethod
 from shiftlab.methods.core.parameters import Parameters, first_convolution, select
 from shiftlab.methods.core.settings import Clip, Modulate, Optimizer, Rate
 
-MODULATOR = ("stage1", "stage2")  # measured by studies/nhl_defaults.py
+# The layers after the stem that follow the gradient, as studies/nhl_defaults.py chose them.
+MODULATOR = ("stage1", "stage2")
 
 
 class StemMethod(GradientMethod):

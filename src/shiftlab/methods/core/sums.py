@@ -44,7 +44,8 @@ class PowerSums:
 
         With m_j = E[d^j], the binomial theorem gives moment k as Σ_j C(k, j) m_j (−m_1)^(k − j).
         """
-        m = [torch.ones_like(self.origin), *(self.powers / self.n)]
+        m_0 = torch.ones_like(self.origin)
+        m = [m_0, *(self.powers / self.n)]
         moments = [self.origin + m[1]]
         for k in range(2, ORDERS + 1):
             terms = [comb(k, j) * m[j] * (-m[1]) ** (k - j) for j in range(k + 1)]

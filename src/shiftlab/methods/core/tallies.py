@@ -40,5 +40,6 @@ class Tallies:
         self._sizes = {"stepped": 0}
 
     def _tally_batch(self) -> None:
-        self.count("stepped", self._stepped)
+        if self._stepped:
+            self.count("stepped")
         self._sizes["stepped"] += 1

@@ -73,7 +73,8 @@ def _run_with_cuts(model: nn.Module, run: Callable[[], Tensor]) -> tuple[Tensor,
     with ExitStack() as stack:
         for layer in filter(is_linear, model.modules()):
             stack.enter_context(layer.register_forward_hook(cut))
-        return run(), calls
+        output = run()
+    return output, calls
 
 
 def _last_layers(output: Tensor, calls: dict[Head, _Call]) -> list[Head]:
@@ -82,7 +83,8 @@ def _last_layers(output: Tensor, calls: dict[Head, _Call]) -> list[Head]:
     if output.requires_grad:
         leaves = [call.output for call in calls.values()]
         gradients = torch.autograd.grad(output.sum(), leaves, allow_unused=True)
-        reached = [layer for layer, g in zip(layers, gradients, strict=True) if g is not None]
+        gradient_at = dict(zip(layers, gradients, strict=True))
+        reached = [layer for layer in layers if gradient_at[layer] is not None]
         if reached:
             return reached
     return [layers[-1]]

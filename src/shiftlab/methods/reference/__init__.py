@@ -12,7 +12,8 @@ from timm.models import Beit, MlpMixer, ResNet, VisionTransformer, deit, resnet
 from torch import Tensor, nn
 
 from shiftlab.methods import lookup
-from shiftlab.methods.core.stats import SourceStats, source_stats
+from shiftlab.methods.core.moments import SourceStats
+from shiftlab.methods.core.stats import source_stats
 
 TOLERANCE = 1e-3
 _FOLDER = Path(__file__).parent
