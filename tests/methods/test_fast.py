@@ -6,41 +6,56 @@ import pytest
 import torch
 from timm.models import MlpMixer, VisionTransformer
 from torch import nn
+from torch.testing import assert_close
 
 import shiftlab
 from benchmarks import baseline, feeding, real, steps
 from benchmarks.timing import noise
 from shiftlab.methods.core import fast, shortcuts
+from shiftlab.methods.core.randomness import seeded
 from shiftlab.models.checkpoint import Classifier
-from shiftlab.models.nets.architectures import build, seeded
+from shiftlab.models.nets.architectures import build
+from tests.methods import tiny
+from tests.methods.tiny import assert_identical, assert_near
 
 CARD = {"size": 8, "mean": [0.5] * 3, "std": [0.5] * 3}
+PATCHES = 4
+WIDTH = 16
+
+MANY_POSITIONS = {
+    "layer norm": lambda: MlpMixer(4, img_size=32, patch_size=4, embed_dim=16, num_blocks=1),
+    "batch norm": lambda: tiny.resnet(classes=4, widths=(8, 8, 8)),
+    "group norm": lambda: tiny.resnet(classes=4, widths=(8, 8, 8), groups=2),
+}
 
 
 @pytest.fixture(scope="module")
 def vit():
     with seeded(0), torch.no_grad():
-        model = VisionTransformer(8, 4, num_classes=4, embed_dim=16, depth=2, num_heads=2).eval()
+        model = VisionTransformer(8, 4, num_classes=4, embed_dim=WIDTH, depth=2, num_heads=2)
         for value in model.parameters():  # biases start at zero, where they would prove nothing
             value += torch.randn_like(value) / 5
-    return model
+    return model.eval()
 
 
 @pytest.fixture
 def every_path(monkeypatch):
     """Treat the small model as a large one: oneDNN, and slices of three images."""
     monkeypatch.setattr(fast, "ONEDNN_PRODUCTS", 0)
-    monkeypatch.setattr(shortcuts, "SLICE_VALUES", 3 * 4 * 16)
+    monkeypatch.setattr(shortcuts, "SLICE_VALUES", 3 * PATCHES * WIDTH)
 
 
 @pytest.mark.parametrize("method", baseline.METHODS)
 def test_float32_equals_the_plain_loop(vit, every_path, method):
-    stream = steps.labelled(vit, 8, 4)
-    rate = {} if method in ("source", "t3a") else {"lr": 0.1}
-    plain = baseline.adapt(vit, method, baseline.source_stats(vit, stream), **rate)
-    adapted = shiftlab.adapt(vit, method, stats=shiftlab.source_stats(vit, stream), **rate)
-    for images, _ in stream:
-        torch.testing.assert_close(adapted(images + 1), plain(images + 1), atol=1e-4, rtol=0)
+    source = steps.labelled(vit, 8, 4)
+    settings = {} if method in ("source", "t3a") else {"lr": 0.1}
+    plain = baseline.adapt(vit, method, baseline.source_stats(vit, source), **settings)
+    adapted = shiftlab.adapt(vit, method, stats=shiftlab.source_stats(vit, source), **settings)
+    for images, _ in source:
+        shifted = images + 1
+        assert_near(adapted(shifted), plain(shifted))
+
+    # The model has a shortcut to take, and keeps no trace of it.
     with shortcuts.class_token_only(adapted.model):
         assert isinstance(adapted.model.blocks[-1], shortcuts.ClassTokenBlock)
     assert type(adapted.model.blocks[-1]) is type(vit.blocks[-1])
@@ -48,71 +63,81 @@ def test_float32_equals_the_plain_loop(vit, every_path, method):
 
 
 def test_tent_on_a_resnet_equals_the_plain_loop():
-    model = build("resnet26", 4, blocks=1, widths=(8, 8, 8))
-    plain, adapted = baseline.adapt(model, "tent", {}, 0.5), shiftlab.adapt(model, "tent", lr=0.5)
+    model = tiny.resnet(classes=4, widths=(8, 8, 8))
+    plain = baseline.adapt(model, "tent", stats={}, lr=0.5)
+    adapted = shiftlab.adapt(model, "tent", lr=0.5)
     for images in noise(3, 4, 3, 8, 8):
-        torch.testing.assert_close(adapted(images), plain(images), atol=1e-4, rtol=0)
+        assert_near(adapted(images), plain(images))
 
 
 @pytest.mark.parametrize("modulate", ["norms", "all"])
 def test_bf16_follows_float32(vit, every_path, modulate):
-    def run(**settings):
+    def tent_logits(**settings):
         adapted = shiftlab.adapt(vit, "tent", modulate=modulate, **settings)
-        return torch.cat([adapted(images) for images in noise(4, 8, 3, 8, 8)])
+        return tiny.run(adapted, noise(4, 8, 3, 8, 8))
 
-    exact, rounded = run(lr=0.05), run(lr=0.05, precision="bf16")
+    exact = tent_logits(lr=0.05)
+    rounded = tent_logits(lr=0.05, precision="bf16")
+    unadapted = tent_logits(lr=0)
+    effect_of_rounding = (rounded - exact).abs().max()
+    effect_of_adapting = (unadapted - exact).abs().max()
     assert rounded.dtype == torch.float32
-    assert 0 < (rounded - exact).abs().max() < (run(lr=0) - exact).abs().max() / 5
+    assert 0 < effect_of_rounding < effect_of_adapting / 5
 
 
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda: MlpMixer(4, img_size=32, patch_size=4, embed_dim=16, num_blocks=1),
-        lambda: build("resnet26", 4, blocks=1, widths=(8, 8, 8)),
-        lambda: build("resnet26", 4, blocks=1, widths=(8, 8, 8), groups=2),
-    ],
-)
-def test_bf16_keeps_gradients_that_sum_over_many_positions(make):
+@pytest.mark.parametrize("kind", MANY_POSITIONS)
+def test_bf16_keeps_gradients_that_sum_over_many_positions(kind):
     with seeded(0):
-        model, gradients = make(), []
+        model = MANY_POSITIONS[kind]()
         nn.init.normal_(model.get_classifier().weight)
-    for precision in ("fp32", "bf16"):
+
+    def gradient(precision):
         adapted = shiftlab.adapt(model, "tent", precision=precision)
         adapted(noise(32, 3, 32, 32))
-        gradients.append(torch.cat([value.grad for value in adapted.trained.values()]))
-    assert (gradients[1] - gradients[0]).norm() < 0.05 * gradients[0].norm()
+        return torch.cat([value.grad for value in adapted.trained.values()])
+
+    exact = gradient("fp32")
+    assert (gradient("bf16") - exact).norm() < 0.05 * exact.norm()
 
 
 def test_cast_weights_never_go_stale(vit):
-    images, adapted = noise(4, 3, 8, 8), shiftlab.adapt(vit, "source", precision="bf16")
-    first, edited = adapted(images), copy.deepcopy(vit)
+    images = noise(4, 3, 8, 8)
+    adapted = shiftlab.adapt(vit, "source", precision="bf16")
+    before_the_edit = adapted(images)
+
+    edited = copy.deepcopy(vit)
     with torch.no_grad():
         for model in (edited, adapted.model):
             model.blocks[0].mlp.fc1.weight.mul_(2)
-    assert torch.equal(adapted(images), shiftlab.adapt(edited, "source", precision="bf16")(images))
+    made_after_the_edit = shiftlab.adapt(edited, "source", precision="bf16")
+    assert_identical(adapted(images), made_after_the_edit(images))
+
     adapted.reset()
-    assert torch.equal(adapted(images), first)
+    assert_identical(adapted(images), before_the_edit)
 
 
 def test_a_wrapper_still_sees_every_token(vit):
-    class Pooled(nn.Module):
+    class MeanOfTokens(nn.Module):
         def __init__(self):
             super().__init__()
             self.vit = vit
 
         def forward(self, x):
-            return self.vit.head(self.vit.forward_features(x).mean(1))
+            tokens = self.vit.forward_features(x)
+            return self.vit.head(tokens.mean(1))
 
     images = noise(4, 3, 8, 8)
-    torch.testing.assert_close(shiftlab.adapt(Pooled(), "source")(images), Pooled()(images))
+    model = MeanOfTokens()
+    adapted = shiftlab.adapt(model, "source")
+    assert_close(adapted(images), model(images))
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_every_benchmark_gives_its_rows(vit, device):
     model = copy.deepcopy(vit).to(device)
+    matrix_rate = steps.matrix_rate(torch.bfloat16, device, 16)
     rows = [
-        *steps.cfa_step(model, 4, 1, steps.matrix_rate(torch.bfloat16, device, 16)),
+        *steps.cfa_step(model, 4, 1, matrix_rate),
         steps.t3a_bookkeeping(vit.head, 100, 1),
         next(steps.source_statistics(model, 4, 2)),
         steps.nhl_over_tent(build("resnet26", 4, blocks=1), 2, 1),
@@ -120,7 +145,15 @@ def test_every_benchmark_gives_its_rows(vit, device):
         feeding.busy_share(2, step=0.001),
         real.stream("ViT", Classifier(copy.deepcopy(vit), CARD), "cfa", 4, 1, 1),
     ]
-    targets = ["≥ 4×", "≥ 70%", "≥ 1.1×", "≥ 30×", "≥ 2×", "≤ 1.5×", "≥ 6×", "≥ 90%"]
-    targets.append("≥ 2× or 70%")
-    assert [row.target for row in rows if "tf32" not in row.work] == targets
+    assert [row.target for row in rows if "tf32" not in row.work] == [
+        "≥ 4×",
+        "≥ 70%",
+        "≥ 1.1×",
+        "≥ 30×",
+        "≥ 2×",
+        "≤ 1.5×",
+        "≥ 6×",
+        "≥ 90%",
+        "≥ 2× or 70%",
+    ]
     assert all(row.met in ("yes", "no") for row in rows)

@@ -7,15 +7,15 @@ from types import SimpleNamespace
 import pytest
 import torch
 from torch import nn
+from torch.testing import assert_close
 
 import shiftlab
 from benchmarks.timing import noise
 from shiftlab import ShiftlabError
-from shiftlab.methods.core.randomness import seeded
+from tests.methods import tiny
 
-X = noise(3, 8, 3, 8, 8)
-KEPT = [5, 0, 3]
-METHODS = {
+BATCHES = noise(3, 8, 3, 8, 8)
+SETTINGS = {
     "t3a": {},
     "tent": {"lr": 1},
     "roid": {"lr": 0.1},
@@ -24,89 +24,113 @@ METHODS = {
 }
 
 
-def net(classes=6):
-    with seeded(0):
-        stem = nn.Conv2d(3, 6, 3), nn.BatchNorm2d(6), nn.ReLU(), nn.AdaptiveMaxPool2d(1)
-        return nn.Sequential(*stem, nn.Flatten(), nn.Linear(6, classes)).eval()
+class Postprocessed(nn.Module):
+    """A model whose logits pass through `change`."""
+
+    def __init__(self, model, change):
+        super().__init__()
+        self.inner = model
+        self.change = change
+
+    def forward(self, images):
+        return self.change(self.inner(images))
 
 
 def with_head(model, weight, bias):
-    twin = copy.deepcopy(model)
-    twin[-1] = nn.Linear(6, len(weight))
-    twin[-1].load_state_dict({"weight": weight, "bias": bias})
-    return twin
+    changed = copy.deepcopy(model)
+    changed[-1] = tiny.linear(weight, bias)
+    return changed
 
 
-class Derived(nn.Module):
-    def __init__(self, model, change):
-        super().__init__()
-        self.net, self.change = model, change
-
-    def forward(self, images):
-        return self.change(self.net(images))
+def with_only_classes(model, classes):
+    head = model[-1]
+    return with_head(model, head.weight[classes], head.bias[classes])
 
 
-def run(model, method, classes=3, **more):
-    stats = shiftlab.source_stats(model, [(X[0] / 2, torch.arange(8) % classes)], fisher_images=0)
-    adapted = shiftlab.adapt(model, method, stats=stats, **METHODS[method], **more)
-    return torch.cat([adapted(x) for x in X])
+def mask_last_three(logits):
+    return logits.masked_fill_(torch.arange(6) >= 3, -torch.inf)
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_chosen_columns_adapt_as_a_smaller_head_does(method):
-    model = net()
-    expected = run(with_head(model, model[-1].weight[KEPT], model[-1].bias[KEPT]), method)
-    torch.testing.assert_close(run(Derived(model, lambda z: z[:, KEPT]), method), expected)
+def merge_pairs(logits):
+    return logits.view(-1, 3, 2).logsumexp(2)
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_among_adapts_as_a_smaller_head_does_and_keeps_the_models_numbers(method):
-    model = net()
-    found = run(model, method, among=[2, 0, 1])
-    expected = run(with_head(model, model[-1].weight[:3], model[-1].bias[:3]), method)
-    torch.testing.assert_close(found[:, :3], expected)
-    assert found.shape == (24, 6) and not found.softmax(1)[:, 3:].any()
+def outputs(model, method, classes=3, among=None):
+    """What the model returns for all the batches, as it adapts."""
+    source = [(BATCHES[0] / 2, torch.arange(8) % classes)]
+    stats = shiftlab.source_stats(model, source, fisher_images=0)
+    adapted = shiftlab.adapt(model, method, stats=stats, among=among, **SETTINGS[method])
+    return tiny.run(adapted, BATCHES)
+
+
+@pytest.fixture
+def model():
+    return tiny.cnn(classes=6)
+
+
+@pytest.mark.parametrize("method", SETTINGS)
+def test_chosen_columns_adapt_as_a_smaller_head_does(model, method):
+    columns = [5, 0, 3]
+    choosing = Postprocessed(model, lambda logits: logits[:, columns])
+    smaller = with_only_classes(model, columns)
+    assert_close(outputs(choosing, method), outputs(smaller, method))
+
+
+@pytest.mark.parametrize("method", SETTINGS)
+def test_among_adapts_as_a_smaller_head_does_and_keeps_the_models_numbers(model, method):
+    logits = outputs(model, method, among=[2, 0, 1])
+    smaller = with_only_classes(model, [0, 1, 2])
+    assert_close(logits[:, :3], outputs(smaller, method))
+    assert logits.shape == (24, 6)
+    assert not logits.softmax(1)[:, 3:].any()
 
 
 @pytest.mark.parametrize("method", ["tent", "cfa", "t3a"])
 def test_one_logit_adapts_as_two_classes_do(method):
-    model = net(1)
-    weight, bias = (torch.cat([-v, v]) / 2 for v in (model[-1].weight, model[-1].bias))
-    two = run(with_head(model, weight, bias), method, classes=2)
-    torch.testing.assert_close(run(model, method, classes=2), two[:, 1:] - two[:, :1])
+    one_logit = tiny.cnn(classes=1)
+    head = one_logit[-1]
+    two_logits = with_head(
+        one_logit,
+        weight=torch.cat([-head.weight, head.weight]) / 2,
+        bias=torch.cat([-head.bias, head.bias]) / 2,
+    )
+    negative, positive = outputs(two_logits, method, classes=2).split(1, dim=1)
+    assert_close(outputs(one_logit, method, classes=2), positive - negative)
 
 
 @pytest.mark.parametrize("method", ["tent", "t3a"])
-def test_probabilities_and_wrapped_logits_adapt_as_logits_do(method):
-    expected = run(net(), method)
-    found = run(Derived(net(), lambda z: z.softmax(1)), method)
-    torch.testing.assert_close(found, expected.softmax(1))
-    torch.testing.assert_close(
-        run(Derived(net(), lambda z: SimpleNamespace(logits=z)), method), expected
-    )
+def test_probabilities_and_wrapped_logits_adapt_as_logits_do(model, method):
+    expected = outputs(model, method)
+    with_softmax = Postprocessed(model, lambda logits: logits.softmax(1))
+    assert_close(outputs(with_softmax, method), expected.softmax(1))
+    wrapping = Postprocessed(model, lambda logits: SimpleNamespace(logits=logits))
+    assert_close(outputs(wrapping, method), expected)
 
 
-def test_logits_masked_by_infinity_adapt_without_nan_and_t3a_refuses_them():
-    model, out = net(), torch.arange(6) >= 3
-    masked = Derived(model, lambda z: z.masked_fill_(out, -torch.inf))
-    torch.testing.assert_close(run(masked, "tent"), run(model, "tent", among=[0, 1, 2]))
-    for derived in (masked, Derived(model, lambda z: z.view(-1, 3, 2).logsumexp(2))):
-        adapted = shiftlab.adapt(derived, "t3a")
-        for _ in range(2):
-            with pytest.raises(ShiftlabError, match="do not come straight"):
-                adapted(X[0])
+def test_logits_masked_by_infinity_adapt_without_nan(model):
+    masked = Postprocessed(model, mask_last_three)
+    assert_close(outputs(masked, "tent"), outputs(model, "tent", among=[0, 1, 2]))
+
+
+@pytest.mark.parametrize("change", [mask_last_three, merge_pairs])
+def test_t3a_refuses_every_batch_if_the_head_alone_does_not_give_the_logits(model, change):
+    adapted = shiftlab.adapt(Postprocessed(model, change), "t3a")
+    for _ in range(2):
+        with pytest.raises(ShiftlabError, match="do not come straight"):
+            adapted(BATCHES[0])
 
 
 @pytest.mark.parametrize("wrap", [nn.utils.weight_norm, nn.utils.parametrizations.weight_norm])
 @pytest.mark.parametrize("method", ["tent", "t3a"])
-def test_weight_norm_adapts_as_the_plain_layer_does(wrap, method):
-    model = net()
+def test_weight_norm_adapts_as_the_plain_layer_does(model, wrap, method):
+    normed = copy.deepcopy(model)
     with warnings.catch_warnings(action="ignore"):
-        model[-1] = wrap(model[-1])
-    torch.testing.assert_close(run(model, method), run(net(), method))
+        normed[-1] = wrap(normed[-1])
+    assert_close(outputs(normed, method), outputs(model, method))
 
 
 @pytest.mark.parametrize(("among", "message"), [([1], "two or more"), ([0, 6], "has 6 classes")])
-def test_a_bad_subset_is_refused(among, message):
+def test_a_bad_subset_is_refused(model, among, message):
     with pytest.raises(ShiftlabError, match=message):
-        shiftlab.adapt(net(), "tent", among=among)(X[0])
+        adapted = shiftlab.adapt(model, "tent", among=among)
+        adapted(BATCHES[0])

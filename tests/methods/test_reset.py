@@ -3,6 +3,7 @@
 A worker warms each method up and resets it once, so otherwise results would depend on scheduling.
 """
 
+import copy
 import io
 
 import pytest
@@ -10,26 +11,46 @@ import torch
 from timm.models import MlpMixer, VisionTransformer
 from timm.models.deit import VisionTransformerDistilled
 from timm.models.resnet import BasicBlock, ResNet
+from torch.testing import assert_close
 
 import shiftlab
 from benchmarks.timing import noise
 from shiftlab.methods import METHODS, lookup
-from shiftlab.models.nets.architectures import build, seeded
+from shiftlab.methods.core.randomness import seeded
+from tests.methods import tiny
+from tests.methods.tiny import assert_identical
 
-X = noise(3, 4, 3, 16, 16)  # three batches
-Y = torch.arange(4)
+BATCHES = noise(3, 4, 3, 16, 16)
+LABELS = torch.arange(4)
 SMALL = {"img_size": 16, "patch_size": 8, "num_classes": 4, "embed_dim": 8}
+
+
+def mixer():
+    model = MlpMixer(**SMALL, num_blocks=4)
+    model.head.reset_parameters()  # timm starts its classifier at zero
+    return model
+
+
 MODELS = {
     "vit": lambda: VisionTransformer(**SMALL, depth=2, num_heads=2),
-    "resnet": lambda: build("resnet26", 4, blocks=1, widths=(4, 6, 8)),
+    "resnet": lambda: tiny.resnet(classes=4, widths=(4, 6, 8)),
     "deit": lambda: VisionTransformerDistilled(**SMALL, depth=4, num_heads=2),
-    "mixer": lambda: MlpMixer(**SMALL, num_blocks=4),
-    "rotation": lambda: build("resnet26_ttt", 4, blocks=1, widths=(8, 8, 8)),
+    "mixer": mixer,
+    "rotation": lambda: tiny.resnet("resnet26_ttt", classes=4, widths=(8, 8, 8)),
 }
-ONLY_ON = {"ttt": ["rotation"]} | {
-    name: ["resnet"] for name in ("norm", "early_norm", "dua", "nhl", "oracle")
+# Any other method runs on every model.
+ONLY_ON = {
+    "norm": ["resnet"],
+    "early_norm": ["resnet"],
+    "dua": ["resnet"],
+    "nhl": ["resnet"],
+    "oracle": ["resnet"],
+    "ttt": ["rotation"],
+    "foa": ["vit", "deit"],
+    "memo": ["vit", "resnet"],
 }
-ONLY_ON |= {"foa": ["vit", "deit"], "memo": ["vit", "resnet"]}
+
+# These settings make a method use all of its state within three small batches.
 EVERY_IMAGE_PASSES = {"margin": 1, "lr": 0.1}
 SETTINGS = {
     "eata": EVERY_IMAGE_PASSES,
@@ -46,50 +67,68 @@ SETTINGS = {
 }
 
 
-@pytest.mark.parametrize(
-    ("name", "method"),
-    [
-        pytest.param(name, method, marks=[pytest.mark.slow] * (number > 1))
-        for method in METHODS
-        for number, name in enumerate(ONLY_ON.get(method, MODELS))
-    ],
-)
-def test_a_reset_method_equals_a_new_one_and_a_loaded_one_goes_on(name, method):
+def every_method_on_its_models():
+    """A method's first two models are among the quick tests, and its others among the slow."""
+    for method in METHODS:
+        model_names = list(ONLY_ON.get(method, MODELS))
+        for model_name in model_names[:2]:
+            yield pytest.param(method, model_name)
+        for model_name in model_names[2:]:
+            yield pytest.param(method, model_name, marks=pytest.mark.slow)
+
+
+def run(adapted, batches):
+    """Each batch's logits."""
+    if adapted.needs_labels:
+        return [adapted(images, LABELS) for images in batches]
+    return [adapted(images) for images in batches]
+
+
+def through_a_file(state_dict):
+    file = io.BytesIO()
+    torch.save(state_dict, file)
+    file.seek(0)
+    return torch.load(file, weights_only=True)
+
+
+@pytest.mark.parametrize(("method", "model_name"), list(every_method_on_its_models()))
+def test_a_reset_method_equals_a_new_one_and_a_loaded_one_goes_on(method, model_name):
     with seeded(0):
-        model = MODELS[name]()
-        if name == "mixer":  # timm starts its classifier at zero
-            model.head.reset_parameters()
-    stats = shiftlab.source_stats(model, [(X[0] / 2, Y)], layers=lookup(method).inner_layers)
-    adapted = shiftlab.adapt(model, method, stats=stats, **SETTINGS.get(method, {}))
-    labels = [Y] * lookup(method).needs_labels
+        model = MODELS[model_name]()
+    source = [(BATCHES[0] / 2, LABELS)]
+    stats = shiftlab.source_stats(model, source, layers=lookup(method).inner_layers)
+    settings = SETTINGS.get(method, {})
 
-    def stream():
-        logits = [adapted(x, *labels) for x in X]
-        weights = {key: value.clone() for key, value in adapted.model.state_dict().items()}
-        return logits, weights, adapted.diagnostics()
-
-    new = stream()
-    assert new[2]["stepped"] > 0 or method == "source"
-    adapted.reset()
-    torch.testing.assert_close(stream(), new, atol=0, rtol=0)
+    adapted = shiftlab.adapt(model, method, stats=stats, **settings)
+    logits = run(adapted, BATCHES)
+    weights = copy.deepcopy(adapted.model.state_dict())
+    diagnostics = adapted.diagnostics()
+    if method != "source":
+        assert diagnostics["stepped"] > 0
 
     adapted.reset()
-    adapted(X[0], *labels)
-    torch.save(adapted.state_dict(), file := io.BytesIO())
-    adapted = shiftlab.adapt(model, method, stats=stats, seed=5, **SETTINGS.get(method, {}))
-    adapted.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
-    torch.testing.assert_close([adapted(x, *labels) for x in X[1:]], new[0][1:], atol=0, rtol=0)
-    assert adapted.diagnostics() == new[2]
+    assert_identical(run(adapted, BATCHES), logits)
+    assert_identical(adapted.model.state_dict(), weights)
+    assert adapted.diagnostics() == diagnostics
+
+    adapted.reset()
+    run(adapted, BATCHES[:1])
+    loaded = shiftlab.adapt(model, method, stats=stats, seed=5, **settings)
+    loaded.load_state_dict(through_a_file(adapted.state_dict()))
+    assert_identical(run(loaded, BATCHES[1:]), logits[1:])
+    assert loaded.diagnostics() == diagnostics
 
 
 @pytest.mark.parametrize("method", ["rotta", "memo", "roid", "sar"])
 def test_activation_checkpointing_changes_no_logit_and_no_statistic(method):
     with seeded(0):
         model = ResNet(BasicBlock, (1, 1, 1, 1), channels=(4, 4, 4, 4), num_classes=4)
-    found = []
-    for checkpointing in (False, True):
-        model.set_grad_checkpointing(checkpointing)
-        adapted = shiftlab.adapt(model, method, **SETTINGS.get(method, {}))
-        found.append([*map(adapted, X[:2].repeat(1, 1, 1, 3, 3)), adapted.model.state_dict()])
-    assert adapted.diagnostics()["stepped"] > 0
-    torch.testing.assert_close(*found)
+    settings = SETTINGS.get(method, {})
+    plain = shiftlab.adapt(model, method, **settings)
+    model.set_grad_checkpointing(True)
+    checkpointed = shiftlab.adapt(model, method, **settings)
+
+    batches = BATCHES[:2].repeat(1, 1, 1, 3, 3)  # so that the last stage has several positions
+    assert_close(run(checkpointed, batches), run(plain, batches))
+    assert_close(checkpointed.model.state_dict(), plain.model.state_dict())
+    assert checkpointed.diagnostics()["stepped"] > 0

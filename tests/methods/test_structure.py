@@ -3,115 +3,166 @@
 import pytest
 import timm
 import torch
-import torchvision
 from torch import nn
+from torch.testing import assert_close
+from torchvision import models
 
 import shiftlab
 from benchmarks.timing import noise
 from shiftlab.methods.core.parameters import below_top, norm_parameters, select
-from shiftlab.models.nets.architectures import build, seeded
+from shiftlab.methods.core.randomness import seeded
+from shiftlab.models.nets.architectures import build
 
 
-def skeleton(make, *arguments, **options):
-    with torch.device("meta"):
-        return make(*arguments, **options)
+def torchvision_vit(depth):
+    return models.VisionTransformer(
+        image_size=32,
+        patch_size=16,
+        num_layers=depth,
+        num_heads=2,
+        hidden_dim=8,
+        mlp_dim=8,
+        num_classes=3,
+    )
 
 
-def layers(parameters):
-    return list(dict.fromkeys(name.rpartition(".")[0] or name for name in parameters))
+def torchvision_swin():
+    return models.SwinTransformer(
+        patch_size=[4, 4],
+        embed_dim=8,
+        depths=[1, 1],
+        num_heads=[1, 1],
+        window_size=[4, 4],
+        num_classes=3,
+    )
 
 
-def test_the_sets_have_the_papers_sizes():
-    resnet = skeleton(torchvision.models.resnet50)
-    vit = skeleton(timm.create_model, "vit_base_patch16_224")
-
-    def size(model, head, name):
-        return sum(value.numel() for value in select(model, [name], head).values())
-
-    assert size(resnet, resnet.fc, "main_norms") == 45_440
-    assert len(layers(select(resnet, ["norms"], resnet.fc))) == 53
-    assert size(vit, vit.head, "main_norms") == size(vit, vit.head, "norms") == 38_400
-    assert size(vit, vit.head, "cls") == 768
-    assert size(vit, vit.head, "all") - size(vit, vit.head, "feature") == 769_000
-    assert layers(below_top(vit, norm_parameters(vit)))[-1] == "blocks.8.norm2"
-    assert layers(below_top(resnet, norm_parameters(resnet)))[-1] == "layer3.5.bn3"
+FAMILIES = {
+    "squeezenet": lambda: models.squeezenet1_1(num_classes=3),  # its classifier is a convolution
+    "torchvision vit": lambda: torchvision_vit(depth=1),
+    "swin": torchvision_swin,
+    "convnext": lambda: timm.create_model("test_convnext", num_classes=3),
+    "efficientnet": lambda: timm.create_model("test_efficientnet", num_classes=3),
+    "timm vit": lambda: timm.create_model("test_vit3", num_classes=3, img_size=32, depth=1),
+}
 
 
-def test_torchvisions_vit_has_a_top_and_a_class_token():
-    vit = skeleton(torchvision.models.VisionTransformer, 8, 4, 12, 2, 8, 8)
-    assert layers(below_top(vit, norm_parameters(vit)))[-1].endswith("encoder_layer_8.ln_2")
-    assert list(select(vit, ["cls"], vit.heads.head)) == ["class_token"]
-
-
-@pytest.mark.parametrize(
-    ("name", "stage", "prefix"),
-    [("resnet18", "stage1", "layer1."), ("wrn40_2", "stage2", "block2.")],
-)
-def test_residual_stages(name, stage, prefix):
-    model = skeleton(build, name, 10)
-    expected = [path for path, _ in model.named_parameters() if path.startswith(prefix)]
-    assert list(select(model, [stage], model.fc)) == expected
-
-
-class Plain(nn.Module):
-    """Declares its layers out of order, flattens by `view`, and has a head that it never calls."""
+class Untidy(nn.Module):
+    """A CNN that declares its layers out of order, flattens by `view`, and has an unused head."""
 
     def __init__(self):
         super().__init__()
         self.out = nn.Linear(5, 3)
-        self.conv1, self.conv2, self.conv3 = (nn.Conv2d(3, 3, 3) for _ in range(3))
-        self.bn1, self.bn2, self.bn3 = (nn.BatchNorm2d(3) for _ in range(3))
-        self.fc, self.rotation = nn.Linear(12, 5), nn.Linear(5, 4)
+        self.conv1 = nn.Conv2d(3, 3, 3)
+        self.conv2 = nn.Conv2d(3, 3, 3)
+        self.conv3 = nn.Conv2d(3, 3, 3)
+        self.bn1 = nn.BatchNorm2d(3)
+        self.bn2 = nn.BatchNorm2d(3)
+        self.bn3 = nn.BatchNorm2d(3)
+        self.fc = nn.Linear(12, 5)
+        self.rotation = nn.Linear(5, 4)
 
-    def hidden(self, x):
-        x = self.bn3(self.conv3(self.bn2(self.conv2(self.bn1(self.conv1(x))))))
+    def features(self, x):
+        x = self.bn1(self.conv1(x))
+        x = self.bn2(self.conv2(x))
+        x = self.bn3(self.conv3(x))
         return self.fc(x.view(len(x), -1)).relu()
 
     def forward(self, x):
-        return self.out(self.hidden(x))
+        return self.out(self.features(x))
+
+
+def without_weights(make_model, *arguments):
+    with torch.device("meta"):
+        return make_model(*arguments)
+
+
+def layers_of(parameters):
+    """The names of the layers that hold the parameters, in order."""
+    layers = [name.rpartition(".")[0] for name in parameters]
+    return list(dict.fromkeys(layers))
+
+
+def last_norm_below_top(model):
+    parameters = below_top(model, norm_parameters(model))
+    return layers_of(parameters)[-1]
+
+
+def set_size(model, head, name):
+    return sum(value.numel() for value in select(model, [name], head).values())
+
+
+def test_the_sets_of_resnet_50_have_the_papers_sizes():
+    resnet = without_weights(models.resnet50)
+    assert set_size(resnet, resnet.fc, "main_norms") == 45_440
+    assert len(layers_of(select(resnet, ["norms"], resnet.fc))) == 53
+    assert last_norm_below_top(resnet) == "layer3.5.bn3"
+
+
+def test_the_sets_of_vit_b_have_the_papers_sizes():
+    vit = without_weights(timm.create_model, "vit_base_patch16_224")
+    assert set_size(vit, vit.head, "main_norms") == 38_400
+    assert set_size(vit, vit.head, "norms") == 38_400
+    assert set_size(vit, vit.head, "cls") == 768
+    classifier_size = (768 + 1) * 1000
+    assert set_size(vit, vit.head, "all") - set_size(vit, vit.head, "feature") == classifier_size
+    assert last_norm_below_top(vit) == "blocks.8.norm2"
+
+
+def test_torchvisions_vit_has_a_top_and_a_class_token():
+    vit = without_weights(torchvision_vit, 12)
+    assert last_norm_below_top(vit).endswith("encoder_layer_8.ln_2")
+    assert list(select(vit, ["cls"], vit.heads.head)) == ["class_token"]
+
+
+@pytest.mark.parametrize(
+    ("architecture", "stage", "prefix"),
+    [("resnet18", "stage1", "layer1."), ("wrn40_2", "stage2", "block2.")],
+)
+def test_residual_stages(architecture, stage, prefix):
+    model = without_weights(build, architecture, 10)
+    expected = [path for path, _ in model.named_parameters() if path.startswith(prefix)]
+    assert list(select(model, [stage], model.fc)) == expected
 
 
 def test_the_stages_of_plain_cnns():
-    plain, svhn = skeleton(Plain), skeleton(build, "svhn_cnn", 10)
-    assert layers(select(plain, ["stage1"], plain.out)) == ["conv2", "bn1", "bn2"]
-    assert layers(select(plain, ["stage2"], plain.out)) == ["conv3", "bn3"]
-    assert layers(select(svhn, ["stage1"], svhn.fc)) == ["features.1", "features.4", "features.5"]
+    untidy = without_weights(Untidy)
+    assert layers_of(select(untidy, ["stage1"], untidy.out)) == ["conv2", "bn1", "bn2"]
+    assert layers_of(select(untidy, ["stage2"], untidy.out)) == ["conv3", "bn3"]
     with pytest.raises(shiftlab.ShiftlabError, match="'stage3' is empty"):
-        select(plain, ["stage3"], plain.out)
+        select(untidy, ["stage3"], untidy.out)
+
+    svhn = without_weights(build, "svhn_cnn", 10)
+    first_stage = select(svhn, ["stage1"], svhn.fc)
+    assert layers_of(first_stage) == ["features.1", "features.4", "features.5"]
 
 
 def test_the_head_is_the_layer_that_runs_last():
     with seeded(0):
-        model, x = Plain().eval(), noise(4, 3, 8, 8)
-    adapted = shiftlab.adapt(model, "tent", modulate="feature", batch_stats=False, lr=0)
-    adapted(x)
-    torch.testing.assert_close(adapted.predict(x).features, model.hidden(x))
-    assert "fc.weight" in adapted.trained and "out.weight" not in adapted.trained
-    assert shiftlab.adapt(model, "t3a")(x).shape == (4, 3)
+        model = Untidy().eval()
+    images = noise(4, 3, 8, 8)
+    tent = shiftlab.adapt(model, "tent", modulate="feature", batch_stats=False, lr=0)
+    tent(images)
+    assert_close(tent.predict(images).features, model.features(images))
+    assert "fc.weight" in tent.trained
+    assert "out.weight" not in tent.trained
+
+    t3a = shiftlab.adapt(model, "t3a")
+    assert t3a(images).shape == (4, 3)
 
 
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda: torchvision.models.squeezenet1_1(num_classes=3),  # a convolution for a classifier
-        lambda: torchvision.models.VisionTransformer(32, 16, 1, 2, 8, 8, num_classes=3),
-        lambda: torchvision.models.SwinTransformer(
-            [4, 4], 8, [1, 1], [1, 1], [4, 4], num_classes=3
-        ),
-        lambda: timm.create_model("test_convnext", num_classes=3),
-        lambda: timm.create_model("test_efficientnet", num_classes=3),
-        lambda: timm.create_model("test_vit3", num_classes=3, img_size=32, depth=1),
-    ],
-)
-def test_other_families_adapt(make):
+@pytest.mark.parametrize("family", FAMILIES)
+def test_other_families_adapt(family):
     with seeded(0):
-        model, x = make().eval(), noise(3, 3, 32, 32)
-    stats = shiftlab.source_stats(model, [(x / 2, torch.arange(3))])
+        model = FAMILIES[family]().eval()
+    images = noise(3, 3, 32, 32)
+    stats = shiftlab.source_stats(model, [(images / 2, torch.arange(3))])
     adapted = shiftlab.adapt(model, "cfa", stats=stats, modulate="feature", batch_stats=False)
-    torch.testing.assert_close(adapted(x), model(x))
-    assert any(not torch.equal(v, adapted.source[name]) for name, v in adapted.trained.items())
+    assert_close(adapted(images), model(images))
+    assert any(not value.equal(adapted.source[name]) for name, value in adapted.trained.items())
 
 
 def test_a_model_without_a_classifier_is_refused():
+    headless = timm.create_model("test_resnet", num_classes=0)
     with pytest.raises(shiftlab.ShiftlabError, match="no classifier"):
-        shiftlab.adapt(timm.create_model("test_resnet", num_classes=0), "source")
+        shiftlab.adapt(headless, "source")
