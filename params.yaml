@@ -53,28 +53,9 @@ scales:
     tables: [cfa, nhl, own]  # groups, or single items such as cfa_02 and nhl_s4
     grid: {seeds: [1, 2]}
 
-  real:  # what the committed report holds
+  real:
     like: real
-    tables: [cfa_02, cfa_12, cfa_fig2, cfa_fig3, cfa_fig4, nhl_m1, nhl_m4, nhl_s1, nhl_s2, nhl_figs1,
-      generated_01, own]
-    roles:
-      cifar10_c: cifar10_generated  # or cifar10_c, for the official set: a download of 2.9 GB
-    grid:
-      seeds: [1]
-      thin:  # what is still to be computed
-        cfa_02_cifar10_c: {skip: [cifar10_c]}
-        cfa_02_cifar100_c: &unfinished {skip: [tfa, cfa_c]}
-        cfa_02_mnist: *unfinished
-        cfa_02_mnist_m: *unfinished
-    left_out:
-      cifar10_c: &waiting These runs are still to be computed.
-      cfa: *waiting
-      tfa: *waiting
-      cfa_c: *waiting
-      nhl: *waiting
-      benchmark: *waiting
-    see_also:
-      What we found, in plain words: ../../docs/findings.md
+    tables: [cfa, nhl, benchmark, generated, own]
 
   paper:
     like: paper

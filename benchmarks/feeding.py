@@ -14,7 +14,7 @@ from shiftlab.data.corruptions import CORRUPTIONS
 from shiftlab.data.images import ImageSet
 from shiftlab.data.readers.imagenet_classes import WNIDS
 from shiftlab.engine import passes
-from shiftlab.engine.feeding import in_batches
+from shiftlab.engine.streams import in_batches
 from shiftlab.files import PACKAGE
 from shiftlab.study.study import Study
 

@@ -16,7 +16,7 @@ from benchmarks import baseline
 from benchmarks.timing import Row, duration, noise, race
 from shiftlab.data.images import ImageSet
 from shiftlab.engine import passes
-from shiftlab.engine.feeding import in_batches
+from shiftlab.engine.streams import in_batches
 from shiftlab.methods import lookup
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build

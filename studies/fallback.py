@@ -15,7 +15,7 @@ import pandas as pd
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.data.images import concatenate
 from shiftlab.engine import passes
-from shiftlab.engine.feeding import in_batches
+from shiftlab.engine.streams import in_batches
 from shiftlab.files import downloads
 from shiftlab.methods import lookup
 from shiftlab.methods.auto import candidates, verdict

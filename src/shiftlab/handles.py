@@ -11,13 +11,14 @@ from typing import Any
 from torch import Tensor, nn
 
 from shiftlab.data.images import ImageSet, concatenate
-from shiftlab.engine import flops, passes, protocols
+from shiftlab.engine import flops, passes, protocols, streams
 from shiftlab.engine.spec import Run
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.method import Method
 from shiftlab.methods.core.stats import SourceStats
 from shiftlab.models import checkpoint
 from shiftlab.models.checkpoint import Classifier
+from shiftlab.models.weights.card import Card
 from shiftlab.papers.declare import CLEAN, OWN, Figure, Need
 from shiftlab.schema import fold
 from shiftlab.stages import compute, download
@@ -106,8 +107,8 @@ class Handles:
         return adapted
 
     def _batches(self, run: Run) -> Batches:
-        with self._tasks(self._needs_of(run.twin)) as tasks:
-            return _feed(run, self._classifier(tasks), self._domains(tasks, run.twin))
+        with self._tasks(self._needs_of(run.source_run)) as tasks:
+            return _feed(run, self._classifier(tasks), self._domains(tasks, run.source_run))
 
     def _run(self, run_id: str) -> Run:
         study = current_tasks(self._study).study
@@ -177,7 +178,8 @@ class Handles:
         (model,) = tasks.study.used_models()
         path = tasks.store.path(tasks.training(model).key)
         loaded = checkpoint.load(path, choose(self._study.params.compute.device))
-        return Classifier(loaded.module, loaded.card | {"class_names": tasks.class_names(model)})
+        names = Card(class_names=list(tasks.class_names(model)))
+        return Classifier(loaded.module, loaded.card | names)
 
     def _stats(self, tasks: Tasks) -> SourceStats:
         (measuring,) = tasks.measurings()
@@ -194,7 +196,7 @@ class Handles:
 
 
 def _feed(run: Run, classifier: Classifier, domains: list[ImageSet]) -> Batches:
-    batches = protocols.arrival(run, [domain.labels for domain in domains])
+    batches = streams.arrival(run, [domain.labels for domain in domains])
     target = concatenate(domains * run.stream.rounds)
     return passes.inputs(classifier, target, batches, run.stream.data)
 

@@ -15,8 +15,9 @@ import shiftlab
 from shiftlab.data.cache import PixelCache
 from shiftlab.data.images import ImageSet
 from shiftlab.engine.execute import execute
-from shiftlab.engine.feeding import in_batches, read_ahead
+from shiftlab.engine.feeding import read_ahead
 from shiftlab.engine.spec import Run, Stream
+from shiftlab.engine.streams import in_batches
 from shiftlab.methods import lookup
 from shiftlab.methods.core.precision import resolve
 from shiftlab.models.checkpoint import Classifier

@@ -29,7 +29,7 @@ from shiftlab.store import table
 from shiftlab.store.entries import Store
 from shiftlab.store.flags import FLAGS, advice, collapsed
 from shiftlab.store.parts import file_labels
-from shiftlab.store.rows import Rows
+from shiftlab.store.records import Records
 from shiftlab.store.tasks import file_run
 from shiftlab.study import released
 
@@ -63,12 +63,12 @@ def row_of(run, classifier, domains, folder, clean=None):
     parts = [*domains, clean] if clean else domains
     labels = [file_labels(store, part.labels, part.classes) for part in parts]
     entries = []
-    for each in (run, run.twin):
+    for each in (run, run.source_run):
         record = execute(each, lookup(each.method), classifier, None, domains, clean)
         key = Key("run", each.id, {"settings": each.id, "weights": ""})
         file_run(store, key, each, record.arrays, record.info, labels)
         entries.append(store.whole(key))
-    stored = Rows(store).row(run, *entries)
+    stored = Records(store).read(run, *entries)
     return stored.summary() | stored.arrays()
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from shiftlab.data.images import ImageSet, concatenate
 from shiftlab.engine.spec import Run
-from shiftlab.engine.streams import Order, Stream, arrange, arrival, levels, spelt
+from shiftlab.engine.streams import Order, Stream, arrange, arrival, canonical_order, levels
 from shiftlab.errors import ShiftlabError
 
 DOMAINS = [np.repeat(np.arange(10), 30)] * 3  # sorted by class, as folders are
@@ -94,8 +94,12 @@ def test_gradual_goes_up_and_down_in_one_order():
 
 
 def test_an_order_has_one_spelling():
-    assert spelt(["Sorted", "continual"]) == spelt("continual + sorted") == "continual+sorted"
-    assert spelt("continual, gradual") == "gradual"
+    assert (
+        canonical_order(["Sorted", "continual"])
+        == canonical_order("continual + sorted")
+        == "continual+sorted"
+    )
+    assert canonical_order("continual, gradual") == "gradual"
 
 
 def test_dirichlet_refuses_a_stream_too_short_for_its_slots():

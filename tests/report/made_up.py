@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from shiftlab.keys.key import Key
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build
 from shiftlab.report.results import Results
-from shiftlab.store.entries import Key
-from shiftlab.store.rows import Measurements, Outputs, Record, Truth
-from shiftlab.study.params import Params, read_yaml, shipped_scales
+from shiftlab.store.records import Measurements, Outputs, Record, Truth
+from shiftlab.study.params import Params, shipped_scales
 from shiftlab.study.study import Study
+from shiftlab.study.yaml_file import read_yaml
 
 ROOT = Path(__file__).resolve().parents[2]
 ERRORS = {"source": 50.0, "cfa": 30.0, "tent": 60.0}
@@ -36,7 +37,7 @@ def study(tables, grid=(), scale=(), base="quick", root=ROOT, **params):
     own["grid"] |= dict(grid)
     own |= {"tables": tables, "verdicts": True}
     values["scales"][base] = own | dict(scale)
-    return Study(Params.parse(values), root, base)
+    return Study.of(Params.parse(values), root, base)
 
 
 def results(study, change=lambda run: {}, is_done=lambda run: True):

@@ -74,4 +74,4 @@ def test_the_paper_scale_runs_to_its_figures_through_faulty_downloads(tmp_path):
     assert project.run("dvc", "repro").count("Running stage") == 1  # download, which always runs
     study, plan = Study.load(project.root), json.loads(project.run("shiftlab", "plan", "--json"))
     runs = study.all_runs()
-    assert plan["done"] == plan["runs"] == len({*runs, *(run.twin for run in runs)})
+    assert plan["done"] == plan["runs"] == len({*runs, *(run.source_run for run in runs)})

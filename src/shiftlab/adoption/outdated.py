@@ -59,7 +59,7 @@ def names_of_work(study: Study) -> set[str]:
     """The names under which the study's models and runs are filed."""
     names = set(study.used_models())
     for run in study.all_runs(every_setting=True):
-        names.update([run.id, run.twin.id])
+        names.update([run.id, run.source_run.id])
     return names
 
 

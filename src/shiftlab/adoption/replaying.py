@@ -19,6 +19,7 @@ from shiftlab.adoption.outdated import Finding, title
 from shiftlab.keys import ledger
 from shiftlab.keys.key import Key, Maker
 from shiftlab.keys.ledger import Adoption
+from shiftlab.models.weights.card import HistoryPoint
 from shiftlab.report.words import counted
 from shiftlab.stages import compute
 from shiftlab.store.entries import Entry, Store
@@ -43,7 +44,7 @@ class _Start:
 
     training: Training
 
-    def __call__(self, device: torch.device) -> list[dict[str, float]]:
+    def __call__(self, device: torch.device) -> list[HistoryPoint]:
         with tempfile.TemporaryDirectory() as folder:
             return computing.classifier_of(
                 self.training, device, Path(folder, "resume"), STRETCHES
@@ -126,7 +127,7 @@ def _start_suffices(key: Key, earlier: Entry | None) -> bool:
     return then.code == key.maker.code or released.is_release(then)
 
 
-def _first_other_loss(then: list[dict[str, float]], now: list[dict[str, float]]) -> str:
+def _first_other_loss(then: list[HistoryPoint], now: list[HistoryPoint]) -> str:
     for before, after in zip(then, now, strict=False):
         if before != after:
             return (

@@ -23,8 +23,8 @@ from shiftlab.models.checkpoint import Classifier
 
 
 @dataclass(frozen=True)
-class Record:
-    """What a run computed. Its error and its flags are derived from this in `store.rows`."""
+class Outcome:
+    """What a run computed. Its error and its flags are derived from this in `store.records`."""
 
     arrays: dict[str, NDArray[Any]]
     info: dict[str, Any]
@@ -37,7 +37,7 @@ def execute(
     stats: SourceStats | None,
     domains: Sequence[ImageSet],
     clean: ImageSet | None = None,
-) -> Record:
+) -> Outcome:
     """Compute a run.
 
     `domains` are the images of `run.stream.passes`, and `clean` those of `run.stream.clean`.
@@ -55,11 +55,11 @@ def execute(
     torch.cuda.empty_cache()
     set_checkpointing(True)
     try:
-        record = attempt()
+        outcome = attempt()
     finally:
         set_checkpointing(False)
-    record.info["hardware"] += ", with activation checkpointing"
-    return record
+    outcome.info["hardware"] += ", with activation checkpointing"
+    return outcome
 
 
 def _execute(
@@ -69,7 +69,7 @@ def _execute(
     stats: SourceStats | None,
     domains: Sequence[ImageSet],
     clean: ImageSet | None,
-) -> Record:
+) -> Outcome:
     stream = run.stream
     assert (clean is None) == (stream.clean is None)
     target = _whole_target(stream, domains)
@@ -118,7 +118,7 @@ def _execute(
         "device": classifier.device.type,
         "versions": meters.versions(),
     }
-    return Record(arrays, info)
+    return Outcome(arrays, info)
 
 
 def _whole_target(stream: Stream, domains: Sequence[ImageSet]) -> ImageSet:

@@ -10,9 +10,6 @@ import torch
 from torch import Tensor
 
 from shiftlab.data.images import ImageSet, Indices
-from shiftlab.engine.streams import in_batches
-
-__all__ = ["in_batches", "read_ahead"]
 
 AHEAD = 2  # batches
 

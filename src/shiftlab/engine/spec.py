@@ -52,7 +52,7 @@ class Run:
         return self.stream.passes
 
     @property
-    def twin(self) -> "Run":
+    def source_run(self) -> "Run":
         """The run of Source on the same stream, at the same precision.
 
         Source has the one seed 0, because the order of a stream cannot change what it predicts.
@@ -63,7 +63,7 @@ class Run:
         return replace(self, method="source", settings_json=settings, seed=0, stats_images=None)
 
     @property
-    def spec(self) -> list[Any]:
+    def key_parts(self) -> list[Any]:
         """What a key must hold of the run, beside its seed, weights, images and code.
 
         It has no names, so that a renamed model or data set computes nothing.

@@ -82,7 +82,7 @@ class SeededStream(Protocol):
     def seed(self) -> int: ...
 
 
-def spelt(value: object) -> object:
+def canonical_order(value: object) -> object:
     """One spelling for an order that is given as several words. Any other value is left alone."""
     words = re.split(r"[,+]", value) if isinstance(value, str) else value
     if not isinstance(words, list | tuple):

@@ -9,7 +9,7 @@ from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.weights.card import Card
 from shiftlab.models.weights.pretrained import open_model
 from shiftlab.photos.request import ModelOptions
-from shiftlab.store.devices import choose
+from shiftlab.workers.devices import choose
 
 
 def open_classifier(options: ModelOptions) -> Classifier:

@@ -50,7 +50,7 @@ def _skipped(study: Study, needs: Iterable[Need]) -> list[str]:
     """For each need that the grid skips, the first of its names that `skip` lists."""
     names = []
     for need in filter(study.skips, needs):
-        skip = study.grid(need.experiment, need.target).skip
+        skip = study.grid(need).skip
         names.append(next(name for name in _names(need) if name in skip))
     return ldistinct(names)
 

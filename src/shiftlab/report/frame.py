@@ -12,16 +12,17 @@ from funcy import mapcat
 
 from shiftlab.engine.spec import Run
 from shiftlab.errors import ShiftlabError, suggest
+from shiftlab.keys.key import Key
 from shiftlab.papers.table import Table
 from shiftlab.report.labels import column_label, row_labels
 from shiftlab.schema import fold
 from shiftlab.store import table as schema
-from shiftlab.store.entries import Entry, Key
-from shiftlab.store.rows import Record, Rows
+from shiftlab.store.entries import Entry
+from shiftlab.store.records import Record, Records
 from shiftlab.study import released
-from shiftlab.study.keys import Tasks, twin_key
 from shiftlab.study.state import current_tasks
 from shiftlab.study.study import Study
+from shiftlab.study.tasks import Tasks, source_key
 
 
 def load_runs(
@@ -51,7 +52,7 @@ def load_runs(
             "and params.yaml make, and have `current` false. Run `shiftlab adopt` or `dvc repro`.",
             stacklevel=2,
         )
-    runs["held_out"] = runs.index.isin([run.id for run in study.sweeps.trial_runs(study.needs())])
+    runs["held_out"] = runs.index.isin([run.id for run in study.trial_runs(study.needs())])
     shown_in = _items_by_run(study)
     runs["tables"] = [shown_in.get(run_id, ()) for run_id in runs.index]
     settings = pd.DataFrame(map(json.loads, runs["settings"]), runs.index)
@@ -103,22 +104,23 @@ def _all_runs(study: Study, arrays: bool) -> pd.DataFrame:
 def _stored_records(tasks: Tasks) -> Iterator[tuple[Record, bool]]:
     """The selected runs, and then the others that are committed, with whether each is current."""
     store = tasks.store
-    rows = Rows(store)
-    source_entry = cache(lambda twin: rows.find(tasks.adapting(twin).key))
+    records = Records(store)
+    source_entry = cache(lambda source: records.find(tasks.adapting(source).key))
     selected = set()
     for run in tasks.study.all_runs():
         key = tasks.adapting(run).key
-        if entry := rows.find(key):
+        if entry := records.find(key):
             selected.add(entry)
-            yield rows.row(run, entry, source_entry(run.twin), key), True
+            yield records.read(run, entry, source_entry(run.source_run), key), True
     for entry in store.entries("run", tasks.study.layout.committed):
         if entry not in selected:
             _, info = entry.read()
             run = Run.from_json(info["run"])
             assert entry.key is not None
-            twins = store.by_any_maker(twin_key(run, entry.key))
+            sources = store.by_any_maker(source_key(run, entry.key))
             today = _key_today(tasks, run, entry)
-            yield rows.row(run, entry, twins[0] if twins else None, today), today is not None
+            record = records.read(run, entry, next(iter(sources), None), today)
+            yield record, today is not None
 
 
 def _key_today(tasks: Tasks, run: Run, entry: Entry) -> Key | None:

@@ -11,7 +11,7 @@ from shiftlab.methods import METHODS
 from shiftlab.papers import ITEMS, PAPERS, notebook_of
 from shiftlab.papers.declare import Need
 from shiftlab.report.absences import why_absent
-from shiftlab.report.labels import citation, method_doc
+from shiftlab.report.labels import citation
 from shiftlab.report.markup import render
 from shiftlab.report.pictures import Picture
 from shiftlab.report.results import Results
@@ -19,7 +19,7 @@ from shiftlab.report.setup import Setup, stand_ins
 from shiftlab.report.tables import RenderedTable
 from shiftlab.report.verdicts import Finding
 from shiftlab.store.flags import FLAGS
-from shiftlab.store.rows import Record
+from shiftlab.store.records import Record
 from shiftlab.study.study import Study
 
 
@@ -74,7 +74,7 @@ def methods_page(results: Results) -> str:
     names = [*study.params.own_methods, *METHODS]
     passes = results.frame[["forwards", "backwards"]].astype(float)
     medians = passes.groupby(results.frame["method"]).median().dropna()
-    docs = {name: method_doc(study, name) for name in names}
+    docs = {name: study.method(name).doc for name in names}
     return render("methods.md", study=study, docs=docs, passes=medians.to_dict("index"))
 
 

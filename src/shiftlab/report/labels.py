@@ -1,7 +1,5 @@
 """What tables, rows and columns are called: always by what a study really runs."""
 
-import inspect
-
 from shiftlab.papers import PAPERS
 from shiftlab.papers.declare import Item, Need
 from shiftlab.papers.table import Column, Label, Row, Table
@@ -20,11 +18,6 @@ def citation(item: Item) -> str:
 
 def heading(item: Item) -> str:
     return f"{citation(item)}: {item.title}" if item.group in PAPERS else item.title
-
-
-def method_doc(study: Study, method: str) -> str:
-    """The method's own docstring, which is Markdown and has its equation."""
-    return inspect.cleandoc(vars(study.method(method)).get("__doc__") or "")
 
 
 def row_labels(study: Study, table: Table, row: Row) -> list[str]:

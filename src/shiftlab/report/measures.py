@@ -10,7 +10,7 @@ import pandas as pd
 
 from shiftlab.papers.table import PEAK
 from shiftlab.report.calibration import expected_calibration_error, has_confidence
-from shiftlab.store.rows import Measurements, Record
+from shiftlab.store.records import Measurements, Record
 
 
 def mean_over_streams(records: Sequence[Record], measure: str) -> float:

@@ -15,7 +15,7 @@ from shiftlab.report.absences import why_absent
 from shiftlab.report.frame import labelled_runs, table_named
 from shiftlab.report.front import render_claims
 from shiftlab.report.headline import HEADLINE
-from shiftlab.report.labels import citation, method_doc
+from shiftlab.report.labels import citation
 from shiftlab.report.markup import escape, frame_as_table, render
 from shiftlab.report.pictures import read_picture, screen_width
 from shiftlab.report.results import Results, as_frame
@@ -102,7 +102,7 @@ class Report:
         display(Markdown(render_claims("verdicts.md", self.results, findings, root=self._root)))
 
     def methods(self, *names: str) -> None:
-        display(Markdown("\n\n".join(method_doc(self.study, name) for name in names)))
+        display(Markdown("\n\n".join(self.study.method(name).doc for name in names)))
 
     def links(self) -> None:
         display(Markdown(render("links.md", study=self.study, root=self._root)))

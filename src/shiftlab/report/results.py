@@ -14,10 +14,10 @@ from shiftlab.engine.spec import Run
 from shiftlab.papers.declare import Need
 from shiftlab.report.measures import mean_over_streams
 from shiftlab.store import table
-from shiftlab.store.rows import Record, Rows
-from shiftlab.study.keys import Tasks
+from shiftlab.store.records import Record, Records
 from shiftlab.study.state import current_tasks
 from shiftlab.study.study import Study
+from shiftlab.study.tasks import Tasks
 
 
 class Estimate(NamedTuple):
@@ -117,13 +117,13 @@ def as_frame(records: Iterable[Record]) -> pd.DataFrame:
 
 def _reader(tasks: Tasks) -> Callable[[Run], Record | None]:
     """A run counts as done once Source has run on its stream too."""
-    rows = Rows(tasks.store)
+    records = Records(tasks.store)
     key_of = cache(lambda run: tasks.adapting(run).key)
-    entry_of = cache(lambda run: rows.find(key_of(run)))
+    entry_of = cache(lambda run: records.find(key_of(run)))
 
     def read(run: Run) -> Record | None:
         entry = entry_of(run)
-        twin = entry_of(run.twin)
-        return rows.row(run, entry, twin, key_of(run)) if entry and twin else None
+        source = entry_of(run.source_run)
+        return records.read(run, entry, source, key_of(run)) if entry and source else None
 
     return read

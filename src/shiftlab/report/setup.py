@@ -115,11 +115,7 @@ def _experiment(results: Results, item: Item) -> Iterator[Experiment]:
 
 def _changed_settings(study: Study, need: Need) -> Iterator[str]:
     """The settings that are not the paper's, or in a user's comparison not the defaults."""
-    if need.comparison:
-        fields = study.method(need.method).Settings.model_fields
-        usual = {name: field.default for name, field in fields.items()}
-    else:
-        usual = reference().settings(need)
+    usual = study.method(need.method).defaults if need.comparison else reference().settings(need)
     for name, value in study.settings(need).items():
         if name != "precision" and spell(value) != spell(usual.get(name)):
             yield name

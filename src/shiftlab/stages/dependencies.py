@@ -52,9 +52,9 @@ def _method_manifest(tasks: Tasks, method: str, manifests: str) -> dict[str, str
     if not runs:
         return {}
     own = {f"{task.run.id} {task.numberings}" for task in runs}
-    twins = {task.run.twin.id for task in runs}
+    sources = {task.run.source_run.id for task in runs}
     return {
-        "runs": value_digest(sorted(own | twins)),
+        "runs": value_digest(sorted(own | sources)),
         "manifests": manifests,
         **tasks.code_of(method).parts,
     }

@@ -15,10 +15,9 @@ from shiftlab.models.spec import ModelSpec
 from shiftlab.models.weights.card import warning
 from shiftlab.papers.table import in_words
 from shiftlab.report import style
-from shiftlab.report.labels import method_doc
 from shiftlab.report.results import Results
 from shiftlab.report.words import spell
-from shiftlab.store.rows import Record
+from shiftlab.store.records import Record
 from shiftlab.study.study import Study
 
 SAMPLES = 10  # of each data set
@@ -109,7 +108,7 @@ def moments(study: Study, names: list[str]) -> pd.DataFrame:
 
 def description(study: Study, method: str) -> str:
     """The method's title and docstring, as Markdown."""
-    return f"## {study.method(method).title}\n\n{method_doc(study, method)}"
+    return f"## {study.method(method).title}\n\n{study.method(method).doc}"
 
 
 def settings(results: Results) -> pd.DataFrame:
@@ -133,7 +132,7 @@ def main_runs(results: Results) -> list[Record]:
         return run.model, stream, record.measured.images, run.settings_json
 
     study = results.study
-    trials = set(study.sweeps.trial_runs(study.needs()))
+    trials = set(study.trial_runs(study.needs()))
     reported = [record for record in results.done if record.run not in trials]
     shuffled = [record for record in reported if record.run.stream.order == "shuffled"]
     return max(group_by(experiment, shuffled or reported).values(), key=len, default=[])

@@ -15,8 +15,7 @@ from matplotlib import pyplot as plt
 from shiftlab import methods
 from shiftlab.data.images import ImageSet
 from shiftlab.engine import passes
-from shiftlab.engine.feeding import in_batches
-from shiftlab.engine.streams import arrange
+from shiftlab.engine.streams import arrange, in_batches
 from shiftlab.engine.training.finetune import produce
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.maths import bounded

@@ -23,7 +23,7 @@ from shiftlab.files import atomic
 if TYPE_CHECKING:
     import pandas as pd
 
-    from shiftlab.store.rows import Record
+    from shiftlab.store.records import Record
 
 VERSION = 4
 _VERSION_KEY = b"shiftlab_results_version"

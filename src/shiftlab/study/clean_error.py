@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import bdtr as binomial_cdf
@@ -10,7 +10,7 @@ from scipy.special import bdtr as binomial_cdf
 from shiftlab.data.classes import refuse_shifted
 from shiftlab.data.images import ImageSet
 from shiftlab.engine import passes
-from shiftlab.engine.feeding import in_batches
+from shiftlab.engine.streams import in_batches
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.source import Source
 from shiftlab.models.builtin import HALF, IMAGENET
@@ -25,7 +25,7 @@ DOUBT = 0.001  # the p-value below which the evidence counts
 SIZES = (32, 64, 128, 224)
 NORMALISATIONS = (IMAGENET, HALF, {"mean": (0, 0, 0), "std": (1, 1, 1)})
 
-Change = Any  # some keys of a model's card, with other values
+Change = Card  # some keys of a model's card, with other values
 
 
 class Cure(NamedTuple):
@@ -95,15 +95,15 @@ def _other_inputs(card: Card) -> Iterator[Change]:
         mean = np.resize(other["mean"], 3).tolist()
         std = np.resize(other["std"], 3).tolist()
         if not (np.allclose(mean, card["mean"]) and np.allclose(std, card["std"])):
-            yield {"mean": mean, "std": std}
+            yield Card(mean=mean, std=std)
     has_one_size = "img_size" in card["options"] or "config" in card["options"]
     if not has_one_size:
-        yield from ({"size": size} for size in SIZES if size != card["size"])
+        yield from (Card(size=size) for size in SIZES if size != card["size"])
 
 
 def _as_options(change: Change) -> str:
-    options = []
-    for key, value in change.items():
-        numbers = ",".join(str(number) for number in np.ravel(value))
-        options.append(f"--{key} {numbers}")
-    return " ".join(options)
+    if "size" in change:
+        return f"--size {change['size']}"
+    mean = ",".join(map(str, change["mean"]))
+    std = ",".join(map(str, change["std"]))
+    return f"--mean {mean} --std {std}"

@@ -18,7 +18,7 @@ from pydantic import (
 
 from shiftlab.data.corruptions import CORRUPTIONS
 from shiftlab.data.specs import Corruption
-from shiftlab.engine.streams import Order, spelt
+from shiftlab.engine.streams import Order, canonical_order
 from shiftlab.errors import ShiftlabError
 from shiftlab.schema import Folded, Name, Precision, Strict, fold
 from shiftlab.study.yaml_file import read_yaml
@@ -179,7 +179,7 @@ class Comparison(Thinning):
     methods: Annotated[tuple[Annotated[Choice, BeforeValidator(_choice)], ...], Listed, Distinct]
     severities: Severities = (5,)
     batch_size: PositiveInt = 64
-    order: Annotated[Order, BeforeValidator(spelt)] = "shuffled"
+    order: Annotated[Order, BeforeValidator(canonical_order)] = "shuffled"
     concentration: PositiveFloat = 0.01
     rounds: Annotated[Count, Field(le=MOST_ROUNDS)] = 1
     deadline: PositiveFloat | None = None  # unadapted forward passes between two batches

@@ -88,7 +88,7 @@ def plan(study: Study) -> Plan:
 
 def cost(study: Study, done: Collection[Run] = ()) -> Cost:
     shown = study.all_runs()
-    runs = {*shown, *(run.twin for run in shown)}
+    runs = {*shown, *(run.source_run for run in shown)}
     data_bytes = sum(map(study.data.download_bytes, study.used_datasets()))
     model_bytes = sum(map(study.models.download_bytes, study.used_models()))
     return Cost(

@@ -32,7 +32,7 @@ from shiftlab.models.weights import card
 from shiftlab.store import table
 from shiftlab.store.entries import VERSIONS, Contents, Entry
 from shiftlab.store.parts import file_labels
-from shiftlab.store.rows import JSON
+from shiftlab.store.records import JSON
 from shiftlab.store.tasks import Adapting, Training, file_run
 from shiftlab.study.study import Study
 from shiftlab.study.tasks import DECIDE_TRAINING, Tasks

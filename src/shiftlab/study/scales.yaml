@@ -65,12 +65,14 @@ quick:
     later_data: mnist5k_strong
 
 real:
-  tables: [own]
+  tables: [cfa, nhl, benchmark, generated, own]
   keep_results: true
   grid:
     seeds: [1]
     precision: fp32
     confidences: false  # which keeps a run under 12 KB
+    methods:
+      cotta: {copies: 8}  # a quarter of its authors' augmentations
     thin:
       cfa:
         corruptions: &four [gaussian_noise, defocus_blur, snow, contrast]  # each family's first
@@ -82,13 +84,19 @@ real:
           motion_blur, zoom_blur, snow, frost, fog, brightness, contrast, elastic_transform,
           pixelate, jpeg_compression]
         skip: [imagenet_sketch, imagenet_c]
+      cfa_02_cifar100_c: {seeds: [1, 2, 3]}
       cfa_04: {skip: []}
       nhl: {skip: [ttt, wrn28_10, wrn40_2]}
+      nhl_m1: {seeds: [1, 2, 3]}
       nhl_m3: {corruptions: *four, images: 5000}  # as many as in the paper
       nhl_m5: {corruptions: *four}
       nhl_s3: {corruptions: *four, images: 5000}
       nhl_s5: {corruptions: *four}
       nhl_s6: {corruptions: *four, images: 5000}
+      benchmark_02: {images: 2000}  # the mixed streams; the continual one has all its images
+      benchmark_memo: {images: 40}
+      benchmark_protocols: {images: 5000}  # 75,000 in a stream, so that RDumb resets
+      benchmark_rounds: {corruptions: *four, images: 5000}
   roles:
     cifar10_c: cifar10_generated
     cifar100_c: cifar100_generated

@@ -20,7 +20,7 @@ from shiftlab.study import comparisons
 from shiftlab.study.binding import Binding, bind
 from shiftlab.study.check import check
 from shiftlab.study.layout import Layout, find_root
-from shiftlab.study.params import Params, read_params
+from shiftlab.study.params import Params, Scale, read_params
 from shiftlab.study.sweeps import candidates
 
 
@@ -61,7 +61,7 @@ class Study(Binding):
             data=data,
             models=ModelCatalog(params.models, layout.downloads, layout.root),
             catalogue={item.name: item for item in items},
-            items=tuple(item for item in items if item.is_selected_by(chosen.tables)),
+            items=tuple(item for item in items if _is_selected(item, chosen)),
             store=_open_store(layout, chosen.keep_results),
         )
 
@@ -170,6 +170,13 @@ class Study(Binding):
         trained = [name for name in self._used_models if self.models.spec(name).needs_training]
         forgetting = [run.model for run in self.all_runs() if run.stream.clean]
         return [*trained, *self.measured_models(), *forgetting]
+
+
+def _is_selected(item: Item, scale: Scale) -> bool:
+    """A group does not bring in an item that the scale says it leaves out."""
+    if item.name in scale.left_out:
+        return item.name in scale.tables
+    return item.is_selected_by(scale.tables)
 
 
 def _open_store(layout: Layout, keep_results: bool) -> Store:

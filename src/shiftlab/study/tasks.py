@@ -22,7 +22,7 @@ from shiftlab.methods import METHODS, load_file
 from shiftlab.models.weights import card
 from shiftlab.papers.declare import Need
 from shiftlab.store.parts import Dataset, Part, labels_key
-from shiftlab.store.rows import Rows
+from shiftlab.store.records import Records
 from shiftlab.store.tasks import Adapting, Measuring, Scoring, Training
 from shiftlab.study import manifests
 from shiftlab.study.numbering import numbering
@@ -109,7 +109,7 @@ class Tasks:
         `every_setting`, all that a sweep may choose."""
         runs = self.study.all_runs(method, every_setting)
         if method is None:
-            runs += [run.twin for run in runs]
+            runs += [run.source_run for run in runs]
         return [self.adapting(run) for run in dict.fromkeys(runs)]
 
     def trials(self, method: str | None = None) -> list[Adapting]:
@@ -134,11 +134,11 @@ class Tasks:
 
     def settle_sweeps(self, method: str | None = None) -> None:
         """Tell the study the errors of the trials that are in the store."""
-        rows = Rows(self.store)
+        records = Records(self.store)
         errors = {}
         for trial in self.trials(method):
             if entry := self.store.entry(trial.key):
-                errors[trial.run] = rows.error(entry)
+                errors[trial.run] = records.error(entry)
 
         def mean_error(needs: Sequence[Need]) -> float | None:
             runs = [run for need in needs for run in self.study.runs(need)]
@@ -200,7 +200,7 @@ class Tasks:
         info = self.image_info(images)
         start = self._weights_manifest(model)
         recipe = spec.model_dump(mode="json", include=DECIDE_TRAINING)
-        parts = {"start": card.start(start) if start else UNKNOWN}
+        parts = {"start": card.starting_digests(start) if start else UNKNOWN}
         if spec.needs_training:
             asked = recipe["recipe"]["precision"]
             recipe["recipe"]["precision"] = precision_here(asked, self.study.params.compute)
@@ -306,10 +306,14 @@ class Tasks:
         return Code.of_own_method(own, others)
 
 
-def twin_key(run: Run, key: Key) -> Key:
+def source_key(run: Run, key: Key) -> Key:
     """The key of Source on the weights and images of the run's `key`, with the run's own code."""
-    return Key("run", run.twin.id, {**key.parts, "moments": "", **_run_parts(run.twin)})
+    return Key("run", run.source_run.id, {**key.parts, "moments": "", **_run_parts(run.source_run)})
 
 
 def _run_parts(run: Run) -> dict[str, str]:
-    return {"method": run.method, "settings": value_digest(run.spec)[:16], "seed": str(run.seed)}
+    return {
+        "method": run.method,
+        "settings": value_digest(run.key_parts)[:16],
+        "seed": str(run.seed),
+    }

@@ -76,7 +76,7 @@ def _refuse_changed_inputs(task: Training, classifier: Classifier) -> None:
     if task.train:
         task.train.verify()
     task.code.check()
-    if card.start(classifier.card) != task.key.parts["start"]:
+    if card.starting_digests(classifier.card) != task.key.parts["start"]:
         raise ShiftlabError(
             f"The weights of '{task.key.name}' have changed while the stage was running. "
             "Run `dvc repro` again."

@@ -100,7 +100,7 @@ def digested(card: Mapping[str, Any], arrays: tensorfile.Arrays) -> Card:
     return cast(Card, card) | {"digest": tensorfile.arrays_digest(arrays, network)}
 
 
-def start(card: Mapping[str, Any]) -> str:
+def starting_digests(card: Mapping[str, Any]) -> str:
     """The digests of the files that a model was made from, by its card or its manifest."""
     weights = card.get("sha256") or ""
     update = card.get("trained") or ""

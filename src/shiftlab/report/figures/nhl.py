@@ -22,7 +22,7 @@ from shiftlab.report.figures.canvas import (
 )
 from shiftlab.report.figures.examples import RULE, one_per_class, strip
 from shiftlab.report.results import Results
-from shiftlab.store.rows import Record
+from shiftlab.store.records import Record
 from shiftlab.study.study import Study
 
 CHANNELS = 2

@@ -21,7 +21,7 @@ def reference() -> Study:
     roles = {"later_vit": "vit_b16_augreg2", "later_data": "imagenet_c"}
     scale = {"tables": list(PAPERS), "roles": roles, "grid": {}}
     empty = dict.fromkeys(["methods", "own_methods", "datasets", "models", "comparisons"])
-    return Study(Params.parse({"scale": "paper", "scales": {"paper": scale}, **empty}), Path())
+    return Study.of(Params.parse({"scale": "paper", "scales": {"paper": scale}, **empty}), Path())
 
 
 def lookup(table: str, need: Need) -> Published | None:

@@ -6,7 +6,7 @@ from functools import cache
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.papers.declare import Need, PerWidth
 from shiftlab.report.published import Published, reference
-from shiftlab.store.rows import Record
+from shiftlab.store.records import Record
 from shiftlab.study.study import Study
 
 _CHECKPOINT = {"weights", "options", "recipe", "size"}

@@ -25,7 +25,7 @@ from shiftlab.report.published import Published, lookup, mean_over, reference
 from shiftlab.report.published.match import Matcher
 from shiftlab.report.results import Results
 from shiftlab.report.verdicts import gain
-from shiftlab.store.rows import Record
+from shiftlab.store.records import Record
 from shiftlab.store.tasks import SHARED
 
 _CONTESTED = (*get_args(Harm), "seconds")  # the measures whose lowest value is set in bold
@@ -120,7 +120,7 @@ class Filled:
 def fill(results: Results, table: Table) -> Filled:
     """Work out every cell of a table from the results."""
     if not table.columns:  # its rows are labels alone
-        skipped = results.study.grid(table.group).skip
+        skipped = results.study.paper_grid(table.group).skip
         kept = [row for row in table.rows if row.choices.get("model") not in skipped]
         return Filled(table, [], [(row, []) for row in kept])
     columns = _without_a_mean_of_one(results, table)

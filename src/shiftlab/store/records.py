@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftlab.data.images import Indices
-from shiftlab.engine.protocols import arrival
 from shiftlab.engine.spec import Run
+from shiftlab.engine.streams import arrival
 from shiftlab.errors import ShiftlabError
+from shiftlab.keys.key import Key
 from shiftlab.store import flags
-from shiftlab.store.entries import Entry, Key, Store
+from shiftlab.store.entries import Entry, Store
 from shiftlab.store.parts import labels_key
 
 JSON = ("diagnostics", "versions")  # the measurements that the table of results holds as JSON
@@ -199,7 +200,7 @@ class Record:
         return 100 * (outputs.clean_predictions.reshape(-1, len(labels)) != labels).mean(1)
 
 
-class Rows:
+class Records:
     """Reads the runs of a store. It reads each file once, and runs share their labels and order."""
 
     def __init__(self, store: Store) -> None:
@@ -209,7 +210,7 @@ class Rows:
         self._truths: dict[object, Truth] = {}
 
     def find(self, key: Key) -> Entry | None:
-        """The first undamaged entry of a run. The read that checks it serves `row` too."""
+        """The first undamaged entry of a run. The read that checks it serves `read` too."""
         for entry in self.store.find(key):
             try:
                 self._contents(entry)
@@ -222,11 +223,13 @@ class Rows:
 
     def error(self, entry: Entry) -> float:
         """The error of an entry's run, by which a sweep chooses."""
-        return self.row(Run.from_json(entry.info["run"]), entry, None).error
+        return self.read(Run.from_json(entry.info["run"]), entry, None).error
 
-    def row(self, run: Run, entry: Entry, twin: Entry | None, today: Key | None = None) -> Record:
-        """Read a run. `twin` is Source's entry on the same stream, which the status needs. `today`
-        is the run's key under today's code, which may have adopted the entry."""
+    def read(
+        self, run: Run, entry: Entry, source: Entry | None, today: Key | None = None
+    ) -> Record:
+        """Read a run. `source` is Source's entry on the same stream, which the status needs.
+        `today` is the run's key under today's code, which may have adopted the entry."""
         _, info = self._contents(entry)
         assert entry.key is not None
         measured = {name: info[name] for name in Measurements._fields if name in info}
@@ -236,7 +239,7 @@ class Rows:
             measured=Measurements(**measured),
             outputs=self._outputs(entry),
             truth=self._truth(run, tuple(info["label_digests"])),
-            source=self._outputs(twin) if twin else None,
+            source=self._outputs(source) if source else None,
             adopted=today is not None and today.maker != entry.key.maker,
         )
 
