@@ -53,9 +53,14 @@ scales:
     tables: [cfa, nhl, own]  # groups, or single items such as cfa_02 and nhl_s4
     grid: {seeds: [1, 2]}
 
-  real:
+  real:  # what the committed report holds
     like: real
     tables: [cfa, nhl, benchmark, generated, own]
+    roles:
+      cifar10_c: cifar10_generated  # or cifar10_c, for the official set: a download of 2.9 GB
+    grid: {seeds: [1]}  # the two headline tables have three
+    see_also:
+      What we found, in plain words: ../../docs/findings.md
 
   paper:
     like: paper
