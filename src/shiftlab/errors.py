@@ -11,6 +11,8 @@ class ShiftlabError(ValueError):
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The cure for an unknown name: the nearest known one, or else all of them."""
     known = list(choices)
-    if close := get_close_matches(word.lower(), known, n=1):
-        return f"Did you mean '{close[0]}'?"
-    return f"Choose from: {', '.join(known)}." if known else "Remove it."
+    if not known:
+        return "Remove it."
+    if nearest := get_close_matches(word.lower(), known, n=1):
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {', '.join(known)}."

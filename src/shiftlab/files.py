@@ -10,14 +10,13 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from shiftlab.errors import ShiftlabError
 
 PACKAGE = Path(__file__).resolve().parent
-State = tuple[int, int, int] | None  # a file's size and two times; None if it is absent
 
-_CURES = {
+_CURES_BY_ERRNO = {
     errno.ENOSPC: "Free some disk space",
     errno.EDQUOT: "Free some of your disk quota",
     errno.EFBIG: "Raise the limit on file size",
@@ -26,20 +25,28 @@ _CURES = {
 }
 
 
+# Where files are
+
+
 def downloads(study: Path) -> Path:
-    """Where downloads go, and where a user's own copies are looked for."""
-    return study / Path(os.environ.get("SHIFTLAB_DATA") or "~/shiftlab-data").expanduser()
+    """The folder where downloads go, and where a user's own copies are looked for."""
+    folder = os.environ.get("SHIFTLAB_DATA") or "~/shiftlab-data"
+    return study / Path(folder).expanduser()
 
 
 def how_to_get(path: Path, otherwise: str) -> str:
     """The cure for a user's file or folder that is absent, which DVC may be tracking."""
-    for place in (path, *path.parents[:-1]):
-        if (pointer := place.with_name(f"{place.name}.dvc")).is_file():
+    folders_below_root = path.parents[:-1]
+    for place in (path, *folders_below_root):
+        pointer = place.with_name(f"{place.name}.dvc")
+        if pointer.is_file():
+            target = shlex.quote(os.path.relpath(pointer))
             return (
-                f"DVC tracks it, so run `dvc pull {shlex.quote(os.path.relpath(pointer))}`, or "
-                "`dvc checkout` if there is no remote."
+                f"DVC tracks it, so run `dvc pull {target}`, or `dvc checkout` if there is no "
+                "remote."
             )
-    if "DVC_EXP_NAME" in os.environ and ".dvc" in path.parts:
+    in_temporary_experiment = "DVC_EXP_NAME" in os.environ and ".dvc" in path.parts
+    if in_temporary_experiment:
         return (
             "An experiment's copy has only what git or DVC tracks. Track it with `dvc add`, or "
             "give its absolute path."
@@ -47,9 +54,19 @@ def how_to_get(path: Path, otherwise: str) -> str:
     return otherwise
 
 
+def installed(path: Path) -> bool:
+    """Whether a module's file came with Python or a library, and so is not the user's own."""
+    in_a_library = "site-packages" in path.parts or "dist-packages" in path.parts
+    return in_a_library or path.is_relative_to(sysconfig.get_path("stdlib"))
+
+
+# Writing
+
+
 def writable(path: Path) -> bool:
     """Whether `path` could be made or changed, judged by the nearest folder that exists."""
-    return os.access(next(each for each in (path, *path.parents) if each.exists()), os.W_OK)
+    nearest = next(place for place in (path, *path.parents) if place.exists())
+    return os.access(nearest, os.W_OK)
 
 
 @contextmanager
@@ -58,11 +75,11 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in _CURES:
+        if error.errno not in _CURES_BY_ERRNO:
             raise
         raise ShiftlabError(
             f"Cannot write {path}: {os.strerror(error.errno)}. "
-            f"{_CURES[error.errno]} and run again; finished work is kept."
+            f"{_CURES_BY_ERRNO[error.errno]} and run again; finished work is kept."
         ) from error
 
 
@@ -88,25 +105,44 @@ def keep_folder(folder: Path) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
-    """A file that already says the same is left untouched."""
-    content = (json.dumps(value, indent=1, sort_keys=True) + "\n").encode()
-    if not path.is_file() or path.read_bytes() != content:
-        with atomic(path) as scratch:
-            scratch.write_bytes(content)
+    """Write `value` with its keys sorted. A file that already says the same is left untouched."""
+    text = json.dumps(value, indent=1, sort_keys=True)
+    content = f"{text}\n".encode()
+    if path.is_file() and path.read_bytes() == content:
+        return
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """A note that `write_json` left, which can be made again: empty if absent or damaged."""
+    """Read a JSON object that can be made again. One that is absent or damaged reads as empty."""
     try:
         return dict(json.loads(path.read_bytes()))
     except (OSError, TypeError, ValueError):
         return {}
 
 
-def installed(path: Path) -> bool:
-    """Whether a module's file came with Python or a library, and so is not the user's own."""
-    packaged = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return packaged or path.is_relative_to(sysconfig.get_path("stdlib"))
+# Noticing an edit without reading the file
+
+
+class FileState(NamedTuple):
+    size: int
+    modified_ns: int
+    changed_ns: int  # unlike the time of modification, no program can set this back
+
+
+State = FileState | None  # None for a file that is absent
+
+
+def file_state(path: Path) -> State:
+    if not path.exists():
+        return None
+    stat = path.stat()
+    return FileState(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
+# Python runs the code that it imported, whatever becomes of the files afterwards.
+AS_IMPORTED = {file: file_state(file) for file in PACKAGE.rglob("*.py")}
 
 
 def signature(paths: Iterable[str | Path]) -> str:
@@ -122,13 +158,7 @@ def signature(paths: Iterable[str | Path]) -> str:
     return digest.hexdigest()
 
 
-def file_state(path: Path) -> State:
-    stat = path.stat() if path.exists() else None
-    return stat and (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-
-
-# Python runs the code that it imported, whatever becomes of the files afterwards.
-AS_IMPORTED = {file: file_state(file) for file in PACKAGE.rglob("*.py")}
+# Digests of contents
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:
@@ -137,5 +167,6 @@ def file_digest(path: Path, algorithm: str = "sha256") -> str:
 
 
 def value_digest(value: Any) -> str:
-    """SHA-256 of anything that JSON can hold, whatever the order of its keys."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+    """The SHA-256 of anything that JSON can hold, whatever the order of its keys."""
+    text = json.dumps(value, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()

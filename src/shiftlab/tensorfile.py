@@ -12,7 +12,7 @@ import json
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,10 +23,26 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.files import atomic
 
 Arrays = Mapping[str, NDArray[Any]]
+
+_HEADER_KEY = "shiftlab"
+_LENGTH_BYTES = 8  # a safetensors file begins with the length of its JSON index
 _DAMAGE = (SafetensorError, gzip.BadGzipFile, zlib.error, EOFError, KeyError, TypeError, ValueError)
 
 
+class Contents(NamedTuple):
+    arrays: dict[str, NDArray[Any]]
+    info: dict[str, Any]
+
+
+class _Unchecked(NamedTuple):
+    """What a file holds, before its format, version and digest are looked at."""
+
+    header: dict[str, Any]
+    arrays: dict[str, NDArray[Any]]
+
+
 def arrays_digest(arrays: Arrays, info: Any = None) -> str:
+    """The SHA-256 of `info` and of every array's name, type, shape and values."""
     digest = hashlib.sha256(json.dumps(info, sort_keys=True).encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name}{array.dtype}{array.shape}".encode())
@@ -41,16 +57,22 @@ def pack(
     info: Mapping[str, Any],
     stamp: Mapping[str, Any] | None = None,
 ) -> bytes:
-    packed = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    plain = json.loads(json.dumps(info))
-    header = {"format": kind, "version": version, "info": plain}
-    header["sha256"] = arrays_digest(packed, plain)
+    """The bytes of a `kind` file of format `version`."""
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    info_as_read = json.loads(json.dumps(info))  # the digest must be of what a reader will see
+    header = {
+        "format": kind,
+        "version": version,
+        "info": info_as_read,
+        "sha256": arrays_digest(contiguous, info_as_read),
+    }
     if stamp:
         header["stamp"] = stamp
-    return save(packed, {"shiftlab": json.dumps(header, sort_keys=True)})
+    return save(contiguous, {_HEADER_KEY: json.dumps(header, sort_keys=True)})
 
 
 def compress(content: bytes) -> bytes:
+    """Compress with gzip, leaving out the time so that equal contents give equal bytes."""
     return gzip.compress(content, mtime=0)
 
 
@@ -69,14 +91,12 @@ def write(
 def peek(path: Path) -> dict[str, Any]:
     """The header alone, unchecked. It is empty if the file has none that can be read."""
     try:
-        return _open(path, with_arrays=False)[0]
+        return _open(path, with_arrays=False).header
     except (OSError, *_DAMAGE):
         return {}
 
 
-def read(
-    path: Path, kind: str, version: int, cure: str
-) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
+def read(path: Path, kind: str, version: int, cure: str) -> Contents:
     """The arrays and info of a `kind` file of format `version` or older.
 
     `cure` tells the user how to make the file again if it is absent or damaged.
@@ -86,31 +106,42 @@ def read(
     damaged = ShiftlabError(f"{path} is damaged, cut short, or not a shiftlab {kind} file. {cure}")
     try:
         header, arrays = _open(path, with_arrays=True)
-        found, newer = header["format"], header["version"] > version
-        info, expected = header["info"], header["sha256"]
+        stored_kind = header["format"]
+        is_newer = header["version"] > version
+        info = header["info"]
+        stored_digest = header["sha256"]
     except _DAMAGE as error:
         raise damaged from error
-    if found != kind:
-        raise ShiftlabError(f"{path} is a {found} file, not a {kind} file. {cure}")
-    if newer:
+    if stored_kind != kind:
+        raise ShiftlabError(f"{path} is a {stored_kind} file, not a {kind} file. {cure}")
+    if is_newer:
         raise ShiftlabError(
             f"{path} has {kind} format {header['version']}, and this shiftlab reads up to "
             f"{version}. Upgrade shiftlab to open it."
         )
-    if arrays_digest(arrays, info) != expected:
+    if arrays_digest(arrays, info) != stored_digest:
         raise damaged
-    return arrays, info
+    return Contents(arrays, info)
 
 
-def _open(path: Path, with_arrays: bool) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+def _open(path: Path, with_arrays: bool) -> _Unchecked:
+    arrays = {}
     if path.suffix == ".gz":
         content = gzip.decompress(path.read_bytes())
-        end = 8 + int.from_bytes(content[:8], "little")
-        metadata = json.loads(content[8:end])["__metadata__"]
-        arrays = load(content) if with_arrays else {}
+        metadata = _metadata_in(content)
+        if with_arrays:
+            arrays = load(content)
     else:
         with safe_open(path, framework="np") as file:
             metadata = file.metadata()
-            names = file.offset_keys() if with_arrays else []
-            arrays = {name: file.get_tensor(name) for name in names}
-    return dict(json.loads(metadata["shiftlab"])), arrays
+            if with_arrays:
+                arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+    header = dict(json.loads(metadata[_HEADER_KEY]))
+    return _Unchecked(header, arrays)
+
+
+def _metadata_in(content: bytes) -> dict[str, str]:
+    """The metadata of safetensors that are in memory. The library reads it only from a path."""
+    length = int.from_bytes(content[:_LENGTH_BYTES], "little")
+    index = json.loads(content[_LENGTH_BYTES : _LENGTH_BYTES + length])
+    return index["__metadata__"]
