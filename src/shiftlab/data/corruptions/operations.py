@@ -9,11 +9,24 @@ from collections.abc import Callable
 from numpy.typing import NDArray
 
 from shiftlab.data.corruptions import blur, digital, noise, weather
-from shiftlab.data.corruptions.constants import ALL
 
 OPERATIONS: dict[str, Callable[..., NDArray]] = {
-    name: operation
-    for family in (noise, blur, weather, digital)
-    for name, operation in vars(family).items()
-    if name in ALL
+    "gaussian_noise": noise.gaussian_noise,
+    "shot_noise": noise.shot_noise,
+    "impulse_noise": noise.impulse_noise,
+    "speckle_noise": noise.speckle_noise,
+    "defocus_blur": blur.defocus_blur,
+    "glass_blur": blur.glass_blur,
+    "motion_blur": blur.motion_blur,
+    "zoom_blur": blur.zoom_blur,
+    "gaussian_blur": blur.gaussian_blur,
+    "snow": weather.snow,
+    "frost": weather.frost,
+    "fog": weather.fog,
+    "brightness": weather.brightness,
+    "contrast": digital.contrast,
+    "elastic_transform": digital.elastic_transform,
+    "pixelate": digital.pixelate,
+    "jpeg_compression": digital.jpeg_compression,
+    "saturate": digital.saturate,
 }

@@ -8,7 +8,7 @@ from shiftlab.data.images import Pixels
 
 
 def snow(
-    x: Pixels,
+    images: Pixels,
     rngs: Rngs,
     mean: float,
     deviation: float,
@@ -18,53 +18,78 @@ def snow(
     sigma: float,
     keep: float,
 ) -> Floats:
-    draws = np.stack([rng.normal(mean, deviation, (*x.shape[1:3], 1)) for rng in rngs])
-    field = mean_zoom(draws, (zoom,))
-    flakes = truncate(np.where(field >= threshold, 255 * field, 0))
-    trails = streak(flakes, np.array([rng.uniform(-135, -45) for rng in rngs]), radius, sigma)
-    image = x.astype(np.float32)
-    grey = 0.299 * image[..., :1] + 0.587 * image[..., 1:2] + 0.114 * image[..., 2:]
-    whitened = keep * image + (1 - keep) * np.maximum(image, 1.5 * grey + 127.5)
-    return whitened + (trails + trails[:, ::-1, ::-1])
+    """Whiten all but a share `keep` of each image, and add two layers of falling flakes.
+
+    Flakes are where enlarged normal noise passes `threshold`. `radius` and `sigma` are those of
+    their motion blur.
+    """
+    _, height, width, _ = images.shape
+    noise = np.stack([rng.normal(mean, deviation, (height, width, 1)) for rng in rngs])
+    enlarged = mean_zoom(noise, (zoom,))
+    flakes = truncate(np.where(enlarged >= threshold, 255 * enlarged, 0))
+    degrees = np.array([rng.uniform(-135, -45) for rng in rngs])
+    trails = streak(flakes, degrees, radius, sigma)
+    turned_trails = trails[:, ::-1, ::-1]
+
+    values = images.astype(np.float32)
+    red, green, blue = np.split(values, 3, axis=3)
+    grey = 0.299 * red + 0.587 * green + 0.114 * blue
+    whitened = keep * values + (1 - keep) * np.maximum(values, 1.5 * grey + 127.5)
+    return whitened + (trails + turned_trails)
 
 
-def frost(x: Pixels, rngs: Rngs, keep: float, amount: float, shrink: int) -> Floats:
-    crops = np.stack([ice.crop(rng, x.shape[1], x.shape[2], shrink) for rng in rngs])
-    return np.float32(keep) * x + np.float32(amount) * crops
+def frost(images: Pixels, rngs: Rngs, keep: float, amount: float, shrink: int) -> Floats:
+    """Blend each image with a random part of a frosted pane, made `shrink` times smaller."""
+    _, height, width, _ = images.shape
+    crops = np.stack([ice.crop(rng, height, width, shrink) for rng in rngs])
+    return np.float32(keep) * images + np.float32(amount) * crops
 
 
-def plasma(noise: Floats, decay: float) -> Floats:
+def fog(images: Pixels, rngs: Rngs, amount: float, decay: float) -> Floats:
+    """Add a fractal haze, and scale the sum so that it stays below the image's brightest value."""
+    _, height, width, _ = images.shape
+    side = 2 ** (max(height, width) - 1).bit_length()  # the next power of two
+    noise = np.stack([rng.uniform(-1, 1, (side, side)) for rng in rngs])
+    fractals = _plasma(noise.astype(np.float32), decay)
+    haze = 255 * amount * fractals[:, :height, :width, None]
+    peak = images.max(axis=(1, 2, 3), keepdims=True).astype(np.float32)
+    return (images + haze) * (peak / (peak + 255 * amount))
+
+
+def _plasma(noise: Floats, decay: float) -> Floats:
     """Wrap-around diamond-square fractals from 0 to 1. `noise` is N x S x S, uniform in ±1."""
-    height = np.zeros_like(noise)
-    step, wobble = noise.shape[1], 100.0
+    heights = np.zeros_like(noise)
+    step = noise.shape[1]
+    wobble = 100.0
 
-    def fill(row: int, column: int, parents: Floats) -> Floats:
+    def fill(row: int, column: int, sum_of_four: Floats) -> Floats:
+        """Set every `step`-th point from this one to the mean of its four parents, plus noise."""
         points = np.s_[:, row::step, column::step]
-        height[points] = parents / 4 + wobble**2 * noise[points]
-        return height[points]
+        heights[points] = sum_of_four / 4 + wobble**2 * noise[points]
+        return heights[points]
 
-    while half := step // 2:
-        corners = height[:, ::step, ::step]
-        across, down = corners + np.roll(corners, -1, 2), corners + np.roll(corners, -1, 1)
-        centres = fill(half, half, across + np.roll(across, -1, 1))
-        fill(0, half, across + centres + np.roll(centres, 1, 1))
-        fill(half, 0, down + centres + np.roll(centres, 1, 2))
-        step, wobble = half, wobble / decay
-    height -= height.min(axis=(1, 2), keepdims=True)
-    return height / height.max(axis=(1, 2), keepdims=True)
-
-
-def fog(x: Pixels, rngs: Rngs, amount: float, decay: float) -> Floats:
-    _, height, width, _ = x.shape
-    side = 1 << (max(height, width) - 1).bit_length()
-    noise = np.stack([rng.uniform(-1, 1, (side, side)) for rng in rngs]).astype(np.float32)
-    haze = 255 * amount * plasma(noise, decay)[:, :height, :width, None]
-    peak = x.max(axis=(1, 2, 3), keepdims=True).astype(np.float32)
-    return (x + haze) * (peak / (peak + 255 * amount))
+    while step > 1:
+        half = step // 2
+        corners = heights[:, ::step, ::step]
+        top_pairs = corners + np.roll(corners, -1, axis=2)
+        left_pairs = corners + np.roll(corners, -1, axis=1)
+        bottom_pairs = np.roll(top_pairs, -1, axis=1)
+        centres = fill(half, half, top_pairs + bottom_pairs)
+        centres_above = np.roll(centres, 1, axis=1)
+        centres_to_the_left = np.roll(centres, 1, axis=2)
+        fill(0, half, top_pairs + centres + centres_above)
+        fill(half, 0, left_pairs + centres + centres_to_the_left)
+        step = half
+        wobble /= decay
+    heights -= heights.min(axis=(1, 2), keepdims=True)
+    return heights / heights.max(axis=(1, 2), keepdims=True)
 
 
-def brightness(x: Pixels, rngs: Rngs, delta: float) -> Floats:
-    """Raising V in HSV scales all three channels alike; black, which has no hue, turns grey."""
-    value = np.maximum(np.maximum(x[..., :1], x[..., 1:2]), x[..., 2:]).astype(np.float32)
+def brightness(images: Pixels, rngs: Rngs, delta: float) -> Floats:
+    """Raise V in HSV by `delta`, which scales all three channels alike."""
+    red, green, blue = np.split(images, 3, axis=3)
+    value = np.maximum(np.maximum(red, green), blue).astype(np.float32)
     raised = np.minimum(value + 255 * delta, 255)
-    return (x + (value == 0)) * (raised / np.maximum(value, 1))
+    # Black has no hue to keep, so it is scaled as the darkest grey would be.
+    without_black = np.where(value == 0, np.uint8(1), images)
+    return without_black * (raised / np.maximum(value, 1))
