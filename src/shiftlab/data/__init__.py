@@ -1,1 +1,1 @@
-"""Data sets, corruptions and streams. Nothing here imports torch."""
+"""Data sets: their specifications, readers and corruptions, and the cache of their pixels."""

@@ -4,98 +4,127 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from shiftlab.data.folders.listing import class_numbers, nearest_class
 from shiftlab.data.images import Indices
+from shiftlab.data.names import NO_CLASS, class_numbers, suggest_class
 from shiftlab.data.readers.imagenet_classes import WNIDS
 from shiftlab.errors import ShiftlabError
 
-NAMES, NUMBERS, FROM_ONE = "the model's class names", "class numbers", "class numbers from 1"
-_FIRST_NAMES = (WNIDS[0], "tench")  # of ImageNet
+# The ways to spell a model's classes, as messages name them.
+WORDNET_IDS = "WordNet ids"
+IMAGENET_NUMBERS = "ImageNet's class numbers"
+IMAGENET_NAMES = "ImageNet's names"
+MODEL_NAMES = "the model's class names"
+NUMBERS = "class numbers"
+NUMBERS_FROM_ONE = "class numbers from 1"
+
+
+class Spelling(NamedTuple):
+    """One way to name every class."""
+
+    kind: str
+    names: Sequence[str]
+
+
+class Match(NamedTuple):
+    """The kind of spelling that some labels use, and their class numbers."""
+
+    kind: str
+    numbers: Indices
 
 
 class UnknownClass(ShiftlabError):
+    """A label that names none of a model's classes. The caller knows where it came from."""
+
     def __init__(self, label: str, cure: str) -> None:
         super().__init__(label, cure)
-        self.label, self.cure = label, cure
+        self.label = label
+        self.cure = cure
 
 
 @dataclass(frozen=True)
 class Classes:
-    """A study and the command both match labels here, by name or by number and never by place."""
+    """A model's classes. Labels are matched to them by name or by number, and never by place."""
 
     given: tuple[str, ...]  # in the order of the outputs; their numbers, if they have no names
 
     @classmethod
     def of(cls, names: Sequence[str] | None, outputs: int) -> "Classes":
-        """A model's. Classes that share a name are told apart by their numbers."""
-        names = names or list(map(str, range(max(outputs, 2))))  # one logit tells two apart
-        counts = Counter(names)
-        return cls(tuple(f"{n} ({k})" if counts[n] > 1 else n for k, n in enumerate(names)))
+        """The classes of a model. Those that share a name are told apart by their numbers."""
+        if not names:
+            return cls(_numerals(max(outputs, 2)))  # one logit tells two classes apart
+        uses = Counter(names)
+        distinct = [
+            f"{name} ({number})" if uses[name] > 1 else name for number, name in enumerate(names)
+        ]
+        return cls(tuple(distinct))
 
     @property
     def named(self) -> bool:
-        return self.given != _numbers(len(self.given))
+        return self.given != _numerals(len(self.given))
 
     @cached_property
     def imagenet(self) -> bool:
-        """A thousand classes without names are taken for ImageNet's, and so are 1,001, of which
-        the first is the background."""
-        last = self.given[-len(WNIDS) :]
-        if len(self.given) - len(WNIDS) not in (0, 1):
+        """Whether these are ImageNet's thousand classes, perhaps after a background class.
+
+        That many classes are taken for ImageNet's if they have no names, or begin as its do.
+        """
+        if len(self.given) not in (len(WNIDS), len(WNIDS) + 1):
             return False
-        in_order = last[1].casefold().startswith((WNIDS[1], "goldfish"))
-        return not self.named or (last[0].casefold().startswith(_FIRST_NAMES) and in_order)
+        if not self.named:
+            return True
+        thousand = self.given[-len(WNIDS) :]
+        first_is_tench = thousand[0].casefold().startswith((WNIDS[0], "tench"))
+        second_is_goldfish = thousand[1].casefold().startswith((WNIDS[1], "goldfish"))
+        return first_is_tench and second_is_goldfish
 
     @cached_property
     def names(self) -> Sequence[str]:
-        """For people."""
-        return self.spelt("ImageNet's names") if self.imagenet else self.given
+        """The names to show to people."""
+        return self.spelt(IMAGENET_NAMES) if self.imagenet else self.given
 
-    def spellings(self) -> Iterator[tuple[str, Sequence[str]]]:
+    def spellings(self) -> Iterator[Spelling]:
         """The ways to name every class. Where several fit, the first is meant."""
         count = len(self.given)
         if self.imagenet:
-            extra = ["background"][: count - len(WNIDS)]
-            yield "WordNet ids", [*extra, *WNIDS]
-            yield "ImageNet's class numbers", [*extra, *_numbers(len(WNIDS))]
-            yield "ImageNet's names", [*extra, *_imagenet_names()]
+            background = ["background"] if count > len(WNIDS) else []
+            yield Spelling(WORDNET_IDS, [*background, *WNIDS])
+            yield Spelling(IMAGENET_NUMBERS, [*background, *_numerals(len(WNIDS))])
+            yield Spelling(IMAGENET_NAMES, [*background, *_imagenet_names()])
         if self.named:
-            yield NAMES, self.given
-        yield NUMBERS, _numbers(count)
-        yield FROM_ONE, _numbers(count + 1)[1:]
+            yield Spelling(MODEL_NAMES, self.given)
+        yield Spelling(NUMBERS, _numerals(count))
+        yield Spelling(NUMBERS_FROM_ONE, _numerals(count, first=1))
 
     def spelt(self, kind: str) -> Sequence[str]:
-        return next(names for each, names in self.spellings() if each == kind)
+        """The name of every class in one kind of spelling."""
+        return next(spelling.names for spelling in self.spellings() if spelling.kind == kind)
 
-    def match(self, labels: Sequence[str]) -> tuple[str, Indices]:
-        """The spelling that all the labels use, and their class numbers."""
-        tried = []
+    def match(self, labels: Sequence[str]) -> Match:
+        """Find the spelling that all the labels use, or raise `UnknownClass`."""
+        most_known = -1
         for kind, names in self.spellings():
-            found = class_numbers(labels, names)
-            # ImageNet's own numbers from 1 are in another order than any model's outputs.
-            doubtful = kind == FROM_ONE and (self.imagenet or len(set(found)) < len(names))
-            if doubtful and (found >= 0).all():
-                raise UnknownClass(
-                    labels[int(found.argmax())],
-                    "The model numbers its classes from 0. If the labels count from 1 in the "
-                    f"model's order, subtract 1, or give 1 to {len(names)} as the classes' names.",
-                )
-            if (found >= 0).all():
-                return kind, found
-            tried.append((found, names))
-            if kind == NAMES and (found >= 0).any():  # names that are numbers are still names
+            numbers = class_numbers(labels, names)
+            is_known = numbers != NO_CLASS
+            if is_known.all():
+                if kind == NUMBERS_FROM_ONE:
+                    self._refuse_doubtful_count_from_one(labels, numbers)
+                return Match(kind, numbers)
+            if is_known.sum() > most_known:  # the fault is told in the spelling that came nearest
+                most_known = is_known.sum()
+                nearest_names = names
+                unknown_label = labels[int(is_known.argmin())]
+            if kind == MODEL_NAMES and is_known.any():  # names that are numbers are still names
                 break
-        found, names = max(tried, key=lambda pair: (pair[0] >= 0).sum())
-        label = labels[int(np.argmin(found))]
-        raise UnknownClass(label, nearest_class(label, names))
+        raise UnknownClass(unknown_label, suggest_class(unknown_label, nearest_names))
 
     def subset(self, labels: Sequence[str], place: object) -> tuple[int, ...]:
-        """The classes that a model may predict among."""
+        """The numbers of the classes that a model may predict among. `place` is for messages."""
         try:
-            numbers = tuple(np.unique(self.match(labels)[1]).tolist())
+            numbers = np.unique(self.match(labels).numbers)
         except UnknownClass as unknown:
             raise ShiftlabError(
                 f"{place}: the model has no class '{unknown.label}'. {unknown.cure}"
@@ -104,39 +133,65 @@ class Classes:
             raise ShiftlabError(
                 f"{place}: there is nothing to choose among. Name two classes or more."
             )
-        return numbers
+        return tuple(numbers.tolist())
+
+    def _refuse_doubtful_count_from_one(self, labels: Sequence[str], numbers: Indices) -> None:
+        """Labels are taken to count from 1 only if every class occurs, and never ImageNet's.
+
+        ImageNet's own numbers from 1 are in another order than any model's outputs.
+        """
+        count = len(self.given)
+        if self.imagenet or len(set(numbers)) < count:
+            highest = labels[int(numbers.argmax())]
+            raise UnknownClass(
+                highest,
+                "The model numbers its classes from 0. If the labels count from 1 in the "
+                f"model's order, subtract 1, or give 1 to {count} as the classes' names.",
+            )
 
 
 def refuse_shifted(labels: Indices, predictions: np.ndarray, where: object) -> None:
     """Refuse labels that fit the predictions far better once they are all moved by one."""
-    from scipy.stats import binom
-
-    right = (predictions == labels).sum()
-    for shift, way in ((1, "too low"), (-1, "too high")):
-        hits = predictions == labels + shift
-        if hits.sum() <= 4 * right or len(set(labels[hits])) < 3:
-            continue
-        said, shifted = Counter(predictions.tolist()), (labels + shift).tolist()
-        by_chance = sum(said[label] for label in shifted) / len(labels) ** 2
-        if binom.sf(hits.sum() - 1, len(labels), by_chance) < 1e-4 and hits.mean() > 0.1:
+    for shift, direction in ((1, "too low"), (-1, "too high")):
+        shifted = labels + shift
+        if _fits_far_better(shifted, labels, predictions):
+            error = 100 - 100 * (predictions == labels).mean()
+            shifted_error = 100 - 100 * (predictions == shifted).mean()
             raise ShiftlabError(
-                f"The labels of {where} seem to be one {way}: the error is "
-                f"{100 - 100 * right / len(labels):.1f} % as they stand, and "
-                f"{100 - 100 * hits.mean():.1f} % once they are shifted. Check whether they count "
-                "from 1, and whether the list of classes has a background class or a heading."
+                f"The labels of {where} seem to be one {direction}: the error is {error:.1f} % as "
+                f"they stand, and {shifted_error:.1f} % once they are shifted. Check whether they "
+                "count from 1, and whether the list of classes has a background class or a heading."
             )
 
 
-def _numbers(count: int) -> tuple[str, ...]:
-    return tuple(map(str, range(count)))
+def _fits_far_better(shifted: Indices, labels: Indices, predictions: np.ndarray) -> bool:
+    """Whether the predictions hit the `shifted` labels too often for a model that merely errs."""
+    hits = predictions == shifted
+    hits_unshifted = predictions == labels
+    classes_hit = len(set(labels[hits]))
+    if hits.sum() <= 4 * hits_unshifted.sum() or classes_hit < 3 or hits.mean() <= 0.1:
+        return False
+
+    from scipy.stats import binom  # it is slow to import, and few sets of labels get this far
+
+    times_predicted = Counter(predictions.tolist())
+    chance = sum(times_predicted[label] for label in shifted.tolist()) / len(labels) ** 2
+    p_value = binom.sf(hits.sum() - 1, len(labels), chance)
+    return bool(p_value < 1e-4)
+
+
+def _numerals(count: int, first: int = 0) -> tuple[str, ...]:
+    return tuple(str(number) for number in range(first, first + count))
 
 
 @cache
 def _imagenet_names() -> list[str]:
-    """ImageNet has two cranes, two maillots and two cardigans: those get their WordNet ids too."""
+    """A short name for each class. The cranes, maillots and cardigans get their WordNet ids too."""
     from timm.data import ImageNetInfo
 
     describe = ImageNetInfo("imagenet-1k").label_name_to_description
-    names = [describe(wnid).split(", ")[0] for wnid in WNIDS]
-    counts, pairs = Counter(map(str.casefold, names)), zip(names, WNIDS, strict=True)
-    return [f"{name} ({wnid})" if counts[name.casefold()] > 1 else name for name, wnid in pairs]
+    names = {wnid: describe(wnid).split(", ")[0] for wnid in WNIDS}
+    uses = Counter(name.casefold() for name in names.values())
+    return [
+        f"{name} ({wnid})" if uses[name.casefold()] > 1 else name for wnid, name in names.items()
+    ]

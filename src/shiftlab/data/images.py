@@ -18,46 +18,62 @@ class ImageSet:
 
     labels: Indices
     classes: tuple[str, ...]  # the name of every class number, present or not
-    read: Callable[[Indices], Pixels]
+    read: Callable[[Indices], Pixels]  # from rows to their images
     among: tuple[int, ...] | None = None  # the only classes that a model may predict for them
 
     def __len__(self) -> int:
         return len(self.labels)
 
+    def take(self, chosen: Indices) -> "ImageSet":
+        """The images in the `chosen` rows, in that order."""
+
+        def read(rows: Indices) -> Pixels:
+            return self.read(chosen[rows])
+
+        return replace(self, labels=self.labels[chosen], read=read)
+
     def sample(self, count: int) -> "ImageSet":
         """A fixed subset, which is the same for every set of this length."""
-        return self.take(np.sort(np.random.default_rng(0).permutation(len(self))[:count]))
+        shuffled = np.random.default_rng(0).permutation(len(self))
+        return self.take(np.sort(shuffled[:count]))
 
     def long_tailed(self, imbalance: float) -> "ImageSet":
-        """The largest fixed subset whose classes shrink geometrically, in a fixed random order,
-        until the commonest is `imbalance` times the rarest."""
+        """The largest fixed subset whose commonest class is `imbalance` times its rarest.
+
+        The classes shrink geometrically, in a fixed random order.
+        """
         rng = np.random.default_rng(0)
         classes = rng.permutation(np.unique(self.labels))
-        members = [rng.permutation(np.flatnonzero(self.labels == label)) for label in classes]
-        shares = np.geomspace(1, 1 / imbalance, len(classes))
-        commonest = min(len(rows) / share for rows, share in zip(members, shares, strict=True))
+        rows_by_class = [rng.permutation(np.flatnonzero(self.labels == label)) for label in classes]
+        available = np.array([len(rows) for rows in rows_by_class])
+        shares = np.geomspace(1, 1 / imbalance, len(classes))  # of the commonest class's size
+        commonest = (available / shares).min()
         sizes = np.rint(commonest * shares).astype(int)
-        if not sizes[-1]:
+        if sizes[-1] == 0:
             raise ShiftlabError(
                 f"An imbalance of {imbalance:g} would leave the rarest class no image, since the "
                 f"commonest has {sizes[0]:,}. Lower it."
             )
-        kept = [rows[:size] for rows, size in zip(members, sizes, strict=True)]
+        kept = [rows[:size] for rows, size in zip(rows_by_class, sizes, strict=True)]
         return self.take(np.sort(np.concatenate(kept)))
-
-    def take(self, chosen: Indices) -> "ImageSet":
-        return replace(self, labels=self.labels[chosen], read=lambda rows: self.read(chosen[rows]))
 
 
 def concatenate(parts: Sequence[ImageSet]) -> ImageSet:
-    """Sets of the same classes and image size, laid end to end."""
+    """Lay sets of the same classes and image size end to end."""
     if len(parts) == 1:
         return parts[0]
-    starts = np.cumsum([0, *map(len, parts)])
+    lengths = [len(part) for part in parts]
+    starts = np.cumsum([0, *lengths])
 
     def read(rows: Indices) -> Pixels:
-        owners = np.searchsorted(starts, rows, side="right") - 1
-        pieces = [parts[k].read(rows[owners == k] - starts[k]) for k in np.unique(owners)]
-        return np.concatenate(pieces)[np.argsort(np.argsort(owners, kind="stable"))]
+        part_of_row = np.searchsorted(starts, rows, side="right") - 1
+        pieces = []
+        for part in np.unique(part_of_row):
+            rows_in_part = rows[part_of_row == part] - starts[part]
+            pieces.append(parts[part].read(rows_in_part))
+        # The images were read part by part. The inverse of that order is the one asked for.
+        order_read = np.argsort(part_of_row, kind="stable")
+        return np.concatenate(pieces)[np.argsort(order_read)]
 
-    return replace(parts[0], labels=np.concatenate([part.labels for part in parts]), read=read)
+    labels = np.concatenate([part.labels for part in parts])
+    return replace(parts[0], labels=labels, read=read)

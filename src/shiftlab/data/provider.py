@@ -4,15 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from shiftlab.data.images import ImageSet
 from shiftlab.data.specs import Derived, Local, Spec
 from shiftlab.files import PACKAGE, file_digest, how_to_get
 
-S = TypeVar("S", bound=Spec)
-D = TypeVar("D", bound=Derived)
-U = TypeVar("U", bound=Local)
+SPLITS = ("train", "test")
+
+SpecT = TypeVar("SpecT", bound=Spec)
+DerivedT = TypeVar("DerivedT", bound=Derived)
+LocalT = TypeVar("LocalT", bound=Local)
 
 
 @dataclass(frozen=True)
@@ -31,20 +33,37 @@ class Places:
         return self.study / Path(text).expanduser()
 
 
+class Room(NamedTuple):
+    """The free bytes on disk that fetching a set takes."""
+
+    certain: int  # it cannot succeed with less
+    likely: int  # about how much it will fill
+
+
 @dataclass(frozen=True)
-class Provider(ABC, Generic[S]):
-    """One data set's files: where they are, what they hold and how to read them."""
+class Provider(ABC, Generic[SpecT]):
+    """One data set's files: where they are, what they hold and how to read them.
+
+    An *input* is a file or folder that the set reads, under a name that is the same on every
+    machine. The set's manifest has a digest of each. The defaults suit a set that fetches nothing.
+    """
 
     name: str
-    spec: S
+    spec: SpecT
     places: Places
 
     @property
     def splits(self) -> list[str]:
-        return [split for split in ("train", "test") if split in self.spec.counts]
+        return [split for split in SPLITS if split in self.spec.counts]
+
+    @abstractmethod
+    def open(self, split: str, corruption: str, severity: int) -> ImageSet:
+        """The images of one split. A clean set is asked for corruption "" and severity 0."""
+
+    # Getting the files
 
     def problems(self) -> list[str]:
-        """What only the user can supply."""
+        """A message for each thing that is missing, and that only the user can supply."""
         return []
 
     def present(self) -> bool:
@@ -52,44 +71,51 @@ class Provider(ABC, Generic[S]):
         return not self.problems()
 
     def fetch(self) -> None:
-        """Make the set present, and check its files against any published sums."""
+        """Make the set present, and check its files against any published checksums."""
         return
 
     def verified(self) -> bool:
-        """Whether a published sum vouches for the files. A set that has none needs none."""
+        """Whether a published checksum vouches for the files. A set that has none needs none."""
         return True
 
-    def bytes_to_fetch(self) -> tuple[int, int]:
-        """The room that `fetch` certainly needs, and about how much it will fill."""
-        return 0, 0
+    def download_bytes(self) -> int:
+        """The size of the set's downloads, whether or not they are here already."""
+        return 0
 
-    def entries(self) -> list[str]:
-        """A name for each file or folder that is read, which is the same on every machine."""
+    def disk_bytes(self) -> int:
+        """What the set's downloads occupy once they are unpacked."""
+        return 0
+
+    def bytes_to_fetch(self) -> Room:
+        """The room that `fetch` needs for what is not here yet."""
+        return Room(certain=0, likely=0)
+
+    # Its inputs
+
+    def inputs(self) -> list[str]:
+        """The name of every input."""
         return []
 
-    def source(self, entry: str) -> Path:
-        """Where that file or folder lies."""
-        raise KeyError(entry)
+    def inputs_of(self, split: str, corruption: str, severity: int) -> list[str]:
+        """The inputs that `open` reads when it is given these arguments."""
+        return self.inputs()
 
-    def digest(self, entry: str) -> str:
-        return file_digest(self.source(entry))
+    def source(self, name: str) -> Path:
+        """Where the input of this name lies."""
+        raise KeyError(name)
 
-    def watched(self, entry: str) -> Iterable[str | Path]:
-        """Every file that decides the entry's digest."""
-        return [self.source(entry)]
+    def digest(self, name: str) -> str:
+        """The digest of an input's contents."""
+        return file_digest(self.source(name))
 
-    def reads(self, split: str, corruption: str, severity: int) -> list[str]:
-        """The entries that `open` depends on."""
-        return self.entries()
-
-    @abstractmethod
-    def open(self, split: str, corruption: str, severity: int) -> ImageSet:
-        """The images of one split. A clean set is asked for corruption "" and severity 0."""
+    def watched_files(self, name: str) -> Iterable[str | Path]:
+        """Every file that decides an input's digest."""
+        return [self.source(name)]
 
 
 @dataclass(frozen=True)
-class DerivedProvider(Provider[D]):
-    """A set that has no files but those of its base."""
+class DerivedProvider(Provider[DerivedT]):
+    """A set that is made from the images of its base."""
 
     base: Provider
 
@@ -104,25 +130,36 @@ class DerivedProvider(Provider[D]):
         return self.base.present()
 
 
-class LocalProvider(Provider[U]):
-    """A set whose splits lie where the user says."""
+class LocalProvider(Provider[LocalT]):
+    """A set that lies where the user says. Its inputs are the keys that hold those paths."""
 
     @property
     def splits(self) -> list[str]:
-        return [split for split in ("train", "test") if getattr(self.spec, split)]
+        return [split for split in SPLITS if getattr(self.spec, split)]
 
-    def entries(self) -> list[str]:
-        keys = (key for split in self.splits for key in (split, f"{split}_labels"))
-        return [key for key in keys if getattr(self.spec, key, None)]
+    def inputs(self) -> list[str]:
+        return self.splits
 
-    def source(self, entry: str) -> Path:
-        return self.places.resolve(getattr(self.spec, entry))
+    def source(self, name: str) -> Path:
+        return self.places.resolve(getattr(self.spec, name))
+
+    def is_folder(self, name: str) -> bool:
+        """Whether the input of this name should be a folder, and not a file."""
+        return False
 
     def problems(self) -> list[str]:
-        folders = self.splits if self.spec.kind == "folder" else []
-        return [
-            f"datasets.{self.name}.{key}: there is no {'folder' if key in folders else 'file'} at "
-            f"{self.source(key)}. {how_to_get(self.source(key), 'Correct the path.')}"
-            for key in self.entries()
-            if not (Path.is_dir if key in folders else Path.is_file)(self.source(key))
-        ]
+        problems = []
+        for name in self.inputs():
+            path = self.source(name)
+            if self.is_folder(name):
+                expected = "folder"
+                exists = path.is_dir()
+            else:
+                expected = "file"
+                exists = path.is_file()
+            if not exists:
+                cure = how_to_get(path, "Correct the path.")
+                problems.append(
+                    f"datasets.{self.name}.{name}: there is no {expected} at {path}. {cure}"
+                )
+        return problems

@@ -5,21 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
+from shiftlab.data.folders.columns import Columns
+from shiftlab.data.folders.labels import read_labels
+from shiftlab.data.folders.photos import has_image_content, image_suffixes
+from shiftlab.data.names import class_numbers, clean, first_unknown, suggest_class
+from shiftlab.errors import ShiftlabError
 
-from shiftlab.data.folders.labels import Columns, read_labels
-from shiftlab.data.folders.photos import SUFFIXES, is_image
-from shiftlab.data.folders.tables import clean
-from shiftlab.data.images import Indices
-from shiftlab.errors import ShiftlabError, suggest
-
+# What operating systems and file servers leave among a user's files.
 _JUNK = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "@eadir", "$recycle.bin"}
 
 
 @dataclass(frozen=True)
 class Listing:
     paths: list[str]  # relative to the folder, sorted, and spelt as on disk
-    labels: list[str] | None
+    labels: list[str] | None  # one for each path
     skipped: list[str] = field(default_factory=list)  # files that are neither images nor junk
 
 
@@ -37,90 +36,55 @@ def scan(
     classes.
     """
     folder = Path(folder)
+    unlabelled = _list_images(folder)
+    if not labelled:
+        return unlabelled
+
+    paths = unlabelled.paths
+    if labels_csv:
+        labels_by_path = read_labels(Path(labels_csv), paths, columns or Columns())
+        paths = list(labels_by_path)
+        labels = list(labels_by_path.values())
+    elif any("/" in path for path in paths):
+        labels = _class_folders(folder, paths)
+    else:
+        return unlabelled
+
+    if classes is not None:
+        numbers = class_numbers(labels, classes)
+        if (row := first_unknown(numbers)) is not None:
+            raise ShiftlabError(
+                f"{folder / paths[row]} has the unknown class '{labels[row]}'. "
+                f"{suggest_class(labels[row], classes)}"
+            )
+        labels = [classes[number] for number in numbers]
+    return Listing(paths, labels, unlabelled.skipped)
+
+
+def _list_images(folder: Path) -> Listing:
     if not folder.is_dir():
         raise ShiftlabError(f"{folder} is not a folder. Name the folder that holds the images.")
-    files = sorted(_walk(folder, "", frozenset()), key=lambda path: (clean(path), path))
-    paths = [path for path in files if path.lower().endswith(SUFFIXES) or is_image(folder / path)]
-    skipped = sorted(set(files).difference(paths))
-    if not paths:
+    images = []
+    skipped = []
+    for path in _files_below(folder):
+        if path.lower().endswith(image_suffixes()) or has_image_content(folder / path):
+            images.append(path)
+        else:
+            skipped.append(path)
+    images.sort(key=lambda path: (clean(path), path))  # the same order on macOS as elsewhere
+    skipped.sort()
+    if not images:
         others = f" (only other files, such as {skipped[0]})" if skipped else ""
         raise ShiftlabError(f"{folder} holds no images{others}. Add JPEG, PNG, WebP or TIFF files.")
-
-    labels = None
-    if labelled and labels_csv:
-        found = read_labels(Path(labels_csv), paths, columns or Columns())
-        paths, labels = list(found), list(found.values())
-    elif labelled:
-        labels = _subfolders(folder, paths)
-    if labels is not None and classes is not None:
-        numbers = class_numbers(labels, classes)
-        if (numbers < 0).any():
-            first = int(numbers.argmin())
-            raise ShiftlabError(
-                f"{folder / paths[first]} has the unknown class '{labels[first]}'. "
-                f"{nearest_class(labels[first], classes)}"
-            )
-        labels = [classes[index] for index in numbers]
-    return Listing(paths, labels, skipped)
+    return Listing(images, None, skipped)
 
 
-def number(
-    labels: Sequence[str], classes: Sequence[str] | None = None
-) -> tuple[Indices, tuple[str, ...]]:
-    """Each label's class number, and the classes.
-
-    Without `classes`, WordNet ids get their true number among ImageNet's thousand, however few
-    are present. Numbers are put in numerical order, and other labels in sorted order, as
-    torchvision's `ImageFolder` has them.
-    """
-    if classes is None:
-        from shiftlab.data.readers.imagenet_classes import WNIDS
-
-        imagenet = (class_numbers(labels, WNIDS) >= 0).any()
-        classes = WNIDS if imagenet else sorted({clean(label) for label in labels})
-        if all(_loosely(name).isdecimal() for name in classes):
-            classes = sorted(classes, key=lambda name: int(_loosely(name)))
-    numbers = class_numbers(labels, classes)
-    if (numbers < 0).any():
-        label = labels[int(numbers.argmin())]
-        raise ShiftlabError(f"Unknown class '{label}'. {nearest_class(label, classes)}")
-    return numbers, tuple(classes)
-
-
-def class_numbers(labels: Sequence[str], classes: Sequence[str]) -> Indices:
-    """Each label's place among `classes`, or -1 if it has none or several."""
-    exact = _places([clean(name) for name in classes])
-    loose = _places([_loosely(name) for name in classes])
-    found = {name: exact.get(clean(name), loose.get(_loosely(name), -1)) for name in set(labels)}
-    return np.array([found[label] for label in labels], np.int64)
-
-
-def nearest_class(label: str, classes: Sequence[str]) -> str:
-    """The cure for an unknown class, without listing a thousand."""
-    if alike := [name for name in classes if name.casefold().startswith(f"{label.casefold()} (")]:
-        return f"Say which is meant: {' or '.join(map(repr, alike[:5]))}."
-    cure = suggest(label, classes)
-    if len(cure) > 200:
-        return f"The {len(classes):,} classes begin {', '.join(classes[:3])}: use one of them."
-    return cure
-
-
-def _places(names: list[str]) -> dict[str, int]:
-    places: dict[str, int] = {}
-    for place, name in enumerate(names):
-        places[name] = -1 if name in places else place
-    return places
-
-
-def _loosely(name: str) -> str:
-    """Letter case, _ for a space, and a spreadsheet's 7.0 or 007 for 7 make no difference."""
-    name = clean(name).casefold().replace("_", " ")
-    whole = name.removesuffix(".0")
-    return whole.lstrip("0") or "0" if whole.isdecimal() else name
-
-
-def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[str]:
-    if (real := folder.resolve()) in above:  # a link back to a folder that is being read
+def _files_below(
+    folder: Path, prefix: str = "", ancestors: frozenset[Path] = frozenset()
+) -> Iterator[str]:
+    """The relative path of every file that is neither hidden nor junk. Links are followed."""
+    real_folder = folder.resolve()
+    if real_folder in ancestors:  # a link back to a folder that is being read
         return
     try:
         entries = list(os.scandir(folder))
@@ -129,19 +93,22 @@ def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[str]:
     for entry in entries:
         if entry.name.startswith(".") or entry.name.lower() in _JUNK:
             continue
+        path = prefix + entry.name
         if entry.is_dir():
-            yield from _walk(folder / entry.name, f"{prefix}{entry.name}/", above | {real})
+            yield from _files_below(folder / entry.name, f"{path}/", ancestors | {real_folder})
         else:
-            yield prefix + entry.name
+            yield path
 
 
-def _subfolders(folder: Path, paths: list[str]) -> list[str] | None:
-    loose = [path for path in paths if "/" not in path]
-    if len(loose) == len(paths):
-        return None
-    if loose:
-        raise ShiftlabError(
-            f"{folder / loose[0]} lies beside the class folders, so it has no class. "
-            "Move it into one, or give the labels in a CSV file."
-        )
-    return [clean(path.partition("/")[0]) for path in paths]
+def _class_folders(folder: Path, paths: list[str]) -> list[str]:
+    """The name of the top-level subfolder that each image lies in."""
+    labels = []
+    for path in paths:
+        if "/" not in path:
+            raise ShiftlabError(
+                f"{folder / path} lies beside the class folders, so it has no class. "
+                "Move it into one, or give the labels in a CSV file."
+            )
+        subfolder, _, _ = path.partition("/")
+        labels.append(clean(subfolder))
+    return labels

@@ -4,20 +4,23 @@ import csv
 import io
 import json
 import re
-import unicodedata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from shiftlab.data.names import clean
 from shiftlab.errors import ShiftlabError
 
-Rows = list[tuple[str, list[str]]]  # each with its place in the file, such as "line 3"
-_JSON = re.compile(r'\s*(\[\s*)*\{\s*"|\s*\[\s*\[\s*"')
+_SEPARATORS = (",", ";", "\t", "|")
+_JSON_RECORDS = re.compile(r'\s*(\[\s*)*\{\s*"')  # {" or [{"
+_JSON_PAIRS = re.compile(r'\s*\[\s*\[\s*"')  # [["
 
 
-def clean(text: str) -> str:
-    """One spelling for a name. macOS stores é as two characters, spreadsheets add spaces, and text
-    from a web page has no-break ones."""
-    return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip()
+class Row(NamedTuple):
+    place: str  # in the file, for messages: such as "line 3"
+    cells: list[str]
+
+
+Table = list[Row]
 
 
 def read_text(path: Path) -> str:
@@ -31,52 +34,87 @@ def read_text(path: Path) -> str:
         raise ShiftlabError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
-def readings(path: Path) -> list[Rows]:
-    """The file under each separator that it may use. Only the caller can tell which is meant."""
-    if _JSON.match(text := read_text(path)):
-        return [_json(path, text)]
-    return [*(_csv(path, text, separator) for separator in ",;\t|"), _list(text)]
+def possible_tables(path: Path) -> list[Table]:
+    """Read a file with each separator that it may use. Only the caller can tell which fits."""
+    text = read_text(path)
+    if _JSON_RECORDS.match(text) or _JSON_PAIRS.match(text):
+        return [_json_table(path, text)]
+    csv_tables = [_csv_table(path, text, separator) for separator in _SEPARATORS]
+    return [*csv_tables, _list_table(text)]
 
 
-def _csv(path: Path, text: str, separator: str) -> Rows:
+def _csv_table(path: Path, text: str, separator: str) -> Table:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    table = []
     try:
-        rows = [(f"line {reader.line_num}", [clean(cell) for cell in row]) for row in reader]
+        for raw_cells in reader:
+            cells = [clean(cell) for cell in raw_cells]
+            if any(cells):
+                table.append(Row(f"line {reader.line_num}", cells))
     except csv.Error as error:
         raise ShiftlabError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
-    return [(place, cells) for place, cells in rows if any(cells)]
+    return table
 
 
-def _list(text: str) -> Rows:
-    """A path, which may hold spaces, then a space and a label."""
-    lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip()]
-    return [(f"line {n}", list(map(clean, line.rsplit(None, 1)))) for n, line in lines]
+def _list_table(text: str) -> Table:
+    """Each line is a path, which may hold spaces, and then a space and a label."""
+    table = []
+    for number, line in enumerate(text.splitlines(), start=1):
+        cells = [clean(cell) for cell in line.rsplit(maxsplit=1)]
+        if cells:
+            table.append(Row(f"line {number}", cells))
+    return table
 
 
-def _json(path: Path, text: str) -> Rows:
-    """Records or pairs, in a list or one a line; or a mapping from each image to its label."""
-    try:
-        entries = json.loads(text)
-    except json.JSONDecodeError as error:
-        try:
-            entries = [json.loads(line) for line in text.splitlines() if line.strip()]
-        except json.JSONDecodeError:
-            raise ShiftlabError(f"{path} is not valid JSON: {error}. Correct it.") from None
-    if isinstance(entries, dict):
-        values = list(entries.values())
-        wrapped = len(values) == 1 and isinstance(values[0], list)
-        entries = values[0] if wrapped else [["path", "label"], *map(list, entries.items())]
+def _json_table(path: Path, text: str) -> Table:
+    """JSON holds records or pairs, in a list or one a line, or maps each image to its label."""
+    entries = _entries_in(_parse_json(path, text))
     if all(isinstance(entry, dict) for entry in entries):
-        keys = list(dict.fromkeys(key for entry in entries for key in entry))
-        entries = [keys, *([entry.get(key) for key in keys] for entry in entries)]
-    elif not all(isinstance(entry, list) and all(map(_is_cell, entry)) for entry in entries):
+        entries = _records_as_lists(entries)
+    elif not all(_is_flat_list(entry) for entry in entries):
         raise ShiftlabError(
             f"{path} is JSON of a layout that shiftlab does not read. Give a list of records, each "
             "with a path and a label, or a mapping from path to label."
         )
-    rows = [["" if value is None else clean(str(value)) for value in entry] for entry in entries]
-    return [(f"entry {json.dumps(cells, ensure_ascii=False)}", cells) for cells in rows]
+    table = []
+    for entry in entries:
+        cells = ["" if value is None else clean(str(value)) for value in entry]
+        table.append(Row(f"entry {json.dumps(cells, ensure_ascii=False)}", cells))
+    return table
 
 
-def _is_cell(value: Any) -> bool:
-    return not isinstance(value, list | dict)
+def _parse_json(path: Path, text: str) -> Any:
+    """Parse one JSON value, or else one on each line."""
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        try:
+            return [json.loads(line) for line in text.splitlines() if line.strip()]
+        except json.JSONDecodeError:
+            raise ShiftlabError(f"{path} is not valid JSON: {error}. Correct it.") from None
+
+
+def _entries_in(document: Any) -> list[Any]:
+    """A document is its list of entries, holds that under its only key, or maps paths to labels."""
+    if not isinstance(document, dict):
+        return document
+    values = list(document.values())
+    if len(values) == 1 and isinstance(values[0], list):
+        return values[0]
+    pairs = [[image, label] for image, label in document.items()]
+    return [["path", "label"], *pairs]
+
+
+def _records_as_lists(records: list[dict[str, Any]]) -> list[list[Any]]:
+    """A list of every key that some record has, and then each record's values in that order."""
+    keys: dict[str, None] = {}
+    for record in records:
+        keys |= dict.fromkeys(record)
+    lists: list[list[Any]] = [list(keys)]
+    for record in records:
+        lists.append([record.get(key) for key in keys])
+    return lists
+
+
+def _is_flat_list(entry: object) -> bool:
+    return isinstance(entry, list) and not any(isinstance(value, list | dict) for value in entry)

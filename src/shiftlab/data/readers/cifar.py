@@ -2,12 +2,13 @@
 
 import hashlib
 import pickle
-from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
+from shiftlab.data.corruptions.constants import TOP_SEVERITY
 from shiftlab.data.images import ImageSet, Indices, concatenate
 from shiftlab.data.readers.cifar_classes import CIFAR10, CIFAR100
 from shiftlab.data.readers.fetched import FetchedProvider, decoding
@@ -28,67 +29,92 @@ PYTHON_EDITION = {
     "train": "16019d7e3df5f24257cddd939b257f8d",
     "test": "f0ef6b0ae62326f3e7ffdfab6717acfc",
 }
+_IMAGE_BYTES = 3 * 32 * 32
 
 
-class Cifar10(FetchedProvider):
-    FOLDERS = ("cifar-10-batches-bin", "cifar-10-batches-py")
-    STEM: ClassVar[str] = "cifar-10"
-    CLASSES: ClassVar[tuple[str, ...]] = CIFAR10
-    LABEL_BYTES: ClassVar[int] = 1  # the last of them is the one to use
-    BATCHES: ClassVar[dict[str, list[str]]] = {
-        "train": [f"data_batch_{k}" for k in range(1, 6)],
-        "test": ["test_batch"],
-    }
-    PIXELS: ClassVar[dict[str, str]] = {
-        "train": "8fca7a0ec6c9ffc0e79cb35d8c129523",
-        "test": "f51dfb02b894bf8e5ff3a86a1c306ffe",
-    }
+class _Batch(NamedTuple):
+    """The contents of one of CIFAR's files."""
+
+    rows: NDArray[np.uint8]  # for each image, its red, green and blue planes end to end
+    labels: Indices
+
+    @property
+    def images(self) -> NDArray[np.uint8]:
+        return self.rows.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+
+
+class _Cifar(FetchedProvider):
+    """A set that is downloaded in the binary edition, and also read in the Python one."""
+
+    BINARY_ARCHIVE: ClassVar[str]
+    PYTHON_ARCHIVE: ClassVar[str]
+    CLASSES: ClassVar[tuple[str, ...]]
+    LABEL_BYTES: ClassVar[int]  # at the start of a binary record; the last is the one to use
+    BATCHES: ClassVar[dict[str, list[str]]]  # each split's files, without the binary ones' suffix
+    PIXEL_DIGESTS: ClassVar[dict[str, str]]  # of each split as published
+    # Copies of most splits go round in several orders. These alone keep the order of their files.
+    SPLITS_IN_FILE_ORDER: ClassVar[tuple[str, ...]] = ()
 
     @property
     def files(self) -> dict[str, Download]:
-        python = f"{self.STEM}-python.tar.gz"
-        return self.spec.files | {python: Download(checksum=f"md5:{PYTHON_EDITION[python]}")}
+        python_archive = Download(checksum=f"md5:{PYTHON_EDITION[self.PYTHON_ARCHIVE]}")
+        return self.spec.files | {self.PYTHON_ARCHIVE: python_archive}
 
     def needs(self) -> dict[str, list[str]]:
-        """The binary edition, unless the user has the Python one alone."""
-        binary, python = self.files
-        pickles = [batch for split in self.splits for batch in self.BATCHES[split]]
-        records = [f"{batch}.bin" for batch in pickles]
-        has_pickles = all((path := self.find(batch)) and path.is_file() for batch in pickles)
-        if not all(map(self.find, records)) and (has_pickles or self.find(python)):
-            return {python: pickles}
-        return {binary: records}
+        """The binary edition is read, unless the user has the Python one alone."""
+        python_batches = [batch for split in self.splits for batch in self.BATCHES[split]]
+        binary_batches = [f"{batch}.bin" for batch in python_batches]
+        has_binary = all(self.find(batch) for batch in binary_batches)
+        has_python_batches = all(self._has_file(batch) for batch in python_batches)
+        has_python = has_python_batches or self.find(self.PYTHON_ARCHIVE) is not None
+        if has_python and not has_binary:
+            return {self.PYTHON_ARCHIVE: python_batches}
+        return {self.BINARY_ARCHIVE: binary_batches}
 
     def verified(self) -> bool:
-        """Copies go round in several forms and orders, so their images are compared too."""
-        return super().verified() or all(
-            self._pixels_digest(split) == self.PIXELS[split] for split in self.splits
-        )
-
-    def _pixels_digest(self, split: str) -> str:
-        images = self.open(split, "", 0)
-        digest = hashlib.sha256(images.labels.astype("<i4").tobytes())
-        digest.update(np.ascontiguousarray(images.read(np.arange(len(images)))).data)
-        return digest.hexdigest()[:32]
+        """A copy that no checksum vouches for is still verified if it has the published images."""
+        if super().verified():
+            return True
+        return all(self._pixel_digest(split) == self.PIXEL_DIGESTS[split] for split in self.splits)
 
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
-        (paths,) = self.needs().values()
-        batches = [self.get(path) for path in paths if Path(path).stem in self.BATCHES[split]]
-        planes, labels = zip(*map(self._batch, batches), strict=True)
-        pixels = (each.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1) for each in planes)
-        images = concatenate(list(map(partial(array_set, classes=self.CLASSES), pixels, labels)))
-        if (self.STEM, split) == ("cifar-10", "test"):
+        names = [name for name in self.inputs() if Path(name).stem in self.BATCHES[split]]
+        paths = [self.get(name) for name in names]
+        batches = [self._read_batch(path) for path in paths]
+        image_sets = [array_set(batch.images, batch.labels, self.CLASSES) for batch in batches]
+        images = concatenate(image_sets)
+        if split in self.SPLITS_IN_FILE_ORDER:
             return images
-        # Copies of the other splits go round in several orders, and all must give the same streams.
-        digests = [hashlib.md5(image).digest() for batch in planes for image in batch]
-        return images.take(np.lexsort((images.labels, np.array(digests))))
+        # Sorting by checksum, and then by label, gives the same streams from every copy.
+        checksums = []
+        for batch in batches:
+            checksums += [hashlib.md5(row).digest() for row in batch.rows]
+        return images.take(np.lexsort((images.labels, np.array(checksums))))
 
-    def _batch(self, path: Path) -> tuple[np.ndarray, Indices]:
+    def _has_file(self, name: str) -> bool:
+        """CIFAR-100's pickles are called `train` and `test`, as a folder may be too."""
+        path = self.find(name)
+        return path is not None and path.is_file()
+
+    def _pixel_digest(self, split: str) -> str:
+        images = self.open(split, "", 0)
+        pixels = images.read(np.arange(len(images)))
+        digest = hashlib.sha256(images.labels.astype("<i4").tobytes())
+        digest.update(np.ascontiguousarray(pixels).data)
+        return digest.hexdigest()[:32]
+
+    def _read_batch(self, path: Path) -> _Batch:
         if path.suffix == ".bin":
-            with decoding(path):
-                records = np.memmap(path, np.uint8, "r").reshape(-1, self.LABEL_BYTES + 3072)
-                labels = _numbers(records[:, self.LABEL_BYTES - 1], self.CLASSES)
-            return records[:, self.LABEL_BYTES :], labels
+            return self._read_binary_batch(path)
+        return self._read_python_batch(path)
+
+    def _read_binary_batch(self, path: Path) -> _Batch:
+        with decoding(path):
+            records = np.memmap(path, np.uint8, "r").reshape(-1, self.LABEL_BYTES + _IMAGE_BYTES)
+            labels = _checked_labels(records[:, self.LABEL_BYTES - 1], self.CLASSES)
+        return _Batch(records[:, self.LABEL_BYTES :], labels)
+
+    def _read_python_batch(self, path: Path) -> _Batch:
         content = path.read_bytes()
         if hashlib.md5(content).hexdigest() != PYTHON_EDITION[path.name]:
             raise ShiftlabError(
@@ -96,23 +122,45 @@ class Cifar10(FetchedProvider):
                 "Replace it, or move its folder away."
             )
         batch = pickle.loads(content, encoding="latin1")
-        return batch["data"], _numbers(batch.get("fine_labels", batch.get("labels")), self.CLASSES)
+        labels = batch["fine_labels"] if "fine_labels" in batch else batch["labels"]
+        return _Batch(batch["data"], _checked_labels(labels, self.CLASSES))
 
 
-class Cifar100(Cifar10):
+class Cifar10(_Cifar):
+    FOLDERS = ("cifar-10-batches-bin", "cifar-10-batches-py")
+    BINARY_ARCHIVE = "cifar-10-binary.tar.gz"
+    PYTHON_ARCHIVE = "cifar-10-python.tar.gz"
+    CLASSES = CIFAR10
+    LABEL_BYTES = 1
+    BATCHES: ClassVar[dict[str, list[str]]] = {
+        "train": [f"data_batch_{number}" for number in range(1, 6)],
+        "test": ["test_batch"],
+    }
+    PIXEL_DIGESTS: ClassVar[dict[str, str]] = {
+        "train": "8fca7a0ec6c9ffc0e79cb35d8c129523",
+        "test": "f51dfb02b894bf8e5ff3a86a1c306ffe",
+    }
+    SPLITS_IN_FILE_ORDER = ("test",)
+
+
+class Cifar100(_Cifar):
     FOLDERS = ("cifar-100-binary", "cifar-100-python")
-    STEM = "cifar-100"
+    BINARY_ARCHIVE = "cifar-100-binary.tar.gz"
+    PYTHON_ARCHIVE = "cifar-100-python.tar.gz"
     CLASSES = CIFAR100
-    LABEL_BYTES = 2
-    BATCHES: ClassVar[dict[str, list[str]]] = {"train": ["train"], "test": ["test"]}
-    PIXELS: ClassVar[dict[str, str]] = {
+    LABEL_BYTES = 2  # the superclass, and then the class
+    BATCHES: ClassVar[dict[str, list[str]]] = {
+        "train": ["train"],
+        "test": ["test"],
+    }
+    PIXEL_DIGESTS: ClassVar[dict[str, str]] = {
         "train": "882414abae21440548ff7a01b698519d",
         "test": "8f8e91de4891637bee10ddf5345f4b29",
     }
 
 
 class CifarC(FetchedProvider):
-    """Each array is the test split five times over, once for each severity."""
+    """CIFAR-10-C or CIFAR-100-C. Each array is the test split once for each severity."""
 
     @property
     def usual_folders(self) -> tuple[str, ...]:
@@ -122,22 +170,25 @@ class CifarC(FetchedProvider):
         arrays = [f"{name}.npy" for name in ("labels", *self.spec.corruptions)]
         return dict.fromkeys(self.files, arrays)
 
-    def reads(self, split: str, corruption: str, severity: int) -> list[str]:
+    def inputs_of(self, split: str, corruption: str, severity: int) -> list[str]:
         return ["labels.npy", f"{corruption}.npy"]
 
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         classes = CIFAR100 if "CIFAR-100-C.tar" in self.files else CIFAR10
-        with decoding(path := self.get("labels.npy")):
-            labels = _numbers(np.load(path), classes).reshape(5, -1)[severity - 1]
-        with decoding(path := self.get(f"{corruption}.npy")):
-            images = np.load(path, mmap_mode="r")
-            if images.dtype != np.uint8 or images.shape != (5 * len(labels), 32, 32, 3):
+        labels_path = self.get("labels.npy")
+        with decoding(labels_path):
+            all_labels = _checked_labels(np.load(labels_path), classes)
+            labels = all_labels.reshape(TOP_SEVERITY, -1)[severity - 1]
+        images_path = self.get(f"{corruption}.npy")
+        with decoding(images_path):
+            images = np.load(images_path, mmap_mode="r")
+            if images.dtype != np.uint8 or images.shape != (all_labels.size, 32, 32, 3):
                 raise ValueError(f"found {images.dtype} of shape {images.shape}")
-        rows = slice((severity - 1) * len(labels), severity * len(labels))
-        return array_set(images[rows], labels, classes)
+        start = (severity - 1) * len(labels)
+        return array_set(images[start : start + len(labels)], labels, classes)
 
 
-def _numbers(labels: np.ndarray, classes: tuple[str, ...]) -> Indices:
+def _checked_labels(labels: ArrayLike, classes: tuple[str, ...]) -> Indices:
     numbers = np.array(labels, np.int64)
     if numbers.min() < 0 or numbers.max() >= len(classes):
         raise ValueError(f"found labels outside 0 to {len(classes) - 1}")

@@ -11,15 +11,19 @@ from shiftlab.files import value_digest
 
 class CorruptedProvider(DerivedProvider[Corrupted]):
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
-        clean, spec = self.base.open(split, "", 0), self.spec
+        clean = self.base.open(split, "", 0)
         # Each row has a seed of its own, so its pixels do not depend on what is read with it.
-        first = int(value_digest([spec.seed, split, corruption, severity])[:15], 16)
+        digest = value_digest([self.spec.seed, split, corruption, severity])
+        first_seed = int(digest[:15], 16)  # 60 bits, so that adding a row cannot overflow
 
         def read(rows: Indices) -> Pixels:
-            seeds = first + np.asarray(rows, np.int64)
-            pixels = clean.read(rows)
             return corrupt(
-                pixels, corruption, severity, constants=spec.constants, seeds=seeds, jpeg=spec.jpeg
+                clean.read(rows),
+                corruption,
+                severity,
+                constants=self.spec.constants,
+                seeds=first_seed + np.asarray(rows, np.int64),
+                jpeg=self.spec.jpeg,
             )
 
         return ImageSet(clean.labels, clean.classes, read)

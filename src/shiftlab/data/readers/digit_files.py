@@ -1,11 +1,14 @@
 """SVHN, MNIST, MNIST-M and USPS. Each has its own format, and its own way to write a zero.
 
 MNIST and MNIST-M keep their 28 px, so that they are resized only once, to the model's size.
+Each reader imports its library when it opens a file, since planning a study opens none.
 """
 
 import gzip
+from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shiftlab.data.images import ImageSet
 from shiftlab.data.readers.fetched import FetchedProvider, LooseFiles, decoding
@@ -18,10 +21,12 @@ class Svhn(LooseFiles):
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         from scipy.io import loadmat
 
-        with decoding(path := self.get(f"{split}_32x32.mat")):
+        path = self.get(f"{split}_32x32.mat")
+        with decoding(path):
             arrays = loadmat(path)
-            # The sample axis is last, and the digit zero has label 10.
-            return array_set(np.moveaxis(arrays["X"], 3, 0), arrays["y"].ravel() % 10, DIGITS)
+            images = np.moveaxis(arrays["X"], 3, 0)  # the file has the axis of the images last
+            labels = arrays["y"].ravel() % 10  # the digit zero has label 10
+            return array_set(images, labels, DIGITS)
 
 
 class Mnist(LooseFiles):
@@ -29,11 +34,17 @@ class Mnist(LooseFiles):
 
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         stem = "train" if split == "train" else "t10k"
-        with decoding(path := self.get(f"{stem}-images-idx3-ubyte.gz")):
-            images = np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16)
-        with decoding(path := self.get(f"{stem}-labels-idx1-ubyte.gz")):
-            labels = np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=8)
-            return array_set(images.reshape(len(labels), 28, 28), labels, DIGITS, side=None)
+        values = _read_idx(self.get(f"{stem}-images-idx3-ubyte.gz"), header_bytes=16)
+        labels_path = self.get(f"{stem}-labels-idx1-ubyte.gz")
+        labels = _read_idx(labels_path, header_bytes=8)
+        with decoding(labels_path):
+            images = values.reshape(len(labels), 28, 28)
+        return array_set(images, labels, DIGITS, side=None)
+
+
+def _read_idx(path: Path, header_bytes: int) -> NDArray[np.uint8]:
+    with decoding(path):
+        return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=header_bytes)
 
 
 class MnistM(FetchedProvider):
@@ -45,7 +56,8 @@ class MnistM(FetchedProvider):
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         import torch
 
-        with decoding(path := self.get(f"mnist_m_{split}.pt")):
+        path = self.get(f"mnist_m_{split}.pt")
+        with decoding(path):
             images, labels = torch.load(path, map_location="cpu", weights_only=True)
             if images.dtype != torch.uint8 or images.shape != (len(labels), 28, 28, 3):
                 raise ValueError(f"found {images.dtype} of shape {tuple(images.shape)}")
@@ -58,10 +70,12 @@ class Usps(LooseFiles):
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         from sklearn.datasets import load_svmlight_file
 
-        with decoding(path := self.get("usps.bz2" if split == "train" else "usps.t.bz2")):
+        path = self.get("usps.bz2" if split == "train" else "usps.t.bz2")
+        with decoding(path):
             values, labels = load_svmlight_file(
-                path, n_features=256, dtype=np.float32, zero_based=False
+                path, n_features=16 * 16, dtype=np.float32, zero_based=False
             )
         # Values run from -1 to 1, and a label is the digit plus one.
-        images = ((values.toarray() + 1) / 2 * 255).astype(np.uint8)
-        return array_set(images.reshape(-1, 16, 16), labels - 1, DIGITS)
+        grey_levels = (values.toarray() + 1) / 2 * 255
+        images = grey_levels.astype(np.uint8).reshape(-1, 16, 16)
+        return array_set(images, labels - 1, DIGITS)

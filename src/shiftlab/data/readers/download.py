@@ -4,7 +4,8 @@ import sys
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from http import HTTPStatus
+from itertools import chain
 from pathlib import Path
 
 import requests
@@ -20,8 +21,15 @@ from shiftlab.progress import progress
 PAUSE = 1.0  # seconds; the unit of the waits below
 WAITS = (1, 2, 4, 8, 15, 30, 60, 60, 60, 60)  # five minutes, counted anew after any progress
 LONGEST_WAIT = 900  # seconds that a server may ask for
-WRONG_FILES = 3  # from one address
+WRONG_FILES = 3  # from one address, before it is given up
 TIMEOUT = 60  # seconds of silence that count as a dropped connection
+
+_CHUNK_BYTES = 2**16
+_TEMPORARY_CLIENT_ERRORS = (
+    HTTPStatus.REQUEST_TIMEOUT,
+    HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE,
+    HTTPStatus.TOO_MANY_REQUESTS,
+)
 
 
 class Refused(Exception):
@@ -33,15 +41,16 @@ class Interrupted(Exception):
 
     def __init__(self, cause: str, wait: float = 0) -> None:
         super().__init__(cause)
-        self.wait = wait  # that the server asked for
+        self.wait = wait  # the seconds that the server asked for
 
 
 class _WrongFile(Interrupted):
-    pass
+    """The server sent something other than the file expected."""
 
 
 def is_temporary(status: int) -> bool:
-    return status >= 500 or status in (408, 416, 429)
+    """Whether an HTTP error is worth another attempt."""
+    return status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in _TEMPORARY_CLIENT_ERRORS
 
 
 def persist(
@@ -50,32 +59,45 @@ def persist(
     name: str,
     received: Callable[[], int] = lambda: 0,
 ) -> Path:
-    """Try the addresses in turn until one gives the file, or raise `Refused`."""
-    queue, wrong, waits, furthest = deque(addresses), Counter[str](), iter(WAITS), received()
+    """Try the addresses in turn until one gives the file, or raise `Refused`.
+
+    `received` tells how many bytes have come so far. `name` is for messages.
+    """
+    queue = deque(addresses)
+    wrong_files: Counter[str] = Counter()
+    most_received = received()
+    waits = deque(WAITS)
     while True:
         address = queue.popleft()
         try:
             return attempt(address)
         except (Refused, Interrupted) as fault:
-            wrong[address] += isinstance(fault, _WrongFile)
-            if isinstance(fault, Interrupted) and wrong[address] < WRONG_FILES:
+            if isinstance(fault, _WrongFile):
+                wrong_files[address] += 1
+            if isinstance(fault, Interrupted) and wrong_files[address] < WRONG_FILES:
                 queue.append(address)
-            if received() > furthest:
-                waits, furthest = iter(WAITS), received()
-            if not queue or (wait := next(waits, None)) is None:
+            if received() > most_received:
+                most_received = received()
+                waits = deque(WAITS)
+            if not queue or not waits:
                 raise Refused(str(fault)) from fault
-            pause = max(PAUSE * wait, getattr(fault, "wait", 0))
+
+            pause = PAUSE * waits.popleft()
+            if isinstance(fault, Interrupted):
+                pause = max(pause, fault.wait)
             print(f"{name}: {fault}. Trying again in {pause:.0f} s.", file=sys.stderr)
             time.sleep(pause)
 
 
 def mismatch(path: Path, checksum: str | None, size: int | None = None) -> str | None:
     """How `path` differs from the file expected, in words, or None if it does not."""
-    if size is not None and (found := path.stat().st_size) != size:
-        return f"it has {found:,} bytes, not {size:,}"
+    actual_size = path.stat().st_size
+    if size is not None and actual_size != size:
+        return f"it has {actual_size:,} bytes, not {size:,}"
     if checksum is not None:
         algorithm, _, expected = checksum.lower().partition(":")
-        if (digest := file_digest(path, algorithm)) != expected:
+        digest = file_digest(path, algorithm)
+        if digest != expected:
             return f"its {algorithm} checksum is {digest}, not {expected}"
     return None
 
@@ -93,27 +115,27 @@ def fetch(
     `<path>.partial` for the next call. Of several processes, one downloads and the others wait.
     `by_hand` tells the user what to do with a copy that they got otherwise.
     """
-    urls, partial = [url] if isinstance(url, str) else url, path.with_name(f"{path.name}.partial")
+    urls = [url] if isinstance(url, str) else url
+    partial = path.with_name(f"{path.name}.partial")
 
-    def attempt(url: str) -> Path:
-        try:
-            if _length(partial) != size:
-                _transfer(url, partial, size)
-        except requests.RequestException as error:
-            kind = Refused if isinstance(error, ValueError) else Interrupted  # a malformed address
-            raise kind(f"the connection failed ({type(error).__name__})") from error
-        if fault := mismatch(partial, checksum, size):
+    def has_good_copy() -> bool:
+        return path.is_file() and mismatch(path, checksum, size) is None
+
+    def attempt(address: str) -> Path:
+        if _bytes_in(partial) != size:
+            _transfer(address, partial, size)
+        if difference := mismatch(partial, checksum, size):
             partial.unlink()
-            raise _WrongFile(f"the file is not the one expected: {fault}")
+            raise _WrongFile(f"the file is not the one expected: {difference}")
         return partial.replace(path)
 
-    if path.is_file() and not mismatch(path, checksum, size):
+    if has_good_copy():
         return path
     with writing(path), FileLock(path.with_name(f".{path.name}.lock")):
-        if path.is_file() and not mismatch(path, checksum, size):
+        if has_good_copy():  # another process fetched it while this one waited
             return path
         try:
-            return persist(attempt, urls, path.name, lambda: _length(partial))
+            return persist(attempt, urls, path.name, received=lambda: _bytes_in(partial))
         except Refused as cause:
             raise ShiftlabError(
                 f"Cannot download {' or '.join(urls)}: {cause}. Run again later, or get the file "
@@ -122,36 +144,61 @@ def fetch(
 
 
 def _transfer(url: str, partial: Path, size: int | None) -> None:
-    start = _length(partial)
-    # Byte ranges and checksums refer to the file itself, so the server must not compress it.
-    headers = {"Accept-Encoding": "identity", "User-Agent": f"shiftlab/{__version__}"}
-    headers |= {"Range": f"bytes={start}-"} if start else {}
-    with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT) as reply:
-        if reply.status_code == 416:
-            partial.unlink(missing_ok=True)
-        if not reply.ok:
-            cause, wait = f"the server answered {reply.status_code} {reply.reason}", 0.0
-            with suppress(InvalidHeader):
-                wait = Retry().parse_retry_after(reply.headers.get("Retry-After", "0"))
-            if wait > LONGEST_WAIT:
-                raise Refused(f"{cause}, and asks for a wait of {wait / 60:.0f} minutes")
-            raise Interrupted(cause, wait) if is_temporary(reply.status_code) else Refused(cause)
-        start = start if reply.status_code == 206 else 0
-        chunks = reply.iter_content(1 << 16)
-        if not (first := next(chunks, b"")):
-            raise _WrongFile("the server sent an empty file")
-        if first.lstrip().lower().startswith((b"<!doctype html", b"<html")):
-            raise _WrongFile("the server sent an HTML page, such as a login or quota notice")
-        length = reply.headers.get("Content-Length")
-        total = start + int(length) if length else size
-        bar = progress(None, partial.stem, initial=start, total=total, unit="B", unit_scale=True)
-        with bar, partial.open("ab" if start else "wb") as file:
-            bar.update(file.write(first))
-            for chunk in chunks:
-                bar.update(file.write(chunk))
-                if size is not None and file.tell() > size:
-                    break
+    """Ask once for what `partial` still lacks, and write it there."""
+    headers = {
+        # Byte ranges and checksums refer to the file itself, so the server must not compress it.
+        "Accept-Encoding": "identity",
+        "User-Agent": f"shiftlab/{__version__}",
+    }
+    if start := _bytes_in(partial):
+        headers["Range"] = f"bytes={start}-"
+    try:
+        with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT) as reply:
+            if reply.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+                partial.unlink(missing_ok=True)
+            if not reply.ok:
+                raise _fault_in(reply)
+            _save_body(reply, partial, size)
+    except requests.RequestException as error:
+        cause = f"the connection failed ({type(error).__name__})"
+        if isinstance(error, ValueError):  # the address is malformed
+            raise Refused(cause) from error
+        raise Interrupted(cause) from error
 
 
-def _length(path: Path) -> int:
+def _fault_in(reply: requests.Response) -> Refused | Interrupted:
+    cause = f"the server answered {reply.status_code} {reply.reason}"
+    try:
+        wait = Retry().parse_retry_after(reply.headers.get("Retry-After", "0"))
+    except InvalidHeader:
+        wait = 0
+    if wait > LONGEST_WAIT:
+        return Refused(f"{cause}, and asks for a wait of {wait / 60:.0f} minutes")
+    if is_temporary(reply.status_code):
+        return Interrupted(cause, wait)
+    return Refused(cause)
+
+
+def _save_body(reply: requests.Response, partial: Path, size: int | None) -> None:
+    chunks = reply.iter_content(_CHUNK_BYTES)
+    first_chunk = next(chunks, b"")
+    if not first_chunk:
+        raise _WrongFile("the server sent an empty file")
+    if first_chunk.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        raise _WrongFile("the server sent an HTML page, such as a login or quota notice")
+
+    resumes = reply.status_code == HTTPStatus.PARTIAL_CONTENT  # a server may ignore the range
+    start = _bytes_in(partial) if resumes else 0
+    length = reply.headers.get("Content-Length")
+    total = start + int(length) if length else size
+    bar = progress(None, partial.stem, initial=start, total=total, unit="B", unit_scale=True)
+    with bar, partial.open("ab" if resumes else "wb") as file:
+        for chunk in chain([first_chunk], chunks):
+            file.write(chunk)
+            bar.update(len(chunk))
+            if size is not None and file.tell() > size:
+                break  # it is the wrong file, and may have no end
+
+
+def _bytes_in(path: Path) -> int:
     return path.stat().st_size if path.is_file() else 0

@@ -2,14 +2,17 @@
 
 from pathlib import Path
 
-
-def _lines(name: str) -> tuple[str, ...]:
-    return tuple((Path(__file__).with_name("lists") / name).read_text(encoding="ascii").split())
+_LISTS = Path(__file__).with_name("lists")
 
 
-WNIDS = _lines("imagenet_wnids.txt")  # the WordNet id of every class number
+def _read_list(name: str) -> tuple[str, ...]:
+    text = (_LISTS / name).read_text(encoding="ascii")
+    return tuple(text.split())
+
+
+WNIDS = _read_list("imagenet_wnids.txt")  # the WordNet id of every class number
 
 
 def robustbench_files() -> tuple[str, ...]:
     """RobustBench's 5,000 validation images, as `<wnid>/<file name>`, in its own order."""
-    return _lines("imagenet_robustbench_5000.txt")
+    return _read_list("imagenet_robustbench_5000.txt")

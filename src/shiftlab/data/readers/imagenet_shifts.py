@@ -1,45 +1,58 @@
 """ImageNet-C, RobustBench's subset of it, and the natural shifts of ImageNet's classes."""
 
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from shiftlab.data.classes import Classes, UnknownClass
-from shiftlab.data.corruptions import FAMILIES, HELD_OUT
+from shiftlab.data.corruptions.constants import FAMILIES, HELD_OUT
 from shiftlab.data.folders.listing import Listing, scan
 from shiftlab.data.folders.photo_sets import ImageFolder, scan_labelled
 from shiftlab.data.images import ImageSet
 from shiftlab.data.provider import DerivedProvider
-from shiftlab.data.readers.imagenet import ImageFolders, has_classes
+from shiftlab.data.readers.imagenet import CROP, RESIZE, ImageFolders, has_class_folders
 from shiftlab.data.readers.imagenet_classes import WNIDS, robustbench_files
 from shiftlab.data.specs import RobustBench
 from shiftlab.errors import ShiftlabError
 
-_ARCHIVES = FAMILIES | {"extra": HELD_OUT}
-_TOPS = ("ImageNet-C", "imagenet-c")
+_CORRUPTIONS_BY_ARCHIVE = FAMILIES | {"extra": HELD_OUT}  # each has a tar file of its name
+_NATURAL_SHIFT_FOLDERS = {  # the top folder in each set's archive
+    "imagenet_r": "imagenet-r",
+    "imagenet_a": "imagenet-a",
+    "imagenet_v2": "imagenetv2-matched-frequency-format-val",
+}
 
 
 class ImageNetC(ImageFolders):
-    """Its images were cropped before they were corrupted, so every pixel is kept."""
+    """ImageNet-C, whose inputs are the folders `<corruption>/<severity>`.
 
-    FOLDERS = (*_ARCHIVES, *(f"{top}/{each}" for top in _TOPS for each in ("", *_ARCHIVES)))
+    Its images were cropped before they were corrupted, so every pixel is kept.
+    """
+
+    @property
+    def usual_folders(self) -> tuple[str, ...]:
+        """Each archive may have been unpacked into a folder of its name, and all into another."""
+        folders = list(_CORRUPTIONS_BY_ARCHIVE)
+        for top in ("ImageNet-C", "imagenet-c"):
+            folders.append(top)
+            folders += [f"{top}/{archive}" for archive in _CORRUPTIONS_BY_ARCHIVE]
+        return tuple(folders)
 
     def needs(self) -> dict[str, list[str]]:
-        return {
-            f"{family}.tar": [
-                f"{corruption}/{severity}"
-                for corruption in corruptions
-                for severity in self.spec.severities
-                if corruption in self.spec.corruptions
-            ]
-            for family, corruptions in _ARCHIVES.items()
-            if f"{family}.tar" in self.files
-        }
+        needs = {}
+        for archive, corruptions in _CORRUPTIONS_BY_ARCHIVE.items():
+            file = f"{archive}.tar"
+            if file in self.files:
+                wanted = [each for each in corruptions if each in self.spec.corruptions]
+                conditions = product(wanted, self.spec.severities)
+                needs[file] = [f"{corruption}/{severity}" for corruption, severity in conditions]
+        return needs
 
-    def reads(self, split: str, corruption: str, severity: int) -> list[str]:
+    def inputs_of(self, split: str, corruption: str, severity: int) -> list[str]:
         return [f"{corruption}/{severity}"]
 
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
-        return _by_wnid(self.get(f"{corruption}/{severity}"), resize=None)
+        return _open_class_folders(self.get(f"{corruption}/{severity}"), resize=None)
 
 
 @dataclass(frozen=True)
@@ -50,53 +63,65 @@ class RobustBenchSubset(DerivedProvider[RobustBench]):
 
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
         folder = self.base.get(f"{corruption}/{severity}")
-        paths = list(robustbench_files()[: self.spec.counts.get("test")])
-        if absent := next((path for path in paths if not (folder / path).is_file()), None):
-            raise ShiftlabError(f"{folder / absent} is missing. Complete the copy of ImageNet-C.")
-        listing = Listing(paths, [path.partition("/")[0] for path in paths])
-        return ImageFolder(folder, listing, self.spec.resize, crop=224).numbered(WNIDS)
+        count = self.spec.counts.get("test")
+        paths = list(robustbench_files()[:count])
+        wnids = []
+        for path in paths:
+            if not (folder / path).is_file():
+                raise ShiftlabError(f"{folder / path} is missing. Complete the copy of ImageNet-C.")
+            wnid, _, _ = path.partition("/")
+            wnids.append(wnid)
+        return ImageFolder(folder, Listing(paths, wnids), self.spec.resize, CROP).numbered(WNIDS)
 
 
 class Sketch(ImageFolders):
+    """ImageNet-Sketch, whose one input is its test split."""
+
     FOLDERS = ("ImageNet-Sketch", "imagenet-sketch")
 
     def needs(self) -> dict[str, list[str]]:
         return {file: ["sketch"] for file in self.files}
 
     def find(self, path: str) -> Path | None:
-        """The class folders are in `sketch/`, or directly in the user's folder."""
+        """The class folders are in `sketch/` or `images/`, or directly in the user's folder."""
         if path != "sketch":
             return super().find(path)
-        folders = (top / name for top in self.folders() for name in ("", "sketch", "images"))
-        return next(filter(has_classes, folders), None)
+        for top in self.search_folders():
+            for folder in (top, top / "sketch", top / "images"):
+                if has_class_folders(folder):
+                    return folder
+        return None
 
-    def entries(self) -> list[str]:
+    def inputs(self) -> list[str]:
         return ["test"]
 
-    def source(self, entry: str) -> Path:
+    def source(self, name: str) -> Path:
         return self.get("sketch")
 
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
-        return _by_wnid(self.get("sketch"), resize=224)
+        return _open_class_folders(self.get("sketch"), resize=CROP)
 
 
 class NaturalShift(ImageFolders):
-    """ImageNet-R, -A or -V2: the user's folder, with a subfolder for each WordNet id or number."""
+    """ImageNet-R, -A or -V2: the user's folder, with a subfolder for each WordNet id or number.
 
-    FOLDERS = ("imagenet-r", "imagenet-a", "imagenetv2-matched-frequency-format-val")
+    shiftlab downloads no file of these. The one input, ".", is that folder itself.
+    """
 
     @property
     def usual_folders(self) -> tuple[str, ...]:
-        start = self.name.replace("_v", "v").replace("_", "-")
-        return tuple(folder for folder in self.FOLDERS if folder.startswith(start))
+        return (_NATURAL_SHIFT_FOLDERS[self.name],)
 
     def needs(self) -> dict[str, list[str]]:
         return {"images": ["."]}
 
     def find(self, path: str) -> Path | None:
         """The archive's own folder comes before the one that it was unpacked in."""
-        places = [*(self.home / name for name in self.usual_folders), *self.folders()]
-        return next((place for place in places if place.is_dir() and any(place.iterdir())), None)
+        archives_own = self.home / _NATURAL_SHIFT_FOLDERS[self.name]
+        for folder in (archives_own, *self.search_folders()):
+            if folder.is_dir() and any(folder.iterdir()):
+                return folder
+        return None
 
     def problems(self) -> list[str]:
         if self.find("."):
@@ -107,19 +132,20 @@ class NaturalShift(ImageFolders):
         ]
 
     def open(self, split: str, corruption: str, severity: int) -> ImageSet:
-        listing = scan_labelled(folder := self.get("."))
+        folder = self.get(".")
+        listing = scan_labelled(folder)
         try:
-            numbers = Classes(WNIDS).match(listing.labels or [])[1]
+            numbers = Classes(WNIDS).match(listing.labels or []).numbers
         except UnknownClass as unknown:
             raise ShiftlabError(
                 f"{folder / unknown.label} is no class of ImageNet. Name the folder that holds the "
                 f"class folders under datasets.{self.name}.path."
             ) from None
-        listing = Listing(listing.paths, [WNIDS[number] for number in numbers])
-        return ImageFolder(folder, listing, resize=256, crop=224).numbered(WNIDS)
+        by_wnid = Listing(listing.paths, [WNIDS[number] for number in numbers])
+        return ImageFolder(folder, by_wnid, RESIZE, CROP).numbered(WNIDS)
 
 
-def _by_wnid(folder: Path, resize: int | None) -> ImageSet:
-    if not has_classes(folder):
+def _open_class_folders(folder: Path, resize: int | None) -> ImageSet:
+    if not has_class_folders(folder):
         raise ShiftlabError(f"{folder} has no class folders, such as n01440764. Complete the copy.")
-    return ImageFolder(folder, scan(folder, classes=WNIDS), resize, crop=224).numbered(WNIDS)
+    return ImageFolder(folder, scan(folder, classes=WNIDS), resize, CROP).numbered(WNIDS)

@@ -19,12 +19,23 @@ def array_set(
 
     def read(rows: Indices) -> Pixels:
         batch = np.asarray(images[rows])
-        if batch.shape[3:] == (1,):
+        has_one_channel = batch.shape[3:] == (1,)
+        if has_one_channel:
             batch = batch[..., 0]
         if side is not None and batch.shape[1:3] != (side, side):
-            originals, batch = batch, np.empty((len(batch), side, side, *batch.shape[3:]), np.uint8)
-            for row, image in enumerate(originals):
-                batch[row] = Image.fromarray(image).resize((side, side), Image.Resampling.BILINEAR)
-        return np.stack([batch] * 3, axis=-1) if batch.ndim == 3 else np.ascontiguousarray(batch)
+            batch = _resized(batch, side)
+        is_grey = batch.ndim == 3
+        if is_grey:
+            return np.stack([batch, batch, batch], axis=-1)
+        return np.ascontiguousarray(batch)
 
     return ImageSet(np.array(labels, dtype=np.int64), tuple(classes), read)
+
+
+def _resized(batch: np.ndarray, side: int) -> np.ndarray:
+    channels = batch.shape[3:]  # empty for grey images
+    resized = np.empty((len(batch), side, side, *channels), np.uint8)
+    for row, image in enumerate(batch):
+        square = Image.fromarray(image).resize((side, side), Image.Resampling.BILINEAR)
+        resized[row] = np.asarray(square)
+    return resized
