@@ -1,6 +1,7 @@
 """Generated images are the same bytes on every CPU, so that stored results hold anywhere."""
 
 import hashlib
+import json
 import os
 import platform
 import subprocess
@@ -43,11 +44,13 @@ OLD_CPU = {
 
 
 def digest(name):
-    rng, found = np.random.default_rng(0), hashlib.sha256()
+    """The digest of 128 small images and a large one, under a corruption at severity 5."""
+    rng = np.random.default_rng(0)
+    sha256 = hashlib.sha256()
     for count, side in ((128, 32), (1, 224)):
         clean = rng.integers(0, 256, (count, side, side, 3), np.uint8)
-        found.update(corrupt(clean, name, 5, constants=side, seeds=range(count)))
-    return found.hexdigest()[:16]
+        sha256.update(corrupt(clean, name, 5, constants=side, seeds=range(count)))
+    return sha256.hexdigest()[:16]
 
 
 @pytest.mark.parametrize("name", DIGESTS)
@@ -58,18 +61,20 @@ def test_the_bytes_are_those_that_the_stored_results_saw(name):
 @pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the switches are for x86")
 def test_an_old_cpu_gives_the_same_bytes():
+    # The libraries read these variables as they load, so this file runs in a new process.
     printed = subprocess.check_output([sys.executable, __file__], env=os.environ | OLD_CPU)
-    assert printed.decode().split() == list(DIGESTS.values())
+    assert json.loads(printed) == DIGESTS
 
 
 def test_the_blur_is_exact_arithmetic():
-    exact = np.vectorize(Fraction, otypes=[object])
+    to_fractions = np.vectorize(Fraction, otypes=[object])
+    round_to_20_bits = np.vectorize(lambda x: Fraction(round(x * 2**20), 2**20), otypes=[object])
     plane = np.random.default_rng(0).integers(0, 256, (12, 12))
-    weights = exact(_gaussian_matrix(12, 1.5, "nearest", 4))
-    half_done = [[Fraction(round(v * 2**20), 2**20) for v in row] for row in weights @ plane]
-    by_fractions = (np.array(half_done) @ weights.T).astype(np.float32)
-    assert np.array_equal(smooth(plane, 1.5, "nearest", 4), by_fractions)
+    weights = to_fractions(_gaussian_matrix(size=12, sigma=1.5, border="nearest", cut=4))
+    exact = round_to_20_bits(weights @ plane) @ weights.T
+    ours = smooth(plane, sigma=1.5, border="nearest", cut=4)
+    assert np.array_equal(ours, exact.astype(np.float32))
 
 
 if __name__ == "__main__":
-    print(*map(digest, DIGESTS))
+    print(json.dumps({name: digest(name) for name in DIGESTS}))

@@ -1,68 +1,54 @@
 """The held-out corruptions, and ImageNet's natural shifts."""
 
-import colorsys
-
 import numpy as np
 import pytest
 from PIL import Image
-from scipy import ndimage
 
-from shiftlab.data.catalog import DataCatalog
-from shiftlab.data.corruptions import corrupt
 from shiftlab.data.readers.imagenet_classes import WNIDS
-
-PIXELS = np.random.default_rng(0).integers(0, 256, (2, 16, 16, 3), np.uint8)
-PIXELS[0, 0, :2] = [[90, 90, 90], [0, 0, 0]]
+from tests.data.helpers import read_all
 
 
-def test_saturate_and_gaussian_blur_equal_their_plain_versions():
-    def saturated(rgb):
-        hue, saturation, value = colorsys.rgb_to_hsv(*rgb / 255)
-        return 255 * np.array(colorsys.hsv_to_rgb(hue, min(2.5 * saturation + 0.2, 1), value))
-
-    expected = {
-        "saturate": np.apply_along_axis(saturated, 3, PIXELS),
-        "gaussian_blur": ndimage.gaussian_filter(PIXELS / 1, (0, 1, 1, 0), mode="nearest"),
-    }
-    for name, values in expected.items():
-        assert np.abs(corrupt(PIXELS, name, 5, constants=32, seeds=[0, 1]) - values).max() < 1.001
-
-
-def test_speckle_grows_with_the_value():
-    for value in (50, 100):
-        grey = np.full((4, 32, 32, 3), value, np.uint8)
-        noisy = corrupt(grey, "speckle_noise", 5, constants=32, seeds=range(4))
-        assert noisy.std() == pytest.approx(0.2 * value, rel=0.03)
-
-
-def test_the_official_held_out_corruptions_come_from_the_sets_own_files(tmp_path):
-    (folder := tmp_path / "CIFAR-10-C").mkdir()
+def test_the_official_held_out_corruptions_come_from_the_sets_own_files(make_catalog, tmp_path):
+    folder = tmp_path / "root" / "CIFAR-10-C"
+    folder.mkdir(parents=True)
     np.save(folder / "labels.npy", np.tile([3, 4], 5))
-    for name in ("speckle_noise", "gaussian_blur", "saturate", "spatter"):
-        np.save(folder / f"{name}.npy", np.full((10, 32, 32, 3), len(name), np.uint8))
-    data = DataCatalog({"cifar10_c": {"counts": {"test": 2}}}, tmp_path)
-    assert (data.open("cifar10_c_held_out", "test", "spatter", 5).read(np.arange(2)) == 7).all()
-    assert data.lineage("imagenet_c_5000_held_out")[1] == "imagenet_c_held_out"
-    assert data.download_bytes("imagenet_c_held_out") == 15_789_490_144
+    shades = {"speckle_noise": 10, "gaussian_blur": 20, "saturate": 30, "spatter": 40}
+    for corruption, shade in shades.items():
+        np.save(folder / f"{corruption}.npy", np.full((10, 32, 32, 3), shade, np.uint8))
+
+    catalog = make_catalog(cifar10_c={"counts": {"test": 2}})
+    images = catalog.open("cifar10_c_held_out", "test", "spatter", 5)
+    assert len(images) == 2
+    assert (read_all(images) == shades["spatter"]).all()
+
+
+def test_imagenets_held_out_corruptions_have_an_archive_of_their_own(make_catalog):
+    catalog = make_catalog()
+    assert catalog.lineage("imagenet_c_5000_held_out")[1] == "imagenet_c_held_out"
+    assert catalog.download_bytes("imagenet_c_held_out") == 15_789_490_144
 
 
 @pytest.mark.parametrize(
-    ("name", "top", "folders"),
+    ("name", "top_folder", "class_folders", "among"),
     [
-        ("imagenet_r", "imagenet-r", [WNIDS[10], WNIDS[9]]),
-        ("imagenet_v2", "imagenetv2-matched-frequency-format-val", ["10", "9"]),
+        ("imagenet_r", "imagenet-r", {10: WNIDS[10], 9: WNIDS[9]}, "present"),
+        ("imagenet_v2", "imagenetv2-matched-frequency-format-val", {10: "10", 9: "9"}, None),
     ],
 )
-def test_a_natural_shift_gets_imagenets_own_numbers(tmp_path, name, top, folders):
-    data = DataCatalog({name: {"path": "mine", "counts": {"test": 2}}}, tmp_path, tmp_path)
-    assert f"datasets.{name}.path" in data.problems(name)[0]
-    for shade, folder in enumerate(folders):
-        (tmp_path / "mine" / top / folder).mkdir(parents=True)
-        Image.new("L", (30, 20), shade).save(tmp_path / "mine" / top / folder / "a.png")
-    data.verify(name, data.prepare(name))
-    images = data.open(name)
-    assert dict(zip(images.read(np.arange(2))[:, 0, 0, 0], images.labels, strict=True)) == {
-        0: 10,
-        1: 9,
-    }
-    assert data.among(name) == {"imagenet_r": "present"}.get(name)
+def test_a_natural_shift_gets_imagenets_own_numbers(
+    make_catalog, tmp_path, name, top_folder, class_folders, among
+):
+    catalog = make_catalog(**{name: {"path": "mine", "counts": {"test": 2}}})
+    (problem,) = catalog.problems(name)
+    assert f"datasets.{name}.path" in problem
+
+    for class_number, class_folder in class_folders.items():
+        folder = tmp_path / "mine" / top_folder / class_folder
+        folder.mkdir(parents=True)
+        Image.new("L", (30, 20), color=class_number).save(folder / "a.png")
+    catalog.verify(name, catalog.prepare(name))
+    images = catalog.open(name)
+    shades = read_all(images)[:, 0, 0, 0]
+    assert sorted(images.labels) == [9, 10]
+    assert images.labels.tolist() == shades.tolist()
+    assert catalog.among(name) == among
