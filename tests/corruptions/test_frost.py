@@ -50,11 +50,12 @@ def test_generated_frost_harms_a_resnet_as_the_photographs_do(shared, photograph
     clean = np.stack(list(images.values()))
     labels = [WNIDS.index(Path(name).parent.name) for name in images]
     model = open_model("resnet18.a1_in1k")
+    model.module.to(memory_format=torch.channels_last)  # a CPU convolves this layout faster
 
     @torch.inference_mode()
     def error_under_frost():
         frosted = corrupt(clean, "frost", 5, constants=224, seeds=range(len(clean)), jpeg=85)
-        batches = torch.from_numpy(frosted).split(5)  # small ones stay in the CPU's cache
+        batches = torch.from_numpy(frosted).split(25)
         logits = torch.cat([model.module(model.preprocess(batch)) for batch in batches])
         predictions = logits.argmax(1).numpy()
         return 100 * (predictions != labels).mean()
