@@ -20,7 +20,7 @@ from shiftlab.files import downloads
 from shiftlab.methods import lookup
 from shiftlab.methods.auto import candidates, verdict
 from shiftlab.methods.core.batchnorm import batch_norms
-from shiftlab.methods.fallback import Mix, Said, read_mix
+from shiftlab.methods.fallback import Guesses, Mix, read_mix
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.weights.pretrained import assemble
 
@@ -72,7 +72,7 @@ def gains(model, images):
     batches = in_batches(np.arange(len(images)), 64)
     answers = passes.stream(list(methods.values()), model, images, batches, "")
     said = {
-        name: Said(each.predictions, each.confidences)
+        name: Guesses(each.predictions, each.confidences)
         for name, each in zip(methods, answers, strict=True)
     }
 

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from shiftlab.handles import open_study
     from shiftlab.methods import adapt
     from shiftlab.methods.core.method import Batch, GradientMethod, Method
-    from shiftlab.methods.core.stats import SourceStats, source_stats
+    from shiftlab.methods.core.moments import SourceStats
+    from shiftlab.methods.core.stats import source_stats
     from shiftlab.report.frame import load_runs
 
 __version__ = "0.4.0"
@@ -39,7 +40,7 @@ _HOMES = {
     "Batch": "methods.core.method",
     "Method": "methods.core.method",
     "GradientMethod": "methods.core.method",
-    "SourceStats": "methods.core.stats",
+    "SourceStats": "methods.core.moments",
     "source_stats": "methods.core.stats",
 }
 

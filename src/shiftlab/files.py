@@ -5,10 +5,12 @@ import hashlib
 import json
 import os
 import shlex
+import sys
 import sysconfig
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,8 +58,16 @@ def how_to_get(path: Path, otherwise: str) -> str:
 
 def installed(path: Path) -> bool:
     """Whether a module's file came with Python or a library, and so is not the user's own."""
-    in_a_library = "site-packages" in path.parts or "dist-packages" in path.parts
-    return in_a_library or path.is_relative_to(sysconfig.get_path("stdlib"))
+    if "site-packages" in path.parts or "dist-packages" in path.parts:
+        return True
+    folders = [sysconfig.get_path("stdlib"), *filter(_holds_wheels, sys.path)]
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
+@cache
+def _holds_wheels(folder: str) -> bool:
+    """Libraries may lie in any folder on Python's path, as `pip install --target` puts them."""
+    return any(Path(folder).glob("*.dist-info/WHEEL"))
 
 
 # Writing
@@ -131,10 +141,7 @@ class FileState(NamedTuple):
     changed_ns: int  # unlike the time of modification, no program can set this back
 
 
-State = FileState | None  # None for a file that is absent
-
-
-def file_state(path: Path) -> State:
+def file_state(path: Path) -> FileState | None:
     if not path.exists():
         return None
     stat = path.stat()

@@ -15,7 +15,7 @@ from shiftlab.engine import flops, passes, protocols, streams
 from shiftlab.engine.spec import Run
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.method import Method
-from shiftlab.methods.core.stats import SourceStats
+from shiftlab.methods.core.moments import SourceStats
 from shiftlab.models import checkpoint
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.weights.card import Card

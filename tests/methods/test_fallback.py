@@ -6,7 +6,7 @@ from statistics import geometric_mean
 import numpy as np
 import pytest
 
-from shiftlab.methods.fallback import NO_ANSWER, Mix, Said, judge, read_mix
+from shiftlab.methods.fallback import NO_ANSWER, Guesses, Mix, judge, read_mix
 from shiftlab.methods.mix import effective_classes, evenness
 
 PLACE = np.arange(120)  # of each image in the stream
@@ -24,7 +24,7 @@ EVEN_MIX = Mix(classes=4, uneven=False)
 
 
 def answers(predictions, confidence):
-    return Said(predictions, np.broadcast_to(confidence, predictions.shape))
+    return Guesses(predictions, np.broadcast_to(confidence, predictions.shape))
 
 
 def test_the_score_is_its_formula():

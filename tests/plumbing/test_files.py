@@ -7,7 +7,7 @@ import time
 import pytest
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import atomic, file_state, read_json, signature, write_json
+from shiftlab.files import atomic, file_state, installed, read_json, signature, write_json
 
 
 def test_a_full_disk_is_named_and_leaves_the_old_file_alone(tmp_path):
@@ -49,3 +49,16 @@ def test_an_edit_is_noticed_even_if_it_keeps_the_size_and_time(tmp_path):
         os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
     assert file_state(path) != old_state
     assert signature([path]) != old_signature
+
+
+def test_a_library_is_known_wherever_pip_put_it(tmp_path, monkeypatch):
+    target = tmp_path / "target"
+    (target / "library-1.0.dist-info").mkdir(parents=True)
+    (target / "library-1.0.dist-info/WHEEL").touch()
+    own = tmp_path / "own"
+    own.mkdir()
+    monkeypatch.syspath_prepend(target)
+    monkeypatch.syspath_prepend(own)
+    assert installed(target / "library-1.0.dist-info/METADATA")
+    assert installed(target / "library/__init__.py")
+    assert not installed(own / "helper.py")

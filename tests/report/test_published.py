@@ -127,7 +127,7 @@ def test_a_run_that_differs_names_the_field_and_gets_no_difference(change, field
 
 def test_a_retrained_model_and_an_unverified_copy_are_named_and_are_no_match():
     paper = study(["nhl_s4", "nhl_s6", "cfa_04"], {"corruptions": ["fog"], "severities": [1]})
-    paper.data.doubt("imagenet_c")
+    paper.data.mark_unverified("imagenet_c")
     rows = [row for table in render_tables(results(paper)) for row in beside(table)]
     differences = {row["model"]: row["differs_in"] for row in rows}
     assert differences["wrn28_10"] == differences["resnet18"] == ""

@@ -173,13 +173,13 @@ def test_probes_adopt_in_a_clone_without_data_and_refuse_a_changed_loss_alone(fi
     clone.env["ATEN_CPU_CAPABILITY"] = "default"  # so that no stored run would come out the same
 
     package = clone.root / "src/shiftlab"
-    replace(package / "methods/core/method.py", "_admit_labels", "_checked_labels")
-    replace(package / "methods/core/method.py", "cannot be moved", "is never moved")
+    replace(package / "methods/core/loop.py", "_admit_labels", "_checked_labels")
+    replace(package / "methods/core/loop.py", "cannot be moved", "is never moved")
     replace(package / "methods/pl.py", "return ", "return 1.001 * ")
     said = clone.run("shiftlab", "adopt", succeeds=False)
     assert "cfa runs: 3 adopted" in said
     assert "pl runs: 3 refused" in said
-    assert re.search(r"No probe ran these changed lines.*\n- .*core/method.py: \d+", said)
+    assert re.search(r"No probe ran these changed lines.*\n- .*core/loop.py: \d+", said)
     stale = json.loads(clone.run("shiftlab", "plan", "--json"))["stale"]
     assert stale == [{"work": "pl runs", "count": 3, "why": "other code"}]
     changed = clone.run("git", "status", "--porcelain", "results/mini")

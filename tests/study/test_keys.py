@@ -86,7 +86,7 @@ def test_every_file_that_a_task_runs_is_in_its_own_key(root, package, monkeypatc
 
     before = codes()
     ours = {Path(file) for files in ran.values() for file in files if file.startswith(str(PACKAGE))}
-    assert {PACKAGE / "data/catalog.py", PACKAGE / "methods/core/method.py"} < ours
+    assert {PACKAGE / "data/catalog.py", PACKAGE / "methods/core/loop.py"} < ours
     for file in ours:
         copy = package / file.relative_to(PACKAGE)
         source = copy.read_bytes()
@@ -126,8 +126,8 @@ def test_comments_docstrings_and_titles_recompute_nothing(root, package):
 def test_a_new_built_in_method_model_or_data_set_recomputes_none_of_our_methods(root, package):
     (package / "methods/new.py").write_text("class New: ...")
     replace(package / "methods/catalog.py", '"pl": "pl:PL",', '"pl": "pl:PL", "new": "new:New",')
-    replace(package / "data/builtin.yaml", "  mnist5k: {", "  new: {}\n  mnist5k: {")
-    replace(package / "models/builtin.yaml", "  tiny_resnet50: {", "  new: {}\n  tiny_resnet50: {")
+    replace(package / "data/builtin.yaml", "  mnist5k:\n", "  new: {}\n  mnist5k:\n")
+    replace(package / "models/builtin.yaml", "  tiny_resnet50:", "  new: {}\n  tiny_resnet50:")
     assert recomputed(root) == share(["mine"])
 
 

@@ -22,10 +22,11 @@ class Anchored(GradientMethod):
 
     def start(self) -> None:
         self.teacher = self.make_teacher()
-        self.home = self.constant(self.stats.layers["layer2"].mean)
+        self.source_mean = self.constant(self.stats.layers["layer2"].mean)
 
     def loss(self, batch: Batch) -> Tensor:
         self.teacher.follow(0.9)
         targets = self.teacher(batch.images).logits / self.settings.tau
         mean = pooled(self.model, batch.layers["layer2"]).mean(0)
-        return cross_entropy(targets, batch.logits).mean() + (mean - self.home).norm()
+        drift = (mean - self.source_mean).norm()
+        return cross_entropy(targets, batch.logits).mean() + drift

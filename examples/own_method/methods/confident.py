@@ -17,7 +17,9 @@ class Confident(GradientMethod):
         threshold: float = Field(0.9, ge=0, lt=1)
 
     def loss(self, batch: Batch) -> Tensor | None:
-        confidence, guess = batch.logits.softmax(1).max(1)
-        sure = confidence > self.settings.threshold
-        self.tally("confident", sure)
-        return F.cross_entropy(batch.logits[sure], guess[sure]) if sure.any() else None
+        confidence, predicted = batch.logits.softmax(1).max(1)
+        confident = confidence > self.settings.threshold
+        self.tally("confident", confident)
+        if not confident.any():
+            return None
+        return F.cross_entropy(batch.logits[confident], predicted[confident])

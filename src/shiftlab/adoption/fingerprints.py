@@ -23,7 +23,7 @@ from shiftlab.engine.execute import execute
 from shiftlab.engine.spec import Run
 from shiftlab.engine.training import finetune, low_rank
 from shiftlab.methods.core.method import Batch, GradientMethod
-from shiftlab.methods.core.stats import SourceStats
+from shiftlab.methods.core.moments import SourceStats
 from shiftlab.models import checkpoint
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.checkpoint import Classifier

@@ -116,7 +116,7 @@ class DataCatalog:
             severities=tuple(each for each in spec.severities if each in severities),
         )
 
-    def doubt(self, name: str) -> None:
+    def mark_unverified(self, name: str) -> None:
         """From now on, say that the set comes from a copy that no checksum vouches for."""
         if name not in self.unverified:
             self.unverified.add(name)

@@ -84,7 +84,7 @@ class Classes:
     @cached_property
     def names(self) -> Sequence[str]:
         """The names to show to people."""
-        return self.spelt(IMAGENET_NAMES) if self.imagenet else self.given
+        return self.names_in(IMAGENET_NAMES) if self.imagenet else self.given
 
     def spellings(self) -> Iterator[Spelling]:
         """The ways to name every class. Where several fit, the first is meant."""
@@ -99,7 +99,7 @@ class Classes:
         yield Spelling(NUMBERS, _numerals(count))
         yield Spelling(NUMBERS_FROM_ONE, _numerals(count, first=1))
 
-    def spelt(self, kind: str) -> Sequence[str]:
+    def names_in(self, kind: str) -> Sequence[str]:
         """The name of every class in one kind of spelling."""
         return next(spelling.names for spelling in self.spellings() if spelling.kind == kind)
 

@@ -18,7 +18,7 @@ from shiftlab.engine.spec import Run
 from shiftlab.engine.streams import Stream
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.method import Method
-from shiftlab.methods.core.stats import SourceStats
+from shiftlab.methods.core.moments import SourceStats
 from shiftlab.models.checkpoint import Classifier
 
 

@@ -13,8 +13,9 @@ from shiftlab.engine.answers import NO_ANSWER, Answers
 from shiftlab.engine.feeding import read_ahead
 from shiftlab.engine.streams import in_batches
 from shiftlab.methods.core.layers import matching
+from shiftlab.methods.core.moments import SourceStats
 from shiftlab.methods.core.readout import two_sided
-from shiftlab.methods.core.stats import SourceStats, source_stats
+from shiftlab.methods.core.stats import source_stats
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.progress import progress
 

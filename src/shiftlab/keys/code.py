@@ -12,7 +12,7 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.files import (
     AS_IMPORTED,
     PACKAGE,
-    State,
+    FileState,
     file_digest,
     file_state,
     installed,
@@ -60,7 +60,7 @@ class Code:
 
     digest: str
     libraries: tuple[str, ...]  # those that the numbers depend on
-    states: Mapping[Path, State]
+    states: Mapping[Path, FileState | None]
 
     @classmethod
     def of(
@@ -163,13 +163,13 @@ def own_files(method: Path, others: Collection[Path]) -> tuple[set[Path], set[st
     return files, libraries
 
 
-def states(files: Iterable[Path]) -> dict[Path, State]:
+def states(files: Iterable[Path]) -> dict[Path, FileState | None]:
     """The state of each file, to compare with later. A file of the package may have been imported
     at any time since the package was, so its state is that of then."""
     return {file: AS_IMPORTED.get(file) or file_state(file) for file in files}
 
 
-def refuse_changes(earlier: Mapping[Path, State]) -> None:
+def refuse_changes(earlier: Mapping[Path, FileState | None]) -> None:
     for file, state in earlier.items():
         if file_state(file) != state:
             raise changed(file)

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from shiftlab.errors import ShiftlabError
-from shiftlab.files import PACKAGE, State, atomic, file_state
+from shiftlab.files import PACKAGE, FileState, atomic, file_state
 from shiftlab.keys.key import Maker
 from shiftlab.schema import Strict
 
@@ -57,7 +57,7 @@ def append(ledger: Path, adoptions: Iterable[Adoption]) -> None:
 
 @lru_cache(maxsize=4096)
 def _equivalents(
-    ledgers: tuple[tuple[Path, State], ...], maker: Maker, variant: str
+    ledgers: tuple[tuple[Path, FileState | None], ...], maker: Maker, variant: str
 ) -> tuple[Maker, ...]:
     by_code = _read(ledgers)
     makers = [maker]
@@ -70,7 +70,7 @@ def _equivalents(
 
 
 @lru_cache(maxsize=4)
-def _read(ledgers: tuple[tuple[Path, State], ...]) -> dict[str, list[Adoption]]:
+def _read(ledgers: tuple[tuple[Path, FileState | None], ...]) -> dict[str, list[Adoption]]:
     """The adoptions by their new code. A ledger's state is given so that an edit is read again."""
     by_code = defaultdict(list)
     for path, _ in ledgers:

@@ -13,7 +13,7 @@ from shiftlab.methods.core.batchnorm import batch_norms
 from shiftlab.methods.core.method import Method
 from shiftlab.methods.core.moments import SourceStats
 from shiftlab.methods.early_norm import EarlyNorm
-from shiftlab.methods.fallback import NO_ANSWER, Mix, Said, Verdict, judge, read_mix
+from shiftlab.methods.fallback import NO_ANSWER, Guesses, Mix, Verdict, judge, read_mix
 
 CANDIDATES = ("early_norm", "norm", "neo", "cfa")
 OWN_SCALE = ("t3a", "lame", "roid", "cmf")  # their confidences cannot be compared with the model's
@@ -37,7 +37,7 @@ def is_safe(method: Method) -> bool:
     return isinstance(method, EarlyNorm) and method.settings.depth == EarlyNorm.Settings().depth
 
 
-def verdict(method: Method, answers: Said, source: Said, mix: Mix) -> Verdict:
+def verdict(method: Method, answers: Guesses, source: Guesses, mix: Mix) -> Verdict:
     """Judge a method's `answers` against the unadapted model's, by the rule for its kind."""
     own_scale = any(isinstance(method, lookup(name)) for name in OWN_SCALE)
     return judge(source, answers, mix, own_scale, any_mix=is_safe(method))
@@ -85,7 +85,7 @@ class Auto(Method):
     @property
     def verdicts(self) -> Mapping[str, Verdict]:
         """The verdict on each candidate. There is none until enough images have come."""
-        answers = {name: Said(*arrays) for name, arrays in self.answers.items()}
+        answers = {name: Guesses(*arrays) for name, arrays in self.answers.items()}
         if not answers or len(answers["source"].predictions) < FEWEST:
             return {}
         mix = read_mix(answers["source"], answers.get("early_norm"), self.network.classes)
@@ -122,7 +122,7 @@ class Auto(Method):
         predictions = torch.where(answered, top.indices, NO_ANSWER).cpu().numpy()
         confidences = top.values.cpu().numpy()
         if name in self.answers:
-            earlier = Said(*self.answers[name])
+            earlier = Guesses(*self.answers[name])
             predictions = np.concatenate([earlier.predictions, predictions])
             confidences = np.concatenate([earlier.confidences, confidences])
         self.answers[name] = [predictions[-REMEMBERED:], confidences[-REMEMBERED:]]

@@ -25,7 +25,7 @@ WIDEST = 1.25  # the factor by which a method may widen an uneven mix
 NO_ANSWER = -1  # the prediction for an image whose logits are not finite
 
 
-class Said(NamedTuple):
+class Guesses(NamedTuple):
     """A model's answer for each image."""
 
     predictions: NDArray[Any]
@@ -59,7 +59,7 @@ class _Term(NamedTuple):
     objection: str  # what speaks against the method if the value is negative
 
 
-def read_mix(source: Said, early_norm: Said | None, classes: int) -> Mix:
+def read_mix(source: Guesses, early_norm: Guesses | None, classes: int) -> Mix:
     """The images' mix of classes, as far as predictions can show it.
 
     Early NORM undoes much of a shift and leaves the classes alone, so its predictions show the
@@ -77,7 +77,7 @@ def read_mix(source: Said, early_norm: Said | None, classes: int) -> Mix:
 
 
 def judge(
-    source: Said, method: Said, mix: Mix, own_scale: bool = False, any_mix: bool = False
+    source: Guesses, method: Guesses, mix: Mix, own_scale: bool = False, any_mix: bool = False
 ) -> Verdict:
     """Weigh a method's answers against the unadapted model's, on the same images in any order.
 
@@ -113,32 +113,32 @@ def judge(
     return Verdict(trusted=not objection, score=score, objection=objection)
 
 
-def _terms(source: Said, method: Said) -> list[_Term]:
+def _terms(source: Guesses, method: Guesses) -> list[_Term]:
     """The terms of the usual score. Confidence alone would reward a collapse."""
     return [_confidence(source, method), _spread(source, method), _overturned(source, method)]
 
 
-def _own_scale_terms(source: Said, method: Said) -> list[_Term]:
+def _own_scale_terms(source: Guesses, method: Guesses) -> list[_Term]:
     """The terms of a score that ignores the method's confidences, and rewards no wider spread."""
     spread = _spread(source, method)
     narrowing = _Term(min(spread.value, 0), spread.objection)
     return [_assumed_confidence(source, method), narrowing]
 
 
-def _confidence(source: Said, method: Said) -> _Term:
+def _confidence(source: Guesses, method: Guesses) -> _Term:
     """The rise in mean confidence."""
     objection = f"mean confidence falls from {source.confidence:.2f} to {method.confidence:.2f}"
     return _Term(method.confidence - source.confidence, objection)
 
 
-def _assumed_confidence(source: Said, method: Said) -> _Term:
+def _assumed_confidence(source: Guesses, method: Guesses) -> _Term:
     """The rise in mean confidence, if each changed prediction had `ASSUMED_CONFIDENCE`."""
     rises = ASSUMED_CONFIDENCE - source.confidences.astype(float)
     rise = float((rises * _changed(source, method)).mean())
     return _Term(rise, "it changes predictions that the model was sure of")
 
 
-def _spread(source: Said, method: Said) -> _Term:
+def _spread(source: Guesses, method: Guesses) -> _Term:
     """The logarithm of the ratio of effective classes, weighted."""
     before = effective_classes(source.predictions)
     after = effective_classes(method.predictions)
@@ -146,7 +146,7 @@ def _spread(source: Said, method: Said) -> _Term:
     return _Term(SPREAD_WEIGHT * log(after / before), objection)
 
 
-def _overturned(source: Said, method: Said) -> _Term:
+def _overturned(source: Guesses, method: Guesses) -> _Term:
     """The square of the share of changed predictions, weighted, as a penalty.
 
     The share is averaged over the classes that the unadapted model predicts. So emptying a class
@@ -164,6 +164,6 @@ def _overturned(source: Said, method: Said) -> _Term:
     return _Term(-OVERTURNED_WEIGHT * overturned**2, objection)
 
 
-def _changed(source: Said, method: Said) -> NDArray[np.bool_]:
+def _changed(source: Guesses, method: Guesses) -> NDArray[np.bool_]:
     """For each image, whether the method predicts another class than the unadapted model."""
     return method.predictions != source.predictions

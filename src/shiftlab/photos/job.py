@@ -12,7 +12,7 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.methods import AUTO
 from shiftlab.methods.auto import candidates
 from shiftlab.methods.core.batchnorm import batch_norms
-from shiftlab.methods.core.stats import SourceStats
+from shiftlab.methods.core.moments import SourceStats
 from shiftlab.photos import outputs, source, summary
 from shiftlab.photos.inputs import Photos, open_photos
 from shiftlab.photos.memory import keep_freed_memory
@@ -86,7 +86,7 @@ def _read_among(file: Path, photos: Photos) -> tuple[int, ...]:
     """The numbers of the classes in the file of --among, which must include every label."""
     among = photos.classes.subset(read_names(file), file)
     if photos.labels is not None and (outside := set(photos.labels.tolist()) - set(among)):
-        name = photos.classes.spelt(photos.spelling)[min(outside)]
+        name = photos.classes.names_in(photos.spelling)[min(outside)]
         raise ShiftlabError(f"{file} lacks '{name}', which some images have. Add it.")
     return among
 

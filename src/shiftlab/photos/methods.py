@@ -13,7 +13,7 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.methods import AUTO, METHODS, load_file, lookup
 from shiftlab.methods.auto import CANDIDATES
 from shiftlab.methods.core.method import Method
-from shiftlab.methods.core.stats import SourceStats, weights_digest
+from shiftlab.methods.core.moments import SourceStats, weights_digest
 from shiftlab.photos.request import STATE, Request, short_name
 from shiftlab.schema import fold
 

@@ -37,7 +37,7 @@ def write(request: Request, results: Sequence[Result], notes: Sequence[str]) -> 
 
 def _write_predictions(path: Path, result: Result) -> None:
     photos = result.photos
-    spelt = photos.classes.spelt(photos.spelling)  # each class as the labels name it
+    spelt = photos.classes.names_in(photos.spelling)  # each class as the labels name it
     paths = photos.folder.listing.paths
     labels = [""] * len(paths)
     if photos.labels is not None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from shiftlab.data.folders.labels import Columns, read_names
+from shiftlab.data.folders.columns import Columns
+from shiftlab.data.folders.labels import read_names
 from shiftlab.data.folders.listing import Listing, scan
 from shiftlab.data.folders.photo_sets import scan_labelled
 from shiftlab.errors import ShiftlabError

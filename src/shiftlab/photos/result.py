@@ -17,7 +17,7 @@ from shiftlab.methods.auto import is_safe, verdict
 from shiftlab.methods.core.batchnorm import batch_norms
 from shiftlab.methods.core.method import Method
 from shiftlab.methods.early_norm import EarlyNorm
-from shiftlab.methods.fallback import Said, Verdict, read_mix
+from shiftlab.methods.fallback import Guesses, Verdict, read_mix
 from shiftlab.methods.source import Source
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.weights.card import Adaptation, Card
@@ -136,8 +136,8 @@ def predict(
     if photos.labels is not None:
         refuse_shifted(photos.labels, answers[source].predictions, photos.folder.path)
 
-    def evidence(model: Method) -> Said:
-        return Said(answers[model].predictions, answers[model].confidences)
+    def evidence(model: Method) -> Guesses:
+        return Guesses(answers[model].predictions, answers[model].confidences)
 
     early_evidence = None if early_norm is None else evidence(early_norm)
     mix = read_mix(evidence(source), early_evidence, source.network.classes)

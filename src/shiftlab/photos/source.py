@@ -9,7 +9,7 @@ import torch
 from shiftlab.data.folders.listing import Listing
 from shiftlab.engine import passes
 from shiftlab.methods.core.method import Method
-from shiftlab.methods.core.stats import SourceStats
+from shiftlab.methods.core.moments import SourceStats
 from shiftlab.models.weights.references import shown
 from shiftlab.photos.inputs import Photos, open_photos
 from shiftlab.photos.memory import keep_freed_memory

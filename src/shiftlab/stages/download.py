@@ -9,16 +9,15 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from shiftlab.data.manifest import DataManifest
 from shiftlab.data.specs import Published
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods import METHODS
-from shiftlab.models.weights.fetching import fetch_weights
 from shiftlab.progress import progress
 from shiftlab.stages import compute
 from shiftlab.store.parts import labels_key
 from shiftlab.study import disk, manifests, memory, outputs
 from shiftlab.study.layout import Layout
-from shiftlab.study.manifests import Manifest
 from shiftlab.study.plan import obstacles
 from shiftlab.study.study import Study
 from shiftlab.study.wanted import Wanted, everything, wanted
@@ -48,7 +47,7 @@ def run(study: Study) -> "pd.DataFrame":
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def write_outputs(study: Study) -> dict[str, Manifest]:
+def write_outputs(study: Study) -> dict[str, DataManifest]:
     """Do the stage's work, and return each data set's manifest."""
     for scale in study.params.scales:  # DVC may delete the outputs of those not selected
         outputs.restore(Layout.of(study.layout.root, scale), study.store)
@@ -81,7 +80,7 @@ def _refuse_obstacles(study: Study, files: Wanted) -> None:
     raise ShiftlabError("\n".join(["The study cannot start until these are mended:", *lines]))
 
 
-def _fetch(study: Study, files: Wanted) -> dict[str, Manifest]:
+def _fetch(study: Study, files: Wanted) -> dict[str, DataManifest]:
     """Fetch these files, write every manifest, and return those of the data sets."""
     faults: list[str] = []
     data = _fetch_data(study, files.data, faults)
@@ -104,11 +103,8 @@ def _fetch_weights(study: Study, names: Collection[str], faults: list[str]) -> N
     """Write the manifest of every model. Those outside `names` are not fetched."""
     for name in progress(study.used_models(), "checkpoints"):
         with _noting(faults):
-            if name in names:
-                manifest = fetch_weights(study.models, name) | manifests.trained(study, name)
-            else:
-                manifest = manifests.of_weights(study, name)
-            manifests.write_weights(study, name, manifest)
+            known = None if name in names else manifests.of_weights(study, name)
+            manifests.write_weights(study, name, known or manifests.fetch_model(study, name))
 
 
 def _remove_unused_manifests(study: Study) -> None:
@@ -120,29 +116,30 @@ def _remove_unused_manifests(study: Study) -> None:
         path.unlink()
 
 
-def _fetch_data(study: Study, names: Collection[str], faults: list[str]) -> dict[str, Manifest]:
+def _fetch_data(study: Study, names: Collection[str], faults: list[str]) -> dict[str, DataManifest]:
     """Write and return the manifest of every set. Those outside `names` are not looked at."""
-    data: dict[str, Manifest] = {}
+    data: dict[str, DataManifest] = {}
     for name in progress(study.used_datasets(), "data sets"):
         bases = study.data.lineage(name)[1:]
         if not all(base in data for base in bases):
             continue
         base = data[bases[0]] if bases else None
         with _noting(faults):
-            if name in names:
-                manifest = _renewed(study, name, base, data)
-            else:
-                manifest = manifests.of_data(study, name, base)
+            known = None if name in names else manifests.of_data(study, name, base)
+            manifest = known or _renewed(study, name, base, data)
             manifests.write_data(study, name, manifest)
             data[name] = manifest
     return data
 
 
-def _renewed(study: Study, name: str, base: Manifest | None, done: dict[str, Manifest]) -> Manifest:
+def _renewed(
+    study: Study, name: str, base: DataManifest | None, done: dict[str, DataManifest]
+) -> DataManifest:
     """The recorded manifest if it is whole and still true, and else a new one."""
     manifest = manifests.as_recorded(study, name)
-    whole = "verified" in manifest or not isinstance(study.data.spec(name), Published)
-    if not (whole and manifests.describes_data(study, name, manifest, base)):
+    if manifest and "verified" not in manifest and isinstance(study.data.spec(name), Published):
+        manifest = None  # an earlier release wrote it
+    if not manifest or not manifests.describes_data(study, name, manifest, base):
         manifest = study.data.prepare(name, done)
     if manifest.get("verified") is False:
         print(

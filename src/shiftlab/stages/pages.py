@@ -90,7 +90,7 @@ def models(study: Study, cards: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame
 
 def moments(study: Study, names: list[str]) -> pd.DataFrame:
     """Plot the statistics of the first model, and list the sizes of every model's."""
-    from shiftlab.methods.core.stats import SourceStats  # which imports torch
+    from shiftlab.methods.core.moments import SourceStats  # which imports torch
 
     rows = {}
     for name in names:

@@ -8,13 +8,14 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from shiftlab.data.cache import CHUNK, PixelCache
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.data.images import ImageSet
+from shiftlab.data.manifest import DataManifest
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import value_digest
 from shiftlab.keys.code import Code
@@ -49,7 +50,7 @@ class Dataset:
 
     catalog: DataCatalog
     name: str
-    manifest: dict[str, Any]
+    manifest: DataManifest | None  # None until the set has been found
     code: Code
     cache: PixelCache
     store: Store
@@ -82,7 +83,9 @@ class Part:
         """Refuse to go on unless the code, and the files that this part reads, are as recorded."""
         data = self.dataset
         data.code.check()
-        data.catalog.verify(data.name, data.manifest, (self.split, self.corruption, self.severity))
+        data.catalog.verify(
+            data.name, data.manifest or {}, (self.split, self.corruption, self.severity)
+        )
 
     def open(self, beside: Iterable["Part"] = (), if_room: bool = False) -> ImageSet:
         """The images. A test split comes through a cache, which keeps those `beside` it too."""
@@ -123,8 +126,8 @@ class Part:
         """What the images are made from. Generated ones go by the pixels of the clean set, so that
         every copy of that set leads to the same entries."""
         data = self.dataset
-        if not self.clean_digest:
+        if not self.clean_digest or not data.manifest:
             return data.manifest
         # Which other corruptions the set offers has no say in this one.
         settings = data.catalog.settings(data.name) | {"corruptions": None, "severities": None}
-        return [self.clean_digest, settings, data.manifest.get("splits")]
+        return [self.clean_digest, settings, data.manifest["splits"]]

@@ -83,7 +83,7 @@ class Declaration:
 @cache
 def _memo() -> Memo | None:
     """None in a program that has imported the methods itself, since it may have changed them."""
-    if "shiftlab.methods.core.method" in sys.modules:
+    if "shiftlab.methods.core.loop" in sys.modules:
         return None
     sources = [file for file in AS_IMPORTED if file.is_relative_to(PACKAGE / "methods")]
     return Memo("methods", [*sources, PACKAGE / "schema.py", PACKAGE / "study/declarations.py"])

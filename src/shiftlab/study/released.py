@@ -255,7 +255,9 @@ class _FirstRelease:
         self.tasks = tasks
         self.study = tasks.study
         self._files = read_json(FILES)
-        self._manifest = cache(lambda name: self._as_recorded(tasks.dataset(name).manifest))
+        self._manifest = cache(
+            lambda name: self._as_recorded(dict(tasks.dataset(name).manifest or {}))
+        )
 
     def weights_names(self, model: str) -> Iterator[str]:
         spec = self.study.models.spec(model)

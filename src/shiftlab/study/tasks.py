@@ -288,13 +288,13 @@ class Tasks:
         data = self.study.data
         packaged = data.spec(data.lineage(name)[-1]).kind == "digits"
         code = self._code(READS, (*DECODERS, *DIGIT_PACKAGES) if packaged else DECODERS)
-        manifest = {} if self.check_files else manifests.as_recorded(self.study, name)
+        manifest = None if self.check_files else manifests.as_recorded(self.study, name)
         if not manifest:
             bases = data.lineage(name)[1:]
             base = self.dataset(bases[0]).manifest if bases else None
             manifest = manifests.of_data(self.study, name, base)
-        if manifests.is_unverified(manifest):
-            data.doubt(name)
+        if manifest and manifests.is_unverified(manifest):
+            data.mark_unverified(name)
         return Dataset(data, name, manifest, code, self._pixels, self.store)
 
     def _method_code(self, name: str) -> Code:

@@ -16,7 +16,7 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.keys import unkeyed
 from shiftlab.methods import load_file
 from shiftlab.methods.core.method import Method
-from shiftlab.methods.core.stats import SourceStats
+from shiftlab.methods.core.moments import SourceStats
 from shiftlab.models import checkpoint
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.weights import card, update

@@ -10,12 +10,10 @@ from shiftlab.methods.core.copying import copied
 from shiftlab.methods.core.fisher import Fisher
 from shiftlab.methods.core.layers import find, pooled
 from shiftlab.methods.core.maths import bounded
-from shiftlab.methods.core.moments import LAYER, SourceStats, weights_digest
+from shiftlab.methods.core.moments import SourceStats, weights_digest
 from shiftlab.methods.core.network import Network
 from shiftlab.methods.core.precision import own_modes
 from shiftlab.methods.core.sums import PowerSums
-
-__all__ = ["LAYER", "SourceStats", "source_stats", "weights_digest"]
 
 
 def source_stats(
