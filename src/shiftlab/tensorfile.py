@@ -34,9 +34,7 @@ class Contents(NamedTuple):
     info: dict[str, Any]
 
 
-class _Unchecked(NamedTuple):
-    """What a file holds, before its format, version and digest are looked at."""
-
+class File(NamedTuple):
     header: dict[str, Any]
     arrays: dict[str, NDArray[Any]]
 
@@ -101,6 +99,12 @@ def read(path: Path, kind: str, version: int, cure: str) -> Contents:
 
     `cure` tells the user how to make the file again if it is absent or damaged.
     """
+    header, arrays = read_with_header(path, kind, version, cure)
+    return Contents(arrays, header["info"])
+
+
+def read_with_header(path: Path, kind: str, version: int, cure: str) -> File:
+    """Read and check a file as `read` does, and keep its whole header."""
     if not path.is_file():
         raise ShiftlabError(f"There is no {kind} file at {path}. {cure}")
     damaged = ShiftlabError(f"{path} is damaged, cut short, or not a shiftlab {kind} file. {cure}")
@@ -121,10 +125,10 @@ def read(path: Path, kind: str, version: int, cure: str) -> Contents:
         )
     if arrays_digest(arrays, info) != stored_digest:
         raise damaged
-    return Contents(arrays, info)
+    return File(header, arrays)
 
 
-def _open(path: Path, with_arrays: bool) -> _Unchecked:
+def _open(path: Path, with_arrays: bool) -> File:
     arrays = {}
     if path.suffix == ".gz":
         content = gzip.decompress(path.read_bytes())
@@ -137,7 +141,7 @@ def _open(path: Path, with_arrays: bool) -> _Unchecked:
             if with_arrays:
                 arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
     header = dict(json.loads(metadata[_HEADER_KEY]))
-    return _Unchecked(header, arrays)
+    return File(header, arrays)
 
 
 def _metadata_in(content: bytes) -> dict[str, str]:

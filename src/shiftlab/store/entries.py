@@ -65,7 +65,9 @@ class Entry:
 
     def read(self) -> Contents:
         cure = "Restore it, or delete it and run `dvc repro`."
-        return tensorfile.read(self.path, self.kind, VERSIONS[self.kind], cure)
+        file = tensorfile.read_with_header(self.path, self.kind, VERSIONS[self.kind], cure)
+        vars(self)["_header"] = file.header  # which spares decompressing the file for it again
+        return file.arrays, file.header["info"]
 
     def is_sound(self) -> bool:
         """Whether the whole file matches its checksum."""
