@@ -19,7 +19,6 @@ from shiftlab.study import disk, memory, released, trainings
 from shiftlab.study.state import NEW, Reasons, State, in_words, states
 from shiftlab.study.study import Study
 from shiftlab.study.sweeps import candidates
-from shiftlab.study.tasks import Tasks
 from shiftlab.study.wanted import Wanted, wanted
 from shiftlab.workers import devices
 
@@ -165,8 +164,9 @@ def _lack_of_a_gpu(study: Study) -> Iterator[str]:
         return
     if study.images_of(study.all_runs()) <= MOST_ON_A_CPU:
         return
-    tasks = Tasks(study, check_files=False)
-    images = study.images_of(task.run for task in tasks.runs() if not study.store.find(task.key))
+    # A run that is merely outdated does not count, since it may yet be adopted.
+    stored = {entry.key.name for entry in study.store.entries("run") if entry.key}
+    images = study.images_of(run for run in study.all_runs() if run.id not in stored)
     if images > MOST_ON_A_CPU:
         yield (
             f"PyTorch sees no GPU here, and the study has {images:,} images to pass through its "
