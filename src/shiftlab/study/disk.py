@@ -79,7 +79,8 @@ def cache_bytes(study: Study, runs: Collection[Run]) -> int:
         for read in stream.passes:
             data, _, _ = read
             images = stream.images or study.data.count(data) or 0
-            sizes[read, stream.images] = images * bytes_an_image
+            known = sizes.get((read, stream.images), 0)
+            sizes[read, stream.images] = max(known, images * bytes_an_image)
         streams.add(frozenset((read, stream.images) for read in stream.passes))
 
     def size_of(sets: Iterable[_CachedImages]) -> int:
