@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+from functools import partialmethod
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ from shiftlab.errors import ShiftlabError
 from shiftlab.methods.fallback import Verdict
 from shiftlab.models.checkpoint import Classifier, load
 from shiftlab.models.nets.architectures import build
-from shiftlab.photos import inputs, plot, report, result
+from shiftlab.photos import plot, report, result
 
 NAMES = ["cat", "=1+1", "<b>é|l, *x*"]
 PIXELS = np.random.default_rng(0).integers(0, 256, (18, 16, 16, 3), np.uint8)  # in `train`
@@ -354,7 +355,8 @@ def test_later_passes_decode_only_the_images_that_could_not_be_kept(decoded, tru
     run(f"{ADAPT} --method norm --out a")
     assert len(decoded) == 18
     decoded.clear()
-    monkeypatch.setattr(inputs, "KEPT_BYTES", PIXELS[:5].nbytes)
+    keeping_five = partialmethod(photo_sets.ImageFolder.check, keep_bytes=PIXELS[:5].nbytes)
+    monkeypatch.setattr(photo_sets.ImageFolder, "check", keeping_five)
     run(f"{ADAPT} --method norm --out b")
     assert len(decoded) == 18 + 13
     for name in ("predictions.csv", "adapted.safetensors"):

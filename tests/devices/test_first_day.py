@@ -27,6 +27,7 @@ from shiftlab.store import tasks
 from shiftlab.study import disk, memory, plan, trainings
 from shiftlab.study.params import Params
 from shiftlab.study.study import Study
+from shiftlab.study.wanted import wanted
 from shiftlab.study.yaml_file import read_yaml
 from shiftlab.workers import computing
 from shiftlab.workers.settings import Workers
@@ -204,7 +205,8 @@ def test_a_run_whose_seconds_are_shown_has_a_gpu_to_itself(tmp_path, monkeypatch
             study, tasks.Bundle((MagicMock(run=run),), None), workers, timed
         )
         assert work.shared == (workers.suited_to(work).count == 4)
-        alone += [] if work.shared else run.stream.corruptions
+        if not work.shared:
+            alone += run.stream.corruptions
     assert (len(runs), alone) == (15, ["gaussian_noise"])
 
 
@@ -227,8 +229,8 @@ def test_only_a_certain_lack_of_disk_refuses(tmp_path, free, room, refused, warn
     study = paper(tmp_path, ["cfa_04"], datasets={"imagenet": {"path": "."}})
     (tmp_path / "train/n01440764").mkdir(parents=True)
     (tmp_path / "val/n01440764").mkdir(parents=True)
-    assert len(list(disk.obstacles(study))) == refused
-    assert len(list(disk.warnings(study))) == warned
+    assert len(list(disk.obstacles(study, wanted(study)))) == refused
+    assert len(list(disk.warnings(study, wanted(study)))) == warned
 
 
 def test_each_copy_is_charged_where_it_lies_and_unpacked_archives_are_not(tmp_path, free):

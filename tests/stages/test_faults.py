@@ -21,9 +21,10 @@ from shiftlab.models import checkpoint
 from shiftlab.report.results import Results
 from shiftlab.stages import adapt, download, finetune
 from shiftlab.stages.runner import run_stage
-from shiftlab.store import entries, flags, table, tasks
+from shiftlab.store import entries, flags, table
 from shiftlab.study import plan
 from shiftlab.study.tasks import Tasks
+from shiftlab.workers import computing
 from tests import studies
 from tests.studies import everything
 
@@ -265,8 +266,14 @@ def test_weights_changed_after_their_manifest_are_refused_until_it_is_renewed(ow
 
 def test_weights_changed_during_the_stage_are_never_filed(own_weights, monkeypatch):
     study, overwrite = own_weights
-    known, produce = set(study.layout.store.glob("weights/*/*")), tasks.produce
-    monkeypatch.setattr(tasks, "produce", lambda *given: overwrite() or produce(*given))
+    known = set(study.layout.store.glob("weights/*/*"))
+    produce = computing.produce
+
+    def overwrite_and_produce(*arguments):
+        overwrite()
+        return produce(*arguments)
+
+    monkeypatch.setattr(computing, "produce", overwrite_and_produce)
     with pytest.raises(ShiftlabError, match="weights of 'net' have changed"):
         finetune.run(study)
     assert set(study.layout.store.glob("weights/*/*")) == known

@@ -78,7 +78,7 @@ def test_the_wheel_holds_the_study_the_published_numbers_and_the_type_marker(tmp
 
 
 def test_the_oldest_ray_that_is_allowed_has_tokens():
-    """They came with 2.52, and `store/cluster.py` names their error."""
+    """They came with 2.52, and `workers/cluster.py` names their error."""
     project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     (ray,) = map(Requirement, project["optional-dependencies"]["ray"])
     assert "2.51.1" not in ray.specifier

@@ -21,12 +21,13 @@ from shiftlab.adoption.outdated import Finding
 from shiftlab.cli.init import init
 from shiftlab.engine.training import loop
 from shiftlab.errors import ShiftlabError
+from shiftlab.keys import code
 from shiftlab.methods import METHODS, lookup
 from shiftlab.methods.pl import PL
 from shiftlab.models import checkpoint
 from shiftlab.models.catalog import ModelCatalog
 from shiftlab.models.weights.pretrained import assemble
-from shiftlab.store import code, table
+from shiftlab.store import table
 from shiftlab.study import released
 from shiftlab.study.plan import describe, plan
 from tests import studies

@@ -18,14 +18,16 @@ from shiftlab.cli.main import app
 from shiftlab.data.corruptions.operations import OPERATIONS
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import PACKAGE
+from shiftlab.keys import code
 from shiftlab.keys.code import Code
 from shiftlab.methods import METHODS as BUILT_IN
 from shiftlab.methods.core import precision
 from shiftlab.stages import adapt, download
-from shiftlab.store import code, workers
 from shiftlab.store.tasks import Bundle
 from shiftlab.study.plan import describe, plan
 from shiftlab.study.tasks import Tasks
+from shiftlab.workers import computing
+from shiftlab.workers.settings import Workers
 from tests import studies
 from tests.studies import recomputed, replace
 
@@ -58,17 +60,22 @@ def test_every_file_that_a_task_runs_is_in_its_own_key(root, package, monkeypatc
         device = self.prepare()
         keyed = task.runs[0] if isinstance(task, Bundle) else task
         files = ran[keyed.key.kind, keyed.run.method if isinstance(task, Bundle) else ""]
-        threading.setprofile(profile := lambda frame, *_: files.add(frame.f_code.co_filename))
+
+        def profile(frame, *_):
+            files.add(frame.f_code.co_filename)
+
+        threading.setprofile(profile)
         sys.setprofile(profile)
         try:
-            return task(device)
+            return task(device) if callable(task) else computing.perform(task, device)
         finally:
             sys.setprofile(None)
             threading.setprofile(None)
 
-    monkeypatch.setattr(workers.Workers, "perform", watched)
+    monkeypatch.setattr(Workers, "perform", watched)
     monkeypatch.setenv("SHIFTLAB_RECOMPUTE", "1")
-    studies.everything(study := studies.load(root))
+    study = studies.load(root)
+    studies.everything(study)
     kinds = {(kind, "") for kind in ("images", "weights", "score", "moments")}
     assert set(ran) == kinds | {("run", method) for method in METHODS}
 
@@ -111,7 +118,11 @@ def test_a_methods_file_moves_its_own_key_and_those_of_its_heirs(root, package):
 def test_a_methods_key_has_the_files_of_all_its_bases(root):
     tasks = Tasks(study := studies.load(root))
     for name in BUILT_IN:
-        bases = [base for base in study.method(name).__mro__ if "shiftlab" in base.__module__]
+        bases = [
+            base
+            for base in study.method(name).implementation.__mro__
+            if "shiftlab" in base.__module__
+        ]
         assert {Path(inspect.getfile(base)) for base in bases} <= set(tasks.code_of(name).states)
 
 
@@ -184,7 +195,13 @@ def test_a_helper_of_a_helper_recomputes_the_users_method_with_the_new_code(root
     replace(root / "methods/helpers/scales.py", "1", "0")
     assert moved(before, manifests(root)) == {"mine"}
     assert recomputed(root) == share(["mine"])
-    assert studies.load(root).method("mine").loss.__globals__["sharpness"].__globals__["SCALE"] == 0
+    assert (
+        studies.load(root)
+        .method("mine")
+        .implementation.loss.__globals__["sharpness"]
+        .__globals__["SCALE"]
+        == 0
+    )
 
 
 def test_a_data_file_beside_a_users_method_counts_and_another_method_does_not(root):

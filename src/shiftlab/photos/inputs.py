@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 from shiftlab.data.classes import Classes, UnknownClass
 from shiftlab.data.folders.listing import Listing
 from shiftlab.data.folders.photo_sets import ImageFolder
-from shiftlab.data.images import ImageSet, Indices, Pixels
+from shiftlab.data.images import ImageSet, Indices
 from shiftlab.errors import ShiftlabError
 from shiftlab.files import file_digest
 from shiftlab.models.checkpoint import Classifier
 
 NO_LABEL = -1
-KEPT_BYTES = 320_000_000  # of decoded images: 2,048 and a few more, at 224 px
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Photos:
     @cached_property
     def images(self) -> ImageSet:
         labels = np.full(len(self.folder), NO_LABEL) if self.labels is None else self.labels
-        return ImageSet(labels, self.classes.given, _Decoder(self.folder).read)
+        return ImageSet(labels, self.classes.given, self.folder.read)
 
     @property
     def assumptions(self) -> str:
@@ -59,24 +58,6 @@ class Photos:
         """The first 60 bits of each file's SHA-256, sorted."""
         digests = self.folder.each(file_digest, range(len(self.folder)))
         return np.sort([int(digest[:15], 16) for digest in digests])
-
-
-class _Decoder:
-    """Reads a folder, and keeps the first images that it decodes, which later passes read again."""
-
-    def __init__(self, folder: ImageFolder) -> None:
-        self._folder = folder
-        self._capacity = KEPT_BYTES // (3 * folder.crop**2)  # images
-        self._kept: dict[int, Pixels] = {}
-
-    def read(self, rows: Indices) -> Pixels:
-        images = {row: self._kept[row] for row in rows if row in self._kept}
-        if missing := [row for row in rows if row not in images]:
-            for row, image in zip(missing, self._folder.read(np.array(missing)), strict=True):
-                images[row] = image
-                if len(self._kept) < self._capacity:
-                    self._kept[row] = image
-        return np.stack([images[row] for row in rows])
 
 
 def open_photos(path: Path, listing: Listing, classifier: Classifier, resize: int | None) -> Photos:

@@ -37,19 +37,19 @@ def write(request: Request, results: Sequence[Result], notes: Sequence[str]) -> 
 
 def _write_predictions(path: Path, result: Result) -> None:
     photos = result.photos
-    spelt = photos.classes.names_in(photos.spelling)  # each class as the labels name it
+    names = photos.classes.names_in(photos.spelling)  # each class as the labels name it
     paths = photos.folder.listing.paths
     labels = [""] * len(paths)
     if photos.labels is not None:
-        labels = [spelt[number] for number in photos.labels]
+        labels = [names[number] for number in photos.labels]
     columns = {
         "path": paths,
         "label": labels,
-        "prediction": [spelt[number] for number in result.kept.predictions],
+        "prediction": [names[number] for number in result.kept.predictions],
         "confidence": [f"{confidence:.4f}" for confidence in result.kept.confidences],
         "class_name": [photos.classes.names[number] for number in result.kept.predictions],
-        "source_prediction": [spelt[number] for number in result.before.predictions],
-        "method_prediction": [spelt[number] for number in result.after.predictions],
+        "source_prediction": [names[number] for number in result.before.predictions],
+        "method_prediction": [names[number] for number in result.after.predictions],
         "method_confidence": [f"{confidence:.4f}" for confidence in result.after.confidences],
     }
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:

@@ -22,7 +22,8 @@ from shiftlab.study.sweeps import candidates
 from shiftlab.study.wanted import Wanted, wanted
 from shiftlab.workers import devices
 
-MOST_ON_A_CPU = 20_000_000  # images
+SMALL_MODEL = 10_000_000  # parameters
+MOST_ON_A_CPU = 10_000_000  # images, through models that are not small
 
 
 class Cost(TypedDict):
@@ -162,14 +163,11 @@ def _lack_of_a_gpu(study: Study) -> Iterator[str]:
         return
     if device != "cpu" or compute.device != "auto":
         return
-    if study.images_of(study.all_runs()) <= MOST_ON_A_CPU:
-        return
-    # A run that is merely outdated does not count, since it may yet be adopted.
-    stored = {entry.key.name for entry in study.store.entries("run") if entry.key}
-    images = study.images_of(run for run in study.all_runs() if run.id not in stored)
+    sizes = {model: study.models.spec(model).parameters or 0 for model in study.used_models()}
+    images = study.images_of(run for run in study.all_runs() if sizes[run.model] > SMALL_MODEL)
     if images > MOST_ON_A_CPU:
         yield (
-            f"PyTorch sees no GPU here, and the study has {images:,} images to pass through its "
+            f"PyTorch sees no GPU here, and the study has {images:,} images to pass through large "
             "models, which would take a CPU weeks or years. Use a machine with a GPU, select "
             "fewer `tables`, or set compute.device to cpu to go ahead."
         )
