@@ -35,7 +35,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 bench: $(READY)
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # It sets nothing up, so that it also runs in an environment of your own.
 gpu-check:

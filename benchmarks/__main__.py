@@ -1,7 +1,7 @@
 """Print the figures of docs/speed.md, with their aims.
 
-Weights and images are random, so nothing is downloaded. With --gpu, the rows that time the CPU are
-left out. With --real, only the real scale's streams are timed.
+Name some of the parts to time only those, as in `python -m benchmarks pipeline real`. Nothing is
+downloaded.
 """
 
 import sys
@@ -10,25 +10,30 @@ from collections.abc import Iterator
 import torch
 from tabulate import tabulate
 
-from benchmarks import feeding, pipeline, real, steps, streams
+from benchmarks import feeding, photos, pipeline, real, steps, streams
 from benchmarks.timing import Row, skipped
 from shiftlab.methods.core.precision import has_bf16
 from shiftlab.models.nets.architectures import build
 
 
-def rates(device: str, name: str, size: int) -> float | None:
-    """Print the device's matrix rates. Returns that of bf16, if it has the instructions."""
+def matrix_rates(device: str, name: str, size: int) -> float | None:
+    """Print the device's matrix rates, and return that of bf16 if it has the instructions."""
     fp32 = steps.matrix_rate(torch.float32, device, size)
-    bf16 = (
-        steps.matrix_rate(torch.bfloat16, device, size) if has_bf16(torch.device(device)) else None
-    )
-    other = f"{bf16:.0f} in bf16 ({bf16 / fp32:.1f}×)" if bf16 else "and it has no bf16"
-    print(f"Matrix rate of {name}: {fp32:.0f} GFLOP/s in float32, {other}.", flush=True)
+    print(f"Matrix rate of {name}: {fp32:.0f} GFLOP/s in float32.", flush=True)
+    if not has_bf16(torch.device(device)):
+        return None
+    bf16 = steps.matrix_rate(torch.bfloat16, device, size)
+    print(f"In bf16 it is {bf16:.0f} GFLOP/s, or {bf16 / fp32:.1f} times as much.", flush=True)
     return bf16
 
 
-def on_the_cpu(vit: torch.nn.Module) -> Iterator[Row]:
-    bf16_rate = rates("cpu", f"the CPU, {torch.get_num_threads()} threads", 2048)
+def real_streams() -> Iterator[Row]:
+    return real.streams(batches=2, rounds=7)
+
+
+def large_models() -> Iterator[Row]:
+    vit = build("vit_base_patch16_224", 1000).eval()
+    bf16_rate = matrix_rates("cpu", f"the CPU, {torch.get_num_threads()} threads", 2048)
     if not bf16_rate:
         yield skipped("CFA step, CPU, bf16", "≥ 4×", "no bf16 instructions")
     yield from steps.cfa_step(vit, batch=16, rounds=2, bf16_rate=bf16_rate)
@@ -39,33 +44,40 @@ def on_the_cpu(vit: torch.nn.Module) -> Iterator[Row]:
         yield from streams.tenfold(batches=80)
     else:
         yield skipped("A stream ten times as long", "≤ 11×; ≤ 1.2×", "needs Linux")
+    yield feeding.checking()
 
 
-def rows() -> Iterator[Row]:
-    if "--gpu" not in sys.argv:
-        yield from real.streams(batches=2, rounds=7)
-    if "--real" in sys.argv:
-        return
-    vit = build("vit_base_patch16_224", 1000).eval()
-    if "--gpu" not in sys.argv:
-        yield from on_the_cpu(vit)
-        yield feeding.checking()
-        yield from pipeline.loop()
+def on_the_gpu() -> Iterator[Row]:
     yield feeding.busy_share(batches=100)
-    if torch.cuda.is_available():
-        bf16_rate = rates("cuda", torch.cuda.get_device_name(), 8192)
-        yield from steps.cfa_step(vit.cuda(), batch=64, rounds=20, bf16_rate=bf16_rate)
-        yield steps.column(vit, batch=64, batches=50)
-    else:
+    if not torch.cuda.is_available():
         yield skipped("CFA step, GPU", "≥ 4×", "no GPU")
         yield skipped("A column of Table 2, GPU", "≥ 6×", "no GPU")
+        return
+    vit = build("vit_base_patch16_224", 1000).eval().cuda()
+    bf16_rate = matrix_rates("cuda", torch.cuda.get_device_name(), 8192)
+    yield from steps.cfa_step(vit, batch=64, rounds=20, bf16_rate=bf16_rate)
+    yield steps.column(vit, batch=64, batches=50)
+
+
+PARTS = {
+    "pipeline": pipeline.quick_scale,
+    "real": pipeline.real_scale,
+    "photos": photos.commands,
+    "streams": real_streams,
+    "models": large_models,
+    "gpu": on_the_gpu,
+}
 
 
 def main() -> None:
+    names = sys.argv[1:] or list(PARTS)
+    if not set(names) <= set(PARTS):
+        sys.exit(f"The parts are: {', '.join(PARTS)}.")
     table = []
-    for row in rows():
-        print(f"  {row.work}: {row.measured}", file=sys.stderr, flush=True)
-        table.append(row)
+    for name in names:
+        for row in PARTS[name]():
+            print(f"  {row.work}: {row.measured}", file=sys.stderr, flush=True)
+            table.append(row)
     headers = ["Work", "Baseline", "shiftlab", "Measured", "Target", "Met"]
     print(f"\n{tabulate(table, headers, 'github', disable_numparse=True)}")
 

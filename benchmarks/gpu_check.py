@@ -29,7 +29,7 @@ def steps() -> dict[str, list[str]]:
         "The card": ["-c", CARD],
         "Traces and estimates": ["-m", "shiftlab", "doctor", "--scale", "paper"],
         "Tests": ["-m", "pytest", "-m", "gpu", "--continue-on-collection-errors", "-ra", *tests],
-        "Speed": ["-m", "benchmarks", "--gpu"],
+        "Speed": ["-m", "benchmarks", "gpu"],
     }
 
 
