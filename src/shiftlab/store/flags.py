@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftlab.data.images import Indices
-from shiftlab.engine.passes import NO_ANSWER
+from shiftlab.engine.answers import NO_ANSWER
 from shiftlab.methods.mix import effective_classes
 
 Labels = NDArray[np.integer]
