@@ -7,6 +7,7 @@ from pathlib import Path
 import jinja2
 import matplotlib as mpl
 import numpy as np
+from funcy import lcat
 from matplotlib.figure import Figure
 
 from shiftlab.papers import CLAIMS
@@ -19,6 +20,7 @@ from shiftlab.report.tables.cells import fill
 from shiftlab.report.verdicts import judge
 from shiftlab.report.words import listing, signed
 from shiftlab.study.study import Study
+from studies.calibration import verdicts_on_seeds
 
 DOCS = Path(__file__).resolve().parent
 
@@ -28,29 +30,48 @@ def results():
     return Results.load(Study.load(DOCS.parent, "real"))
 
 
-def runs(table):
-    """Those behind the table's cells, each once."""
+def labelled(table):
     study = results().study
-    found = labelled_runs(study, table_named(study, table), results().frame)
-    return found[~found.index.duplicated()]
+    return labelled_runs(study, table_named(study, table), results().frame)
 
 
-def errors(table, across="corruption"):
-    """A column for each method's title, and a row for each corruption or data set."""
-    found = runs(table)
-    titles = found["method"].map(title).mask(found["row"].str.endswith(FAIR), FAIR)
-    return found.assign(title=titles).pivot_table("error", across, "title", sort=False)
+def runs(table, **where):
+    """The runs behind the table's cells, each once, whose columns have the values in `where`."""
+    frame = labelled(table)
+    for column, value in where.items():
+        frame = frame[frame[column] == value]
+    return frame[~frame.index.duplicated()]
+
+
+def errors(table, across="corruption", **where):
+    """Mean errors, with a column for each method's title and a row for each value of `across`."""
+    frame = runs(table, **where)
+    titles = frame["method"].map(title).mask(frame["row"].str.endswith(FAIR), FAIR)
+    return frame.assign(title=titles).pivot_table("error", across, "title", sort=False)
+
+
+def cells(table):
+    """The table's mean errors, under the labels of its rows and columns."""
+    return labelled(table).pivot_table("error", "row", "column", sort=False)
+
+
+def seeds_that_differ():
+    """How many pairs of seeds of one method differ by the verdicts' rule, and of how many."""
+    verdicts = lcat(verdicts_on_seeds(results()).values())
+    return verdicts.count("holds") + verdicts.count("fails"), len(verdicts)
 
 
 def title(method):
     return results().study.method(method).title
 
 
-def published(table, method):
-    """The published mean of the first cell that has this method."""
-    cells = fill(results(), table_named(results().study, table)).paired
-    wholes = (cell for cell in cells if not cell.column.part and cell.need.method == method)
-    return next(wholes).published.mean
+def published(table, method, target=None):
+    """The published mean of the first cell that has this method, and this target if it is given."""
+    for cell in fill(results(), table_named(results().study, table)).paired:
+        need = cell.need
+        if not cell.column.part and need.method == method and target in (None, need.target):
+            return cell.published.mean
+    raise LookupError(f"{table} has no published mean for {method}.")
 
 
 @cache
@@ -79,6 +100,7 @@ def render(name):
     }
     environment.globals |= {
         "FAIR": FAIR,
+        "cells": cells,
         "claim": claim,
         "claims": [claim(each.name) for each in CLAIMS],
         "clean_errors": results().clean_errors,
@@ -86,31 +108,49 @@ def render(name):
         "published": published,
         "require": require,
         "runs": runs,
+        "seeds_that_differ": seeds_that_differ,
     }
     return re.sub(r"\n{3,}", "\n\n", environment.get_template(name).render())
 
 
-def draw_gains(path, table, rival, methods):
+def save(figure, name):
+    figure.savefig(DOCS / f"figures/{name}.png", dpi=130, metadata={"Software": None})
+
+
+def draw_gains(name, errors, rival, methods):
     """A dot for each method's gain over the rival, under each corruption."""
-    found = errors(table)
-    gains = found.rsub(found[rival], axis=0).sort_values(next(iter(methods)))
-    with mpl.rc_context(style.RC):
-        figure = Figure(figsize=(5.2, 3.4))
-        axes = figure.subplots()
-        places = np.arange(len(gains))
-        for name, look in methods.items():
-            axes.plot(gains[name], places, linestyle="", label=name, **look)
-        axes.axvline(0, color=style.GREY, linewidth=0.8)
-        axes.set_yticks(places, list(map(in_words, gains.index)))
-        axes.set_xlabel(f"Gain over {rival}, in points of error")
-        figure.legend(loc="outside upper center", ncols=len(methods))
-        path.parent.mkdir(exist_ok=True)
-        figure.savefig(path, dpi=130, metadata={"Software": None})
+    gains = errors.rsub(errors[rival], axis=0).sort_values(next(iter(methods)))
+    figure = Figure(figsize=(5.2, 3.4))
+    axes = figure.subplots()
+    places = np.arange(len(gains))
+    for method, look in methods.items():
+        axes.plot(gains[method], places, linestyle="", label=method, **look)
+    axes.axvline(0, color=style.GREY, linewidth=0.8)
+    axes.set_yticks(places, list(map(in_words, gains.index)))
+    axes.set_xlabel(f"Gain over {rival}, in points of error")
+    figure.legend(loc="outside upper center", ncols=len(methods))
+    save(figure, name)
+
+
+def draw_costs(name, table):
+    """A labelled dot for each method's mean error and its cost."""
+    means = runs(table).astype({"flops": float}).groupby("method")[["flops", "error"]].mean()
+    figure = Figure(figsize=(5.2, 3.4))
+    axes = figure.subplots()
+    for method, (flops, error) in means.iterrows():
+        place = (flops / 1e9, error)
+        axes.plot(*place, linestyle="", **style.line(method))
+        axes.annotate(title(method), place, (6, 0), textcoords="offset points", va="center")
+    axes.set(xlabel="GFLOPs for an image", ylabel="Error (%)")
+    axes.set_xlim(0, 1.15 * means["flops"].max() / 1e9)
+    save(figure, name)
 
 
 def draw():
     on_the_vit = {title(name): style.line(name) for name in ("cfa", "shot_im", "tent")}
-    draw_gains(DOCS / "figures/cfa.png", "cfa_12", "Source", on_the_vit)
     ring = {"color": "black", "marker": "o", "fillstyle": "none", "markersize": 7}
     on_the_resnet = {"NHL": style.line("nhl"), FAIR: ring, "Tent": style.line("tent")}
-    draw_gains(DOCS / "figures/nhl.png", "nhl_m1", "NORM", on_the_resnet)
+    with mpl.rc_context(style.RC):
+        draw_gains("cfa", errors("cfa_12", data="cifar100_generated"), "Source", on_the_vit)
+        draw_gains("nhl", errors("nhl_m1"), "NORM", on_the_resnet)
+        draw_costs("later", "benchmark_04")

@@ -143,7 +143,8 @@ TABLES = (
             "github.com/mariodoebler/test-time-adaptation; SPA, COME and ZeroSiam have "
             "those for their ResNets, and NEO its continual variant's. "
             "Nothing is reset. The sorted stream pools the corruptions. Source and MEMO treat "
-            "each image alone, and run once. Costs are those of the continual stream. "
+            "each image alone, and run once. RDumb's first reset, after 1,000 batches, comes too "
+            "late for these streams. Costs are those of the continual stream. "
             "FOA needs a ViT, TTT a rotation branch, and the oracle labels, so they are absent."
         ),
     ),
@@ -211,7 +212,7 @@ PAPER = Paper(
     title="Later methods, and harder streams",
     source="the benchmark of github.com/mariodoebler/test-time-adaptation",
     items=(*TABLES, *FIGURES),
-    headline=(("benchmark_01", "cifar10_c"),),
+    headline=(("benchmark_04", "cifar100_c"), ("benchmark_01", "cifar10_c")),
     seeds=5,
     notebook=False,
 )

@@ -1,5 +1,6 @@
 """The front page, and the pages of methods and claims. Their prose is in `templates`."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from urllib.parse import quote, urlsplit
@@ -61,8 +62,9 @@ def front_page(
         notebook_of=notebook_of,
         absent=absent,
         stand_ins=stand_ins(study),
-        runs_by_method=runs["method"].value_counts(sort=False).to_dict(),
+        runs_by_method=Counter(runs["method"]),
         flagged=statuses[statuses.any(axis="columns")].to_dict("index"),
+        runs_by_machine=Counter(map(_machine, results.done)).most_common(),
         adopted=runs["adopted"].count(),
         pending=results.pending,
         stages={path.stem for path in folder.glob("notebooks/*.ipynb")},
@@ -90,6 +92,14 @@ def render_claims(
         why_absent=partial(why_absent, results),
         **values,
     )
+
+
+def _machine(record: Record) -> str:
+    """The hardware and the release of torch that computed a run, as far as it noted them."""
+    hardware = record.measured.hardware or "unknown hardware"
+    if torch := record.measured.versions.get("torch"):
+        return f"{hardware}, under torch {torch.partition('+')[0]}"
+    return hardware
 
 
 def _table_of(results: Results, finding: Finding) -> str | None:
