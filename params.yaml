@@ -58,7 +58,7 @@ scales:
     tables: [cfa, nhl, benchmark, generated, own]
     roles:
       cifar10_c: cifar10_generated  # or cifar10_c, for the official set: a download of 2.9 GB
-    grid: {seeds: [1]}  # the two headline tables have three
+    grid: {seeds: [1]}  # the main methods of the two headline tables have three
     see_also:
       What we found, in plain words: ../../docs/findings.md
 

@@ -96,6 +96,18 @@ def claim(name):
     return next(each for each in CLAIMS if each.name == name)
 
 
+def test_a_method_with_one_seed_is_compared_under_that_seed_alone(tmp_path):
+    def change(run):
+        return {"error": 10 * run.seed} if run.method == "cfa" else {}
+
+    results = with_predictions(tmp_path, ["cfa_12"], {"seeds": [2, 1], "one_seed": ["pl"]}, change)
+    against_pl = judge(claim("cfa_beats_pl"), results).weakest.gain
+    against_tent = judge(claim("cfa_beats_tent"), results).weakest.gain
+    assert (against_pl.seeds, against_tent.seeds) == (1, 2)
+    pl_error = results.frame.query("method == 'pl'").error.mean()
+    assert against_pl.mean == pytest.approx(pl_error - 20)
+
+
 def test_a_milder_table_in_which_nhl_loses_decides_its_claim(tmp_path):
     def change(run):
         mild_hundred = run.stream.severity < 5 and "cifar100" in run.model

@@ -122,9 +122,12 @@ def gain(check: Check, results: Results) -> Gain:
     if any(map(results.is_pending, better + worse)):
         return Gain(0, pending=True)
     combine = spread if check.measure == "spread" else merge
-    ours = combine(*(misses(results, need) for need in better))
-    theirs = combine(*(misses(results, need) for need in worse))
-    control = merge({}, *(misses(results, need) for need in check.control))
+    # Only the seeds that both sides ran count. Source predicts the same under any seed.
+    adapting = [need for need in better + worse if need.method != "source"]
+    seeds = min((len(results.by_seed(need)) for need in adapting), default=1)
+    ours = combine(*(misses(results, need, seeds) for need in better))
+    theirs = combine(*(misses(results, need, seeds) for need in worse))
+    control = merge({}, *(misses(results, need, seeds) for need in check.control))
     shifts = ours.keys() & theirs.keys()
     if not shifts <= control.keys():
         return paired(ours, theirs)
@@ -154,17 +157,20 @@ def paired(better: Misses, worse: Misses) -> Gain:
     return Gain(len(shifts), mean, bounds, won, lost, seeds)
 
 
-def misses(results: Results, need: Need) -> Misses:
-    """A run that joins several corruptions counts as a stream for each. An image's passes through
-    the rounds, and through the severities of a gradual stream, count as one."""
+def misses(results: Results, need: Need, seeds: int | None = None) -> Misses:
+    """The images that the need's runs missed, under all its seeds or the first few.
+
+    A run that joins several corruptions counts as a stream for each. An image's passes through
+    the rounds, and through the severities of a gradual stream, count as one.
+    """
     by_seed = defaultdict(list)
-    for record in sorted(results.records(need), key=lambda record: record.run.seed):
+    for record in results.records(need):
         by_shift = group_by(lambda each: (each.data, each.corruption), record.passes)
         for (data, corruption), passes in by_shift.items():
             missed = 100.0 * np.concatenate([each.misses for each in passes])
             shift = Shift(data, missed.shape[1], corruption, record.run.stream.severity or 0)
             by_seed[shift].append(missed.mean(0))
-    return {shift: np.array(rows) for shift, rows in by_seed.items()}
+    return {shift: np.array(rows[:seeds]) for shift, rows in by_seed.items()}
 
 
 def spread(*settings: Misses) -> Misses:

@@ -177,7 +177,7 @@ class Binding:
         grid = self.grid(need)
         if need.method == "source":
             seeds: tuple[int, ...] = (0,)  # the order of a stream cannot change what it predicts
-        elif need.one_seed:
+        elif need.one_seed or need.method in grid.one_seed:
             seeds = grid.seeds[:1]
         else:
             seeds = grid.seeds

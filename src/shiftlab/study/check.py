@@ -85,6 +85,7 @@ def _unknown_names_in_scale(study: Binding) -> Iterator[str]:
     skippable = sorted({*_methods(study), *roles, *study.models.names, *study.data.names})
     for place, grid in _grids(study).items():
         yield from _unknown(f"{place}.skip", "method or role", grid.skip, skippable)
+        yield from _unknown(f"{place}.one_seed", "method", grid.one_seed, _methods(study))
     explicable = [*GROUPS, *study.catalogue, *(claim.name for claim in CLAIMS), *skippable]
     yield from _unknown(f"{here}.left_out", "name", scale.left_out, explicable)
 

@@ -88,6 +88,7 @@ class Thinning(Strict):
     rate_factor: PositiveFloat = 1.0
     confidences: bool = True  # whether a run keeps one for each image, which triples its size
     skip: Annotated[tuple[Name, ...], Listed] = ()  # methods and roles whose runs are left out
+    one_seed: Annotated[tuple[Name, ...], Listed] = ()  # methods that run with the first seed alone
 
 
 class Grid(Thinning):

@@ -84,10 +84,10 @@ real:
           motion_blur, zoom_blur, snow, frost, fog, brightness, contrast, elastic_transform,
           pixelate, jpeg_compression]
         skip: [imagenet_sketch, imagenet_c]
-      cfa_02_cifar100_c: {seeds: [1, 2, 3]}
+      cfa_02_cifar100_c: {seeds: [1, 2, 3], one_seed: [t3a, pl, tfa, cfa_f, cfa_c]}
       cfa_04: {skip: []}
       nhl: {skip: [ttt, wrn28_10, wrn40_2]}
-      nhl_m1: {seeds: [1, 2, 3]}
+      nhl_m1: {seeds: [1, 2, 3], one_seed: [norm, dua]}
       nhl_m3: {corruptions: *four, images: 5000}  # as many as in the paper
       nhl_m5: {corruptions: *four}
       nhl_s3: {corruptions: *four, images: 5000}
