@@ -40,6 +40,19 @@ schematic.draw(
 report.methods("eata", "roid", "lame")
 
 # %% [markdown]
+# ## Does CFA still lead?
+#
+# Eight later methods meet the same transformer and the same streams as CFA, each with its authors'
+# settings. A method that collapses under a few corruptions can lead under the others, so read the
+# second table beside the first.
+
+# %%
+report.show(report.table("benchmark_04"))
+
+# %%
+report.show(report.table("benchmark_05"))
+
+# %% [markdown]
 # ## Do our corruptions and methods match other people's?
 #
 # A published checkpoint meets our generated corruptions, unadapted and then under five methods.

@@ -203,7 +203,7 @@ def test_the_paper_scale_alone_has_no_stand_ins():
     assert "ImageNet-C" in dict(stand_ins(Study.load(ROOT, "quick")))
 
 
-@pytest.mark.parametrize("library", ["torchvision", "matplotlib"])
+@pytest.mark.parametrize("library", ["torch", "matplotlib"])
 def test_reading_a_report_imports_no_library_for_networks_or_drawing(library):
     code = f"import sys, shiftlab.report.reader; sys.exit({library!r} in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

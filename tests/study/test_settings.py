@@ -1,5 +1,8 @@
 """The order of precedence of a setting, and what a sweep says of its choice."""
 
+import subprocess
+import sys
+
 import pytest
 
 from shiftlab.errors import ShiftlabError
@@ -116,3 +119,20 @@ def test_a_stream_that_meets_its_corruptions_in_turn_keeps_their_order(tmp_path,
 def test_a_setting_that_was_copied_in_another_unit_is_refused(method, setting, copied, cure):
     with pytest.raises(ShiftlabError, match=f"{setting}: .*{cure}"):
         lookup(method).Settings.parse({setting: copied}, method)
+
+
+@pytest.mark.parametrize("call", ["plan.plan", "download.write_outputs"])
+def test_a_plan_and_the_first_stage_need_no_torch(tmp_path, call):
+    """The first of the two calls fills the memo of what the methods declare."""
+    studies.write_yaml(tmp_path / "params.yaml", studies.params())
+    program = f"""
+import sys
+from shiftlab.stages import download
+from shiftlab.study import plan
+from shiftlab.study.study import Study
+{call}(Study.load())
+print("torch" in sys.modules)
+"""
+    for _ in range(2):
+        printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert printed.strip() == "False"

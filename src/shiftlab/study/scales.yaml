@@ -93,7 +93,7 @@ real:
       nhl_s3: {corruptions: *four, images: 5000}
       nhl_s5: {corruptions: *four}
       nhl_s6: {corruptions: *four, images: 5000}
-      benchmark_02: {images: 2000}  # the mixed streams; the continual one has all its images
+      benchmark_02: {images: 2000}  # the mixed and sorted streams; the continual one is whole
       benchmark_memo: {images: 40}
       benchmark_protocols: {images: 5000}  # 75,000 in a stream, so that RDumb resets
       benchmark_rounds: {corruptions: *four, images: 5000}
