@@ -1,6 +1,7 @@
 """A miniature study, and ways to run it."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -126,8 +127,13 @@ def outputs(root, scale="mini"):
     folder = root / "data" / scale
     kinds = ("manifests", "methods", "models", "stats", "results")
     files = [file for kind in kinds for file in folder.glob(f"{kind}/[!.]*")]
-    files = [file for file in files if file.stem != "libraries"]  # it says where the package lies
-    return {str(file.relative_to(folder)): file.read_bytes() for file in files if file.is_file()}
+    contents = {str(file.relative_to(folder)): file.read_bytes() for file in files}
+    # One manifest says whether the package is installed, and each method's has a digest of it.
+    del contents["manifests/libraries.json"]
+    for name in contents:
+        if name.startswith("methods/"):
+            contents[name] = re.sub(rb'"manifests": "\w+"', b"", contents[name])
+    return contents
 
 
 class Project:

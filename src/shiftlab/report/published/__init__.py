@@ -18,7 +18,7 @@ from shiftlab.study.study import Study
 @cache
 def reference() -> Study:
     """The published experiments, whatever a user's params.yaml says."""
-    roles = {"later_vit": "vit_b16_augreg2", "later_data": "imagenet_c"}
+    roles = {"later_vit": "vit_b16_augreg2", "later_cnn": "resnet50", "later_data": "imagenet_c"}
     scale = {"tables": list(PAPERS), "roles": roles, "grid": {}}
     empty = dict.fromkeys(["methods", "own_methods", "datasets", "models", "comparisons"])
     return Study.of(Params.parse({"scale": "paper", "scales": {"paper": scale}, **empty}), Path())
