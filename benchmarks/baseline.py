@@ -33,16 +33,21 @@ def entropy(logits: Tensor) -> Tensor:
 def source_stats(model: nn.Module, batches: Sequence[tuple[Tensor, Tensor]]) -> Stats:
     """Two passes, as the CFA authors make: one for the means, and one for what is centred."""
     weight = model.get_classifier().weight
-    (classes, width), zeros = weight.shape, weight.new_zeros
-    by_class, counts, raw_mean = zeros(classes, width), zeros(classes), zeros(width)
+    (classes, width) = weight.shape
+    zeros = weight.new_zeros
+    by_class = zeros(classes, width)
+    counts = zeros(classes)
+    raw_mean = zeros(width)
     for images, labels in batches:
         features = forward(model, images)[1]
         by_class.index_add_(0, labels, squash(features))
         counts += labels.bincount(minlength=classes)
         raw_mean += features.sum(0)
     n = counts.sum()
-    moments, covariance = zeros(3, width), zeros(width, width)
-    moments[0], raw_mean = by_class.sum(0) / n, raw_mean / n
+    moments = zeros(3, width)
+    covariance = zeros(width, width)
+    moments[0] = by_class.sum(0) / n
+    raw_mean = raw_mean / n
     for images, _ in batches:
         features = forward(model, images)[1]
         for k in (2, 3):
@@ -67,7 +72,9 @@ def loss(method: str, logits: Tensor, features: Tensor, stats: Stats) -> Tensor:
     if method == "tfa":
         gaps = stats["mean"] - features.mean(0), stats["covariance"] - features.T.cov()
         return gaps[0].square().sum() + gaps[1].square().sum()
-    h, predicted, terms = squash(features), logits.argmax(1), []
+    h = squash(features)
+    predicted = logits.argmax(1)
+    terms = []
     if method != "cfa_c":
         moments = [h.mean(0), *(((h - h.mean(0)) ** k).mean(0) for k in (2, 3))]
         terms += [(stats["moments"][k] - m).norm() / 2 ** (k + 1) for k, m in enumerate(moments)]
@@ -83,10 +90,12 @@ class Supports:
     """T3A's bookkeeping: one growing list, filtered class by class and summed anew each batch."""
 
     def __init__(self, head: nn.Linear, filter_size: int = 100) -> None:
-        self.head, self.filter_size = head, filter_size
+        self.head = head
+        self.filter_size = filter_size
         self.vectors = head.weight.detach()
         logits = head(self.vectors).detach()
-        self.labels, self.entropies = logits.argmax(1), entropy(logits)
+        self.labels = logits.argmax(1)
+        self.entropies = entropy(logits)
 
     @torch.no_grad()
     def __call__(self, features: Tensor) -> Tensor:
@@ -99,7 +108,9 @@ class Supports:
             members = (labels == c).nonzero()[:, 0]
             best.append(members[entropies[members].argsort()[: self.filter_size]])
         keep = torch.cat(best)
-        self.vectors, self.labels, self.entropies = vectors[keep], labels[keep], entropies[keep]
+        self.vectors = vectors[keep]
+        self.labels = labels[keep]
+        self.entropies = entropies[keep]
         one_hot = F.one_hot(self.labels, self.head.out_features).float()
         return features @ F.normalize(F.normalize(self.vectors, dim=1).T @ one_hot, dim=0)
 

@@ -22,7 +22,8 @@ from shiftlab.study.study import Study
 class Waiting:
     """Stands for a model and its preprocessing on a GPU, which cost the host only the wait."""
 
-    device, needs_labels = torch.device("cpu"), False
+    device = torch.device("cpu")
+    needs_labels = False
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
@@ -37,12 +38,15 @@ class Waiting:
 
 def busy_share(batches: int, step: float = 0.025) -> Row:
     """Over a cached stream of 224-pixel images, in batches of 64."""
-    rng, count = np.random.default_rng(0), 64 * batches
+    rng = np.random.default_rng(0)
+    count = 64 * batches
     pixels = rng.integers(0, 256, (64, 224, 224, 3), np.uint8)
     images = ImageSet(np.zeros(count, np.int64), ("a",), lambda rows: pixels[rows % 64])
     with tempfile.TemporaryDirectory() as folder:
         cached = PixelCache(Path(folder), 1e12).open("stream", lambda: images, lambda: None)
-        model, order, began = Waiting(step), rng.permutation(count), time.perf_counter()
+        model = Waiting(step)
+        order = rng.permutation(count)
+        began = time.perf_counter()
         (answers,) = passes.stream([model], model, cached, in_batches(order, 64), "stream")
         share = answers.seconds / (time.perf_counter() - began)
     work = f"The device's busy share of a cached stream, with a step of {duration(step)}"

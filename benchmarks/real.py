@@ -27,7 +27,8 @@ SIDE = 1024  # of the square matrices whose product gives the matrix rate
 def stream(
     title: str, classifier: Classifier, method: str, batch: int, batches: int, rounds: int
 ) -> Row:
-    model, count = classifier.module, batch * batches
+    model = classifier.module
+    count = batch * batches
     pixels = np.random.default_rng(0).integers(0, 256, (count, 32, 32, 3), np.uint8)
     target = ImageSet(np.zeros(count, np.int64), ("a",), pixels.__getitem__)
     order = in_batches(np.arange(count), batch)
@@ -64,7 +65,8 @@ def stream(
 
 
 def streams(batches: int, rounds: int) -> Iterator[Row]:
-    threads, card = torch.get_num_threads(), {"mean": [0.5] * 3, "std": [0.5] * 3}
+    threads = torch.get_num_threads()
+    card = {"mean": [0.5] * 3, "std": [0.5] * 3}
     vit = Classifier(build("vit_tiny_patch16_224", 100, img_size=96), card | {"size": 96})
     resnet = Classifier(build("resnet26", 10), card | {"size": 32})
     torch.set_num_threads(1)

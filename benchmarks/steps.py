@@ -29,7 +29,8 @@ def labelled(model: nn.Module, batch: int, batches: int) -> list[tuple[Tensor, T
 
 def cfa_step(model: nn.Module, batch: int, rounds: int, bf16_rate: float | None) -> Iterator[Row]:
     """`bf16_rate` is the device's matrix rate, or None if it has no bf16 instructions."""
-    few, images = labelled(model, 2, 1), labelled(model, batch, 1)[0][0]
+    few = labelled(model, 2, 1)
+    images = labelled(model, batch, 1)[0][0]
     where = f"CFA step, {'GPU' if images.is_cuda else 'CPU'}, batch {batch}"
     stats = shiftlab.source_stats(model, few, fisher_images=0)
     steps = [baseline.adapt(model, "cfa", baseline.source_stats(model, few))]
@@ -45,7 +46,8 @@ def cfa_step(model: nn.Module, batch: int, rounds: int, bf16_rate: float | None)
         with FlopCounterMode(display=False) as counter:
             steps[-1](images[:2])
         rate = counter.get_total_flops() / 2 * batch / bf16[0] / 1e9
-        share, met = rate / bf16_rate, "yes" if rate >= 0.7 * bf16_rate else "no"
+        share = rate / bf16_rate
+        met = "yes" if rate >= 0.7 * bf16_rate else "no"
         work = "Its share of the bf16 matrix rate"
         yield Row(work, "", f"{rate:.0f} GFLOP/s", f"{share:.0%}", "≥ 70%", met)
     yield speedup(f"{where}, float32", plain, fp32, 1.1)
@@ -62,13 +64,15 @@ def source_statistics(model: nn.Module, batch: int, batches: int) -> Iterator[Ro
 
 
 def t3a_bookkeeping(head: nn.Linear, supports: int, rounds: int) -> Row:
-    plain, ours = baseline.Supports(head), shiftlab.adapt(head, "t3a")
+    plain = baseline.Supports(head)
+    ours = shiftlab.adapt(head, "t3a")
     history = noise(supports - head.out_features, head.in_features)
     plain(history)
     for features in history.split(64):
         ours(features)
     fresh = noise(1 + rounds, 64, head.in_features, seed=1)
-    first, second = iter(fresh), iter(fresh)
+    first = iter(fresh)
+    second = iter(fresh)
     times = race(lambda: plain(next(first)), lambda: ours(next(second)), rounds=rounds)
     work = f"T3A's bookkeeping, {head.out_features:,} classes, {supports:,} supports"
     return speedup(work, *times, 30)
@@ -82,7 +86,8 @@ def nhl_over_tent(model: nn.Module, batch: int, rounds: int) -> Row:
         shiftlab.adapt(model, "nhl"),
     )
     tent, nhl = race(*(partial(step, images) for step in steps), rounds=rounds)
-    work, met = f"NHL's time over Tent's, ResNet-26, batch {batch}", nhl <= 1.5 * tent
+    work = f"NHL's time over Tent's, ResNet-26, batch {batch}"
+    met = nhl <= 1.5 * tent
     times = f"{tent * 1e3:.0f} ms (Tent)", f"{nhl * 1e3:.0f} ms"
     return Row(work, *times, f"{nhl / tent:.2f}×", "≤ 1.5×", "yes" if met else "no")
 

@@ -18,7 +18,8 @@ from scipy.ndimage import gaussian_filter
 import shiftlab
 from shiftlab.models.nets.architectures import build
 
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
 BATCH = 128
 
 # The starting point, spelt out so that the study does not move with the defaults that it sets.
@@ -77,7 +78,8 @@ BASELINES = {
 
 def shifted_streams(path, count):
     """Speckle noise of deviation 0.2 and Gaussian blur of 1 px, on the same shuffled images."""
-    data, random = np.load(path), np.random.default_rng(0)
+    data = np.load(path)
+    random = np.random.default_rng(0)
     if not 2 <= count <= len(data["labels"]):
         raise SystemExit(f"--images is {count}, but {path} has {len(data['labels'])} images.")
     order = random.permutation(len(data["labels"]))[:count]
@@ -126,7 +128,8 @@ def main():
         source = shrunk(model, shrink)
         filters = source.conv1.weight.detach()
         adapted = shiftlab.adapt(source, method, precision=args.precision, **settings)
-        wrong, moved = [], 0.0
+        wrong = []
+        moved = 0.0
         for stream in streams:
             adapted.reset()
             predicted = torch.cat([adapted(images).argmax(1) for images in stream.split(BATCH)])

@@ -103,7 +103,8 @@ def replace(path, old, new):
 
 def recomputed(root):
     """Run a study again, and say what was computed: `weights`, `moments` or `method/shift`."""
-    before, study = entries(root), load(root)
+    before = entries(root)
+    study = load(root)
     everything(study)
     runs = {run.id: run for run in study.all_runs()}
     found = set()

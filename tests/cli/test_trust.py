@@ -80,7 +80,8 @@ def test_a_selector_that_matches_nothing_is_named(words, message):
 
 @pytest.mark.slow
 def test_verify_fetches_only_its_cells_files_and_its_runs_count_towards_the_study(tmp_path, capsys):
-    mirror.build(served := tmp_path / "served")
+    served = tmp_path / "served"
+    mirror.build(served)
     tiny = ModelCatalog({}, served).spec("tiny_wrn28_10")
     torch.save(build(tiny.architecture, 10, **tiny.options).state_dict(), served / "wrn.pth")
     with mirror.serve(served) as server:
@@ -105,7 +106,8 @@ def test_verify_fetches_only_its_cells_files_and_its_runs_count_towards_the_stud
         assert sorted(name for name, _ in server.requests) == ["CIFAR-10-C.tar", "wrn.pth"]
         assert "tent runs: 3 to compute" in said
         assert "other checkpoint" in said  # a miniature gets no difference
-        studies.prepare(study := Study.load())
+        study = Study.load()
+        studies.prepare(study)
     adapt.run(study, "tent")
     assert "tent runs: 0 to compute, 3 already" in capsys.readouterr().err
 
@@ -114,7 +116,8 @@ def test_verify_fetches_only_its_cells_files_and_its_runs_count_towards_the_stud
 def test_verify_computes_a_kept_cell_again_and_prints_both_numbers(tmp_path, monkeypatch):
     values = studies.params()
     values["scales"]["mini"]["keep_results"] = True
-    studies.everything(study := studies.load(tmp_path, values))
+    study = studies.load(tmp_path, values)
+    studies.everything(study)
     kept = table.read(study.layout.results("pl")).set_index("corruption").error["snow"]
     shutil.rmtree(tmp_path / "data")
     committed = sorted(tmp_path.glob("results/**/*"))

@@ -79,7 +79,9 @@ def test_the_memory_of_vit_l_is_said_before_any_work(tmp_path, monkeypatch):
     """By hand: a block keeps 10 × 1,024 values of each of 197 tokens when its norms adapt, and 6 ×
     1,024 more when its weights do. That is 24 blocks, 64 images and 4 bytes, beside 3 copies of
     304 million weights, or 5 with their gradients and momentum."""
-    study, tokens, weights = paper(tmp_path, ["cfa_01"]), 24 * 64 * 197 * 1024 * 4, 304.3e6 * 4
+    study = paper(tmp_path, ["cfa_01"])
+    tokens = 24 * 64 * 197 * 1024 * 4
+    weights = 304.3e6 * 4
     sizes = memory.demands(study)
     assert sizes["all of vit_l16, in batches of 64"] == pytest.approx(
         (16 * tokens + 5 * weights) / 2**30, rel=0.02
@@ -118,7 +120,8 @@ def test_out_of_memory_is_retried_with_checkpointing_for_the_same_answers(method
 
 
 def test_the_next_batch_is_read_while_this_one_is_in_use():
-    images, second = noise(12), threading.Event()
+    images = noise(12)
+    second = threading.Event()
 
     def read(rows):
         if rows[0] == 4:
@@ -152,7 +155,8 @@ def test_the_next_stream_is_decoded_during_this_one(monkeypatch):
 
 
 def test_a_joined_stream_keeps_all_its_parts_and_the_plan_counts_them(tmp_path):
-    cache, keys = PixelCache(tmp_path / "cache", capacity=1), list("abc")
+    cache = PixelCache(tmp_path / "cache", capacity=1)
+    keys = list("abc")
     for key in keys:
         cache.open(key, lambda: noise(10), lambda: None, in_use=keys)
     assert sorted(path.stem for path in cache.folder.glob("*.rows")) == keys

@@ -115,6 +115,7 @@ def test_the_job_gives_one_machines_results_though_a_node_is_killed(tmp_path):
 
     alone = small_study(tmp_path / "alone", {"workers": 1, "device": "cpu"})
     studies.everything(studies.load(alone.root))
-    shared, single = studies.outputs(cluster.root), studies.outputs(alone.root)
+    shared = studies.outputs(cluster.root)
+    single = studies.outputs(alone.root)
     assert "results/fragile.parquet" in single
     assert shared == single

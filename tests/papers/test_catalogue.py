@@ -62,7 +62,9 @@ def test_every_table_and_figure_of_both_papers_is_declared_selected_and_in_the_m
 
 
 def test_each_cfa_table_has_its_runs_and_shares_the_rest(paper):
-    seen, counts, new = set(), [], []
+    seen = set()
+    counts = []
+    new = []
     for table in cfa.TABLES:
         runs = set(paper.only([table]).all_runs())
         counts.append(len(runs))
@@ -135,7 +137,8 @@ def test_a_skipped_backbone_is_not_fetched_for_the_table_that_only_describes_it(
 
 
 def test_ttt_runs_on_its_own_model_with_twice_the_copies_on_imagenet(paper):
-    cifar, imagenet = nhl.need("nhl_m1", "ttt"), nhl.need("nhl_m3", "ttt", "resnet18")
+    cifar = nhl.need("nhl_m1", "ttt")
+    imagenet = nhl.need("nhl_m3", "ttt", "resnet18")
     assert (cifar.model, imagenet.model) == ("resnet26_ttt", "resnet18_ttt")
     assert [paper.settings(need)["copies"] for need in (cifar, imagenet)] == [32, 64]
     quick = study("quick")

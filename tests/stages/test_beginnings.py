@@ -17,7 +17,8 @@ def test_a_study_inside_a_repository_is_tracked_by_it_and_names_a_missing_stage(
     tmp_path, monkeypatch
 ):
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
-    init(root := tmp_path / "studies/tta")
+    root = tmp_path / "studies/tta"
+    init(root)
     subprocess.run(["git", "add", "studies"], cwd=tmp_path, check=True)
     tracked = subprocess.check_output(["git", "ls-files"], cwd=tmp_path, text=True).split()
     assert {"studies/tta/params.yaml", "studies/tta/.dvc/config"} <= set(tracked)
@@ -36,7 +37,8 @@ def test_a_method_without_its_line_is_named_at_once_and_an_upgrade_adds_it(tmp_p
     init(tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("DVC_STAGE", "download")
-    shipped = read_yaml(path := tmp_path / "params.yaml")
+    path = tmp_path / "params.yaml"
+    shipped = read_yaml(path)
     studies.replace(path, "  lame: {}\n", "")
     studies.replace(path, "  pl: {", "  PL: {")
     with pytest.raises(ShiftlabError, match=r"lacks methods.pl, methods.lame.*--upgrade"):
@@ -57,7 +59,8 @@ def test_an_upgrade_lets_git_see_the_dvc_files_under_data_and_nothing_else_there
     (tmp_path / ".gitignore").write_text("/data/\n")
     init(tmp_path, upgrade=True)
     for name in ("photos.dvc", "raw/more.dvc", "photos/a/0.png", "private.csv", "quick/stats/x"):
-        (path := tmp_path / "data" / name).parent.mkdir(parents=True, exist_ok=True)
+        path = tmp_path / "data" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
     listing = ["git", "ls-files", "--others", "--exclude-standard", "data"]
     seen = subprocess.check_output(listing, cwd=tmp_path, text=True).split()

@@ -83,7 +83,8 @@ PL.start = start
 def held(project, after):
     """Start `dvc repro`, and hold PL, which has GATE in it, once `after` more runs are done.
     Removing the yielded gate lets it go on."""
-    gate, reached = project.root / "gate", project.root / "reached"
+    gate = project.root / "gate"
+    reached = project.root / "reached"
     gate.write_text(str(len(records(project)) + after))
     process = project.start("dvc", "repro")
     try:
@@ -190,7 +191,8 @@ def test_a_stage_resumes_after_a_kill_a_dead_kernel_and_an_edit_of_params(projec
 
 
 def test_code_edited_during_a_stage_fails_it_and_is_never_filed(project):
-    path, known = project.root / "src/shiftlab/methods/pl.py", records(project)
+    path = project.root / "src/shiftlab/methods/pl.py"
+    known = records(project)
     settled = path.read_bytes()
     append(path, GATE + "PL.again = True\n")
     with held(project, after=1) as (process, gate):
@@ -227,7 +229,8 @@ def test_metrics_plots_experiments_and_a_remote(project, tmp_path):
 
 
 def test_gc_and_checkout_cost_another_scale_nothing(project):
-    mini, before = studies.params()["scales"]["mini"], studies.entries(project.root)
+    mini = studies.params()["scales"]["mini"]
+    before = studies.entries(project.root)
     studies.edit(project.root, "scales.other", mini)
     studies.edit(project.root, "scale", "other")
     project.run("dvc", "repro", "finetune")
@@ -262,7 +265,8 @@ def test_kills_of_dvc_and_its_two_workers_in_every_stage_change_nothing(tmp_path
     adapt.run(calm, "cfa")
 
     rough = studies.Project(tmp_path / "rough", values, methods=["cfa"])
-    moments, kept = random.Random(0), {}
+    moments = random.Random(0)
+    kept = {}
     # Each kill comes a random time after one of these lines, so that they spread over the stages.
     cues = ["stage download", "data sets:", "models:", "moment files:", *["cfa runs:"] * 3, "Runs:"]
     for cue in cues:

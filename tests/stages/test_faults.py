@@ -73,7 +73,8 @@ def test_twenty_kills_at_random_moments_change_nothing(tmp_path):
         tqdm.set_lock(threading.RLock())  # a kill may leave the default one held, in every fork
         everything(rough)
 
-    moments, kept = random.Random(0), {}
+    moments = random.Random(0)
+    kept = {}
     for kill in range(20):
         process = multiprocessing.get_context("fork").Process(target=victim)
         process.start()
@@ -215,7 +216,8 @@ def test_own_data_is_only_read_and_a_change_to_it_is_refused(study, tmp_path):
     own = {"mine": {"kind": "arrays", "test": str(folder / "test.npz")}}
     studies.edit(study.layout.root, "datasets", own)
     studies.edit(study.layout.root, "comparisons.mini.targets", ["mine"])
-    study, stamp = studies.load(study.layout.root), folder.stat().st_mtime_ns
+    study = studies.load(study.layout.root)
+    stamp = folder.stat().st_mtime_ns
     everything(study)
     assert folder.stat().st_mtime_ns == stamp  # which holds for root too, whom no mode stops
 

@@ -47,7 +47,8 @@ def test_an_upgrade_refreshes_what_an_earlier_init_wrote_and_the_user_left(tmp_p
         (earlier / name).write_text("# as an earlier release had it\n")
     with monkeypatch.context() as patch:
         patch.setattr("shiftlab.cli.init.TEMPLATE", earlier)
-        init(study := tmp_path / "study")
+        study = tmp_path / "study"
+        init(study)
     (study / "notebooks/adapt.py").write_text("mine")
     assert init(study, upgrade=True) == ["notebooks/adapt.py"]
     assert (study / "notebooks/adapt.py").read_text() == "mine"

@@ -18,11 +18,13 @@ CLASSES = {"imagenet": 1000, "cifar10": 10, "cifar100": 100, "svhn": 10}
 def shrunken_models(folder, url):
     """Each paper model at the size of its tiny twin. Its checkpoint is served if it has one, and
     its recipe is kept but for the length."""
-    catalog, models = ModelCatalog({}, folder), {}
+    catalog = ModelCatalog({}, folder)
+    models = {}
     for name in catalog.names:
         if f"tiny_{name}" not in catalog.names:
             continue
-        paper, tiny = catalog.spec(name), catalog.spec(f"tiny_{name}")
+        paper = catalog.spec(name)
+        tiny = catalog.spec(f"tiny_{name}")
         models[name] = {"architecture": tiny.architecture, "options": tiny.options, "size": 32}
         if paper.recipe:
             models[name]["recipe"] = {"steps": 2, "warmup": 1, "batch_size": 8, "micro_batch": 4}
@@ -72,6 +74,7 @@ def test_the_paper_scale_runs_to_its_figures_through_faulty_downloads(tmp_path):
     assert {f"{name}.tex" for name in tables} <= {file.name for file in report.glob("tables/*")}
     assert {f"{name}.pdf" for name in figures} <= {file.name for file in report.glob("figures/*")}
     assert project.run("dvc", "repro").count("Running stage") == 1  # download, which always runs
-    study, plan = Study.load(project.root), json.loads(project.run("shiftlab", "plan", "--json"))
+    study = Study.load(project.root)
+    plan = json.loads(project.run("shiftlab", "plan", "--json"))
     runs = study.all_runs()
     assert plan["done"] == plan["runs"] == len({*runs, *(run.source_run for run in runs)})

@@ -25,7 +25,8 @@ def source_run(root, names=None, **keys):
     studies.edit(
         root, "comparisons.mini", {"model": "net", "targets": "field", "methods": "source"}
     )
-    studies.everything(study := studies.load(root))
+    study = studies.load(root)
+    studies.everything(study)
     return Results.load(study).records(next(study.items[0].needs()))[0]
 
 

@@ -108,7 +108,8 @@ def test_a_mean_with_a_pending_part_is_not_printed(clone):
 def test_old_numbers_are_never_drawn_under_the_name_of_other_images_or_another_model(
     origin, tmp_path, monkeypatch, key, value
 ):
-    monkeypatch.chdir(clone := clone_of(origin, tmp_path / "clone", *IMAGES))
+    clone = clone_of(origin, tmp_path / "clone", *IMAGES)
+    monkeypatch.chdir(clone)
     studies.edit(clone, key, value)
     assert "None of the 15 runs" in str(CliRunner().invoke(app, ["redraw"]).exception)
     assert not (clone / "reports").exists()

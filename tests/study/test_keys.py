@@ -31,7 +31,8 @@ from shiftlab.workers.settings import Workers
 from tests import studies
 from tests.studies import recomputed, replace
 
-METHODS, SHIFTS = ("source", "pl", "cfa", "cfa_f", "mine"), ("snow", "fog", "field")
+METHODS = ("source", "pl", "cfa", "cfa_f", "mine")
+SHIFTS = ("snow", "fog", "field")
 
 
 def share(methods=METHODS, shifts=SHIFTS):
@@ -116,7 +117,8 @@ def test_a_methods_file_moves_its_own_key_and_those_of_its_heirs(root, package):
 
 
 def test_a_methods_key_has_the_files_of_all_its_bases(root):
-    tasks = Tasks(study := studies.load(root))
+    study = studies.load(root)
+    tasks = Tasks(study)
     for name in BUILT_IN:
         bases = [
             base

@@ -39,14 +39,16 @@ def compare(root, **keys):
     studies.edit(root, "comparisons", {"main": comparison | keys})
     (root / "methods/mine.py").write_text(LEANING)
     shutil.rmtree(root / "data/mini/results")  # of methods that DVC's stages would empty
-    studies.everything(study := studies.load(root))
+    study = studies.load(root)
+    studies.everything(study)
     runs = shiftlab.load_runs(root, arrays=True)
     return study, runs[runs.method != "source"]
 
 
 def test_the_choice_is_the_best_on_held_out_corruptions_and_alone_is_reported(root):
     study, runs = compare(root)
-    trials, reported = runs[runs.held_out], runs[~runs.held_out]
+    trials = runs[runs.held_out]
+    reported = runs[~runs.held_out]
     assert set(trials.corruption) == {"speckle_noise", "gaussian_blur", "saturate"}
     errors = trials.groupby("setting.lean").error.mean()
     assert errors.nunique() > 1 and list(errors.index) == LEANS
@@ -77,7 +79,8 @@ def test_the_choice_is_the_best_on_held_out_corruptions_and_alone_is_reported(ro
 def test_shuffling_the_reported_labels_leaves_the_choice_alone(root):
     files = sorted(path.relative_to(root / "field") for path in root.glob("field/*/*"))
     studies.edit(root, "datasets.field.test_labels", "labels.csv")
-    chosen, oracles = set(), set()
+    chosen = set()
+    oracles = set()
     for seed in range(4):
         labels = [file.parent.name for file in files]
         labels = np.random.default_rng(seed).permutation(labels) if seed else labels
@@ -121,13 +124,12 @@ def test_a_joined_stream_has_columns_gains_calibration_and_figures(root, order, 
     keys = {"against": "source", "calibration": True, "severities": 2, "batch_size": 5}
     study, runs = compare(root, order=order, methods=methods, **keys)
     report = write_report(Results.load(study))
-    (run,), (table,) = runs[~runs.held_out].itertuples(), report.tables
+    (run,) = runs[~runs.held_out].itertuples()
+    (table,) = report.tables
     wrong = (run.predictions != run.labels).reshape(2, passes, 24)
     headings, source, ours = (line.split(",") for line in table.files["own_main.csv"].splitlines())
-    ours, source = (
-        dict(zip(headings, ours, strict=False)),
-        dict(zip(headings, source, strict=False)),
-    )
+    ours = dict(zip(headings, ours, strict=False))
+    source = dict(zip(headings, source, strict=False))
     assert [float(ours[c]) for c in ("snw", "fg")] == pytest.approx(
         100 * wrong.mean((1, 2)), abs=1e-3
     )
@@ -158,7 +160,8 @@ def test_a_stream_through_sets_of_two_sizes_shows_each_set_round_and_protocol(ro
     study, runs = compare(
         root, targets=["field", "clean"], methods=["source", pl], against="source", **keys
     )
-    (run,), (table,) = runs.itertuples(), render_tables(Results.load(study))
+    (run,) = runs.itertuples()
+    (table,) = render_tables(Results.load(study))
     source, ours = csv.DictReader(table.files["own_main.csv"].splitlines())
     wrong = 100 * (run.predictions != run.labels).reshape(2, 24 + 18)
     first, second = (study.data.spec(name).label for name in ("field", "photos"))
