@@ -33,7 +33,7 @@ def entropy(logits: Tensor) -> Tensor:
 def source_stats(model: nn.Module, batches: Sequence[tuple[Tensor, Tensor]]) -> Stats:
     """Two passes, as the CFA authors make: one for the means, and one for what is centred."""
     weight = model.get_classifier().weight
-    (classes, width) = weight.shape
+    classes, width = weight.shape
     zeros = weight.new_zeros
     by_class = zeros(classes, width)
     counts = zeros(classes)
@@ -70,8 +70,9 @@ def loss(method: str, logits: Tensor, features: Tensor, stats: Stats) -> Tensor:
         mean = logits.softmax(1).mean(0)
         return entropy(logits).mean() + (mean * mean.log()).sum()
     if method == "tfa":
-        gaps = stats["mean"] - features.mean(0), stats["covariance"] - features.T.cov()
-        return gaps[0].square().sum() + gaps[1].square().sum()
+        mean_gap = stats["mean"] - features.mean(0)
+        covariance_gap = stats["covariance"] - features.T.cov()
+        return mean_gap.square().sum() + covariance_gap.square().sum()
     h = squash(features)
     predicted = logits.argmax(1)
     terms = []

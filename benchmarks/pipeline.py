@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.timing import Row, duration, once, skipped
+from benchmarks.timing import Row, duration, once, skipped, yes_if
 from shiftlab.files import downloads
 from shiftlab.study.study import Study
 from shiftlab.study.yaml_file import read_yaml
@@ -36,7 +36,7 @@ class Timer:
         row = Row(work, baseline, duration(seconds), f"{ratio:.2f}×", "", "")
         if goal is None:
             return row
-        return row._replace(target=f"≤ {goal:g}×", met="yes" if ratio <= goal else "no")
+        return row._replace(target=f"≤ {goal:g}×", met=yes_if(ratio <= goal))
 
 
 def quick_scale() -> Iterator[Row]:

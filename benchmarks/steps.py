@@ -9,7 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import shiftlab
 from benchmarks import baseline
-from benchmarks.timing import Row, noise, once, race, speedup
+from benchmarks.timing import Row, duration, noise, once, race, speedup, yes_if
 from shiftlab.methods.core.precision import resolve
 
 
@@ -33,24 +33,28 @@ def cfa_step(model: nn.Module, batch: int, rounds: int, bf16_rate: float | None)
     images = labelled(model, batch, 1)[0][0]
     where = f"CFA step, {'GPU' if images.is_cuda else 'CPU'}, batch {batch}"
     stats = shiftlab.source_stats(model, few, fisher_images=0)
-    steps = [baseline.adapt(model, "cfa", baseline.source_stats(model, few))]
-    for precision in ("fp32", "bf16") if bf16_rate else ("fp32",):
-        steps.append(shiftlab.adapt(model, "cfa", stats=stats, precision=precision))
-    plain, fp32, *bf16 = race(*(partial(step, images) for step in steps), rounds=rounds)
+    steps = {"plain": baseline.adapt(model, "cfa", baseline.source_stats(model, few))}
+    targets = {"fp32": 1.1}
     if resolve("tf32", images.device) == "tf32":
-        step = shiftlab.adapt(model, "cfa", stats=stats, precision="tf32")
-        yield speedup(f"{where}, tf32", plain, *race(partial(step, images), rounds=rounds), 4)
+        targets["tf32"] = 4
     if bf16_rate:
-        yield speedup(f"{where}, bf16", plain, bf16[0], 4)
+        targets["bf16"] = 4
+    for precision in targets:
+        steps[precision] = shiftlab.adapt(model, "cfa", stats=stats, precision=precision)
+    medians = race(*(partial(step, images) for step in steps.values()), rounds=rounds)
+    seconds = dict(zip(steps, medians, strict=True))
+    for precision, target in targets.items():
+        yield speedup(f"{where}, {precision}", seconds["plain"], seconds[precision], target)
+
+    if bf16_rate:
         # Only the products that are really computed count, not those that the baseline spends.
         with FlopCounterMode(display=False) as counter:
-            steps[-1](images[:2])
-        rate = counter.get_total_flops() / 2 * batch / bf16[0] / 1e9
+            steps["bf16"](images[:2])
+        flops_an_image = counter.get_total_flops() / 2
+        rate = flops_an_image * batch / seconds["bf16"] / 1e9
         share = rate / bf16_rate
-        met = "yes" if rate >= 0.7 * bf16_rate else "no"
         work = "Its share of the bf16 matrix rate"
-        yield Row(work, "", f"{rate:.0f} GFLOP/s", f"{share:.0%}", "≥ 70%", met)
-    yield speedup(f"{where}, float32", plain, fp32, 1.1)
+        yield Row(work, "", f"{rate:.0f} GFLOP/s", f"{share:.0%}", "≥ 70%", yes_if(share >= 0.7))
 
 
 def source_statistics(model: nn.Module, batch: int, batches: int) -> Iterator[Row]:
@@ -87,9 +91,9 @@ def nhl_over_tent(model: nn.Module, batch: int, rounds: int) -> Row:
     )
     tent, nhl = race(*(partial(step, images) for step in steps), rounds=rounds)
     work = f"NHL's time over Tent's, ResNet-26, batch {batch}"
-    met = nhl <= 1.5 * tent
-    times = f"{tent * 1e3:.0f} ms (Tent)", f"{nhl * 1e3:.0f} ms"
-    return Row(work, *times, f"{nhl / tent:.2f}×", "≤ 1.5×", "yes" if met else "no")
+    ratio = nhl / tent
+    baseline_time = f"{duration(tent)} (Tent)"
+    return Row(work, baseline_time, duration(nhl), f"{ratio:.2f}×", "≤ 1.5×", yes_if(ratio <= 1.5))
 
 
 def column(model: nn.Module, batch: int, batches: int) -> Row:

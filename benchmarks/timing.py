@@ -22,8 +22,12 @@ class Row(NamedTuple):
 
 def speedup(work: str, plain: float, ours: float, target: float) -> Row:
     ratio = plain / ours
-    met = "yes" if ratio >= target else "no"
+    met = yes_if(ratio >= target)
     return Row(work, duration(plain), duration(ours), f"{ratio:.2f}×", f"≥ {target:g}×", met)
+
+
+def yes_if(is_met: bool) -> str:
+    return "yes" if is_met else "no"
 
 
 def skipped(work: str, target: str, why: str) -> Row:
@@ -36,12 +40,16 @@ def duration(value: float) -> str:
 
 def once(work: Callable[[], object], clock: Clock = time.perf_counter) -> float:
     """Seconds, with all GPU work finished before and after."""
-    wait = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
-    wait()
+    _wait_for_the_gpu()
     start = clock()
     work()
-    wait()
+    _wait_for_the_gpu()
     return clock() - start
+
+
+def _wait_for_the_gpu() -> None:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
 
 
 def race(

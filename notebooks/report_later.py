@@ -72,18 +72,6 @@ report.show(report.table("benchmark_02"))
 # %%
 report.figure("benchmark_fig1")
 
-# %%
-report.show(report.table("later_01"))
-
-# %%
-report.figure("later_fig1")
-
-# %%
-report.show(report.table("later_02"))
-
-# %%
-report.figure("later_fig2")
-
 # %% [markdown]
 # ## Do they drift along a continual stream?
 #
@@ -92,12 +80,6 @@ report.figure("later_fig2")
 
 # %%
 report.figure("benchmark_fig2")
-
-# %%
-report.figure("later_fig5")
-
-# %%
-report.figure("later_fig6")
 
 # %% [markdown]
 # ## Do they forget, and can they keep up?
@@ -109,21 +91,13 @@ report.figure("later_fig6")
 report.show(report.table("benchmark_03"))
 
 # %% [markdown]
-# ## What do they cost?
+# ## How do they fare on the papers' own networks?
 #
-# A method that rarely steps is cheap, and scores much like the model that it started from.
+# A scale that selects `later` runs each method on six kinds of stream, and counts what it costs. A
+# method that rarely steps is cheap, and scores much like the model that it started from.
 
 # %%
-report.figure("later_fig3")
-
-# %%
-report.show(report.table("later_03"))
-
-# %%
-report.figure("later_fig4")
-
-# %%
-report.show(report.table("later_04"))
+report.everything_of("later")
 
 # %% [markdown]
 # ## Limits
@@ -135,5 +109,5 @@ report.show(report.table("later_04"))
 # ## Appendix
 
 # %%
-for name in report.unshown("later", "benchmark", "generated"):
+for name in report.unshown("benchmark", "generated"):
     report.show(report.table(name))

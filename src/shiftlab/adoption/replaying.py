@@ -52,8 +52,8 @@ class _Start:
 
 
 def weights(study: Study) -> Iterator[Finding]:
-    """The start of a training vouches for other libraries, or for a release. Any other edit may
-    show only late in a training, so that is repeated whole."""
+    """Adopt trained weights. The start of a training vouches for other libraries, or for a
+    release. Any other edit may show only late in a training, so that is repeated whole."""
     tasks = Tasks(study)
     store = study.store
     stale = [task for task in tasks.trainings() if not store.knows(task.key)]
@@ -86,7 +86,7 @@ def weights(study: Study) -> Iterator[Finding]:
 
 
 def runs(tasks: Tasks, sample: int, skipped: set[str]) -> Iterator[Finding]:
-    """An edit may change one setting or one kind of stream alone, so each has its own sample.
+    """Adopt runs. An edit may change one setting or kind of stream alone, so each has its sample.
     `skipped` are the methods that probes have refused."""
     study = tasks.study
     store = study.store
@@ -158,7 +158,8 @@ def _difference(store: Store, pair: Pair) -> str:
     new, now = store.get(pair.task.key)
     for name in sorted(old.keys() & new.keys(), key=lambda name: name != "predictions"):
         if not np.array_equal(old[name], new[name], equal_nan=True):
-            count = (old[name] != new[name]).sum() if old[name].size == new[name].size else "all"
+            same_size = old[name].size == new[name].size
+            count = (old[name] != new[name]).sum() if same_size else "all"
             return f"{run}: {count} of {new[name].size} {name.replace('_', ' ')} differ"
     for name in sorted(then.keys() & now.keys() - _NOT_COMPUTED):
         if then[name] != now[name]:

@@ -96,6 +96,17 @@ class Report:
         display(Image(png.read_bytes(), width=screen_width(png)))
         display(Markdown(escape(picture.caption)))
 
+    def everything_of(self, group: str) -> None:
+        """Show each selected table and figure of a paper, or say that there is none."""
+        items = [item for item in self.study.items if item.group == group]
+        if not items:
+            display(Markdown(f"*This scale does not select `{group}`.*"))
+        for item in items:
+            if isinstance(item, Table):
+                self.show(self.table(item.name))
+            else:
+                self.figure(item.name)
+
     def verdicts(self, paper: str) -> None:
         claims = [claim for claim in CLAIMS if claim.group == paper and self.study.scale.verdicts]
         findings = [judge(claim, self.results) for claim in claims]

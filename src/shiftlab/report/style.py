@@ -40,8 +40,11 @@ PALETTE = tuple(RC["axes.prop_cycle"].by_key()["color"])
 
 
 def use() -> None:
-    """Apply the style to every figure made from now on."""
+    """Apply the style to every figure made from now on, and keep a data frame's rows whole."""
+    import pandas as pd
+
     mpl.rcParams.update(RC)
+    pd.set_option("display.expand_frame_repr", False)
 
 
 def colour(method: str, own: Iterable[str] = ()) -> str:

@@ -196,7 +196,7 @@ def _plot_moments(model: str, moments: np.ndarray, class_means: np.ndarray) -> N
         left.plot(moment[by_mean], label=f"$M_{k}$: {name}")
     xlabel = "Feature, in order of its mean"
     left.set(xlabel=xlabel, ylabel="Moment of h", title=f"Moments of {model}")
-    left.legend()
+    left.legend(loc="lower right")
     heatmap = right.imshow(class_means[:, by_mean], cmap="PuOr", vmin=-1, vmax=1, aspect="auto")
     right.set(xlabel=xlabel, ylabel="Class", title=r"Class means $\mu_c$")
     right.grid(False)

@@ -82,14 +82,15 @@ class Playground:
             played = self._begin(method, model, seed, settings)
             batches = in_batches(arrange("shuffled", [self.target.labels], seed), batch_size)
             both = {"source": played.source, fold(method): played.adapted}
-            found = passes.stream([*both.values()], played.classifier, self.target, batches, method)
-            seen = np.cumsum([len(rows) for rows in batches])
+            models = list(both.values())
+            answers = passes.stream(models, played.classifier, self.target, batches, method)
+            images_so_far = np.cumsum([len(rows) for rows in batches])
             _, axes = plt.subplots()
-            for (name, each), answers in zip(both.items(), found, strict=True):
-                wrong = 100.0 * (answers.predictions != self.target.labels)
-                label = style.literal(f"{each.title}: {wrong.mean():.1f} %")
+            for name, its_answers in zip(both, answers, strict=True):
+                wrong = 100.0 * (its_answers.predictions != self.target.labels)
+                label = style.literal(f"{both[name].title}: {wrong.mean():.1f} %")
                 errors = [wrong[rows].mean() for rows in batches]
-                axes.plot(seen, errors, label=label, **style.line(name))
+                axes.plot(images_so_far, errors, label=label, **style.line(name))
             axes.set(xlabel="Images seen", ylabel="Error of the batch (%)", ylim=(0, None))
             axes.set_title(style.literal(self.study.models.spec(model).label))
             axes.legend()
@@ -107,19 +108,19 @@ class Playground:
             pixels = torch.from_numpy(sample.read(np.arange(len(sample))))
             return bounded(method.features(played.classifier.preprocess(pixels)))
 
-        home = h(played.source, self.clean)
+        clean = h(played.source, self.clean)
         views = {
-            "Clean images": home,
+            "Clean images": clean,
             "Shifted, before": h(played.source, self.target),
             f"Shifted, after {style.literal(played.adapted.title)}": h(played.adapted, self.target),
         }
-        directions = torch.linalg.svd(home - home.mean(0), full_matrices=False).Vh[:2].T
+        directions = torch.linalg.svd(clean - clean.mean(0), full_matrices=False).Vh[:2].T
         labels = self.clean.sample(SHOWN).labels
         figure, panels = plt.subplots(1, 3, sharex=True, sharey=True)
         for axes, (title, points) in zip(panels, views.items(), strict=True):
             dots = axes.scatter(*(points @ directions).T, s=5, c=labels, cmap="tab10")
-            if points is not home:
-                title += f"\nmean distance to the clean: {(points - home).norm(dim=1).mean():.2f}"
+            if points is not clean:
+                title += f"\nmean distance to the clean: {(points - clean).norm(dim=1).mean():.2f}"
             axes.set(title=title, xticks=[], yticks=[])
         marks, names = dots.legend_elements(num=None)
         figure.legend(marks, names, title="Class", loc="outside right center")

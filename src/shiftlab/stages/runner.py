@@ -6,6 +6,7 @@ result of the old code or settings under the new ones.
 
 import os
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -56,9 +57,15 @@ def finish_report(study: Study) -> None:
 
     report = study.layout.report.relative_to(study.layout.root)
     folder = report / "notebooks/report"
-    for page in sorted({notebook_of(item.group) for item in study.items if item.group in PAPERS}):
-        source = Path(f"notebooks/report_{page}.py")
-        notebook.execute(source, folder / f"{page}.ipynb", {"scale": study.name})
+    pages = {notebook_of(item.group) for item in study.items if item.group in PAPERS}
+
+    def execute(page: str) -> None:
+        notebook.execute(
+            _notebook(f"report_{page}"), folder / f"{page}.ipynb", {"scale": study.name}
+        )
+
+    with ThreadPoolExecutor() as side_by_side:  # each thread only waits for its kernel
+        list(side_by_side.map(execute, sorted(pages)))
     keep_folder(folder)
     write_html(report)
     print(f"The report is in {report / 'README.md'} and {report / 'html/index.html'}")
@@ -115,8 +122,8 @@ def _figures(study: Study) -> None:
     manifests.require(study)
 
 
-def _notebook(kind: str) -> Path:
-    return Path(f"notebooks/{kind}.py")
+def _notebook(name: str) -> Path:
+    return Path(f"notebooks/{name}.py")
 
 
 def _sources(study: Study, kind: str, method: str | None) -> list[Path]:

@@ -109,6 +109,7 @@ def rounds(results: Results, figure: Figure) -> Drawing:
     for axes in canvas.axes:
         axes.set(xlabel="Round", ylabel="Error (%)")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        _zoom_past_source(axes)
     remark = "Nothing is reset between rounds."
     return Drawing(canvas, caption(results, figure.needs(), remark, spread="Bands"))
 
@@ -217,6 +218,22 @@ def _lines(
                 plot(axes, curve, label=wrap(row.label, 24), **line)
     add_legend(canvas)
     return canvas
+
+
+def _zoom_past_source(axes: Axes) -> None:
+    """Where Source's dotted line lies far above the others, give its error in words instead."""
+    source = [line.get_ydata() for line in axes.lines if line.get_linestyle() == ":"]
+    others = [line.get_ydata() for line in axes.lines if line.get_linestyle() != ":"]
+    if not source or not others:
+        return
+    lowest = np.min(np.asarray(others))
+    highest = np.max(np.asarray(others))
+    source_error = np.mean(np.asarray(source))
+    span = max(highest - lowest, 1)
+    if source_error > highest + 2 * span:
+        axes.set_ylim(lowest - 0.1 * span, highest + 0.3 * span)
+        note = f"Source is above, at {source_error:.1f} %"
+        axes.text(0.02, 0.97, note, transform=axes.transAxes, va="top", color=style.GREY)
 
 
 def _looks(results: Results, needs: list[Need]) -> list[dict[str, Any]]:
