@@ -146,9 +146,9 @@ def test_every_benchmark_gives_its_rows(vit, device):
         real.stream("ViT", Classifier(copy.deepcopy(vit), CARD), "cfa", 4, 1, 1),
     ]
     assert [row.target for row in rows if "tf32" not in row.work] == [
+        "≥ 1.1×",
         "≥ 4×",
         "≥ 70%",
-        "≥ 1.1×",
         "≥ 30×",
         "≥ 2×",
         "≤ 1.5×",

@@ -10,7 +10,7 @@ from funcy import group_values
 
 from shiftlab.methods import METHODS
 from shiftlab.papers import ITEMS, PAPERS, notebook_of
-from shiftlab.papers.declare import Need
+from shiftlab.papers.declare import OWN, Need
 from shiftlab.report.absences import why_absent
 from shiftlab.report.labels import citation
 from shiftlab.report.markup import render
@@ -35,7 +35,7 @@ def front_page(
     study = results.study
     folder = study.layout.report
     shown = {table.item.name for table in tables} | {figure.item.name for figure in figures}
-    items = [*ITEMS, *(item for item in study.items if item.group == "own")]
+    items = [*ITEMS, *(item for item in study.items if item.group == OWN)]
 
     def absent(group: str) -> dict[str, list[str]]:
         """The citations of the group's items that are not shown, under the reason for each."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from funcy import lcat
 
 from shiftlab.papers import PAPERS
-from shiftlab.papers.declare import Figure, Need
+from shiftlab.papers.declare import OWN, Figure, Need
 from shiftlab.papers.table import Table
 from shiftlab.report.labels import row_labels
 from shiftlab.report.tables.cells import Cell, Filled
@@ -52,7 +52,7 @@ class Contest(NamedTuple):
 def contests(study: Study, tables: Sequence[Filled]) -> list[Contest]:
     """The user's comparisons and the papers' main ones, or else the widest that there is."""
     every = lcat(_split(study, filled) for filled in tables if not filled.table.parent)
-    chosen = [contest for contest in every if contest.table.group == "own"]
+    chosen = [contest for contest in every if contest.table.group == OWN]
     for paper in PAPERS.values():
         candidates = [
             contest._replace(name=name)

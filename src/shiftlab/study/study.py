@@ -70,11 +70,11 @@ class Study(Binding):
         check(self, self.items)
 
     def only(self, items: Iterable[Item]) -> Self:
-        """The same study, with these items selected in place of its own."""
+        """A copy of the study, with these items selected in place of its own."""
         return replace(self, items=tuple(items))
 
     def writing_to(self, outputs: Path) -> Self:
-        """The same study, with the stages' outputs in another folder."""
+        """A copy of the study, with the stages' outputs in another folder."""
         return replace(self, layout=replace(self.layout, outputs=outputs))
 
     def needs(self) -> list[Need]:

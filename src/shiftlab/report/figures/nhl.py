@@ -121,7 +121,7 @@ def _images_of(study: Study, record: Record) -> ImageSet:
 
 
 def _before_corruption(study: Study, record: Record, corrupted: ImageSet) -> ImageSet | None:
-    """The same images while clean, if they are the test split of the model's source."""
+    """The run's images while clean, if they are the test split of the model's source."""
     source = study.models.spec(record.run.model).source
     if len(study.data.open(source, "test")) < len(corrupted):
         return None
