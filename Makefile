@@ -44,5 +44,5 @@ gpu-check:
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11, 5) <= sys.version_info < (3, 15) and "The pinned libraries need Python 3.11.5 to 3.14. Name one, as in: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --no-compile --constraint constraints.txt --editable ".[dev,ray,transformers]"
+	$(BIN)/pip install --constraint constraints.txt --editable ".[dev,ray,transformers]"
 	touch $@
