@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.timing import Row, duration, once
+from benchmarks.timing import Row, duration, once, yes_if
 from shiftlab.data.cache import PixelCache
 from shiftlab.data.catalog import DataCatalog
 from shiftlab.data.corruptions import CORRUPTIONS
@@ -50,7 +50,7 @@ def busy_share(batches: int, step: float = 0.025) -> Row:
         (answers,) = passes.stream([model], model, cached, in_batches(order, 64), "stream")
         share = answers.seconds / (time.perf_counter() - began)
     work = f"The device's busy share of a cached stream, with a step of {duration(step)}"
-    return Row(work, "", "", f"{share:.0%}", "≥ 90%", "yes" if share >= 0.9 else "no")
+    return Row(work, "", "", f"{share:.0%}", "≥ 90%", yes_if(share >= 0.9))
 
 
 def checking() -> Row:
@@ -78,4 +78,4 @@ def checking() -> Row:
         part = once(lambda: catalog.verify("imagenet_c", manifest, ("test", "fog", 5)))
     seconds = stages * whole + len(parts) * part
     work = f"Checking data in the paper plan: {stages} whole sets, {len(parts):,} cache fills"
-    return Row(work, "", "", duration(seconds), "≤ 900 s", "yes" if seconds <= 900 else "no")
+    return Row(work, "", "", duration(seconds), "≤ 900 s", yes_if(seconds <= 900))

@@ -23,7 +23,7 @@ from benchmarks.timing import Row, duration, noise, once
 from shiftlab.methods import lookup
 from shiftlab.models import checkpoint
 from shiftlab.models.nets.architectures import build
-from shiftlab.photos.memory import keep_freed_memory
+from shiftlab.workers.allocator import keep_all_freed_memory
 
 BATCH = 64
 CLASSES = 10
@@ -82,7 +82,7 @@ def python_seconds(folder: Path, *arguments: str) -> float:
 def bare_seconds(model_file: Path, count: int) -> dict[str, float]:
     """The seconds of each command's passes. It changes its process, so give it a new one."""
     torch.set_num_threads(1)
-    keep_freed_memory()
+    keep_all_freed_memory()
     classifier = checkpoint.load(model_file)
     size = classifier.card["size"]
     batches = noise(count, 3, size, size).split(BATCH)

@@ -13,7 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import shiftlab
 from benchmarks import baseline
-from benchmarks.timing import Row, duration, noise, race
+from benchmarks.timing import Row, duration, noise, race, yes_if
 from shiftlab.data.images import ImageSet
 from shiftlab.engine import passes
 from shiftlab.engine.streams import in_batches
@@ -60,7 +60,7 @@ def stream(
         duration(fast / batches),
         f"{slow / fast:.2f}×; {share:.0%} of {rate / 1e9:.0f} GFLOP/s",
         "≥ 2× or 70%",
-        "yes" if slow >= 2 * fast or share >= 0.7 else "no",
+        yes_if(slow >= 2 * fast or share >= 0.7),
     )
 
 

@@ -15,12 +15,12 @@ from shiftlab.methods.core.batchnorm import batch_norms
 from shiftlab.methods.core.moments import SourceStats
 from shiftlab.photos import outputs, source, summary
 from shiftlab.photos.inputs import Photos, open_photos
-from shiftlab.photos.memory import keep_freed_memory
 from shiftlab.photos.methods import Choice, choose
 from shiftlab.photos.model import open_classifier
 from shiftlab.photos.request import REPORT, Request
 from shiftlab.photos.result import Contender, predict, stream_order
 from shiftlab.schema import fold
+from shiftlab.workers.allocator import keep_all_freed_memory
 
 TRIAL_IMAGES = 2  # on which `auto` sees whether a candidate can run at all
 
@@ -32,7 +32,7 @@ class _Shortlist(NamedTuple):
 
 def adapt(request: Request, listing: Listing) -> str:
     """Adapt to the listed images of the target folder, write the outputs, and return a summary."""
-    keep_freed_memory()
+    keep_all_freed_memory()
     choices = choose(request)
     auto = not request.resume and all(fold(name) == AUTO for name in request.methods)
     request = replace(request, methods=[AUTO] if auto else [choice.name for choice in choices])

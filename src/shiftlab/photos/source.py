@@ -12,11 +12,11 @@ from shiftlab.methods.core.method import Method
 from shiftlab.methods.core.moments import SourceStats
 from shiftlab.models.weights.references import shown
 from shiftlab.photos.inputs import Photos, open_photos
-from shiftlab.photos.memory import keep_freed_memory
 from shiftlab.photos.methods import find_method
 from shiftlab.photos.model import open_classifier
 from shiftlab.photos.request import Folder, ModelOptions, check_new
 from shiftlab.study import clean_error
+from shiftlab.workers.allocator import keep_all_freed_memory
 
 FISHER_IMAGES = 2000
 CHECKSUMS = 20_000  # source files that a moment file can recognise
@@ -26,7 +26,7 @@ def write_stats(
     model: ModelOptions, folder: Folder, listing: Listing, out: Path, method_names: Sequence[str]
 ) -> str:
     """Write the moment file of a labelled folder, and return a summary."""
-    keep_freed_memory()
+    keep_all_freed_memory()
     methods = [find_method(name) for name in method_names]
     source = open_photos(folder.path, listing, open_classifier(model), model.resize)
     notes = check_model(source)

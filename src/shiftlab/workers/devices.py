@@ -3,14 +3,13 @@
 On a machine without a GPU, only `prepare` imports torch, so that a plan need not wait for it.
 """
 
-import ctypes
 import os
-import platform
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shiftlab.errors import ShiftlabError
+from shiftlab.workers.allocator import keep_some_freed_memory
 
 if TYPE_CHECKING:
     import torch
@@ -56,7 +55,7 @@ def prepare(
 
     torch.set_num_threads(threads)
     if kind == "cpu":
-        _keep_freed_memory()
+        keep_some_freed_memory()
         return torch.device("cpu")
     torch.backends.cudnn.deterministic = True
     if deterministic:  # attention's backward pass above all
@@ -65,16 +64,3 @@ def prepare(
     if gpu is not None:
         torch.cuda.set_device(gpu % torch.cuda.device_count())
     return torch.device("cuda", torch.cuda.current_device())
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands a large tensor's memory back to the system, and has it zeroed again for the
-    next. That can take a third of a step's time."""
-    if platform.libc_ver()[0] != "glibc":
-        return
-    # These are the options' numbers in malloc.h.
-    trim_threshold = -1
-    mmap_threshold = -3
-    libc = ctypes.CDLL(None)
-    libc.mallopt(trim_threshold, 2**30)
-    libc.mallopt(mmap_threshold, 2**25)  # the most that it allows
