@@ -10,8 +10,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from shiftlab.data.images import ImageSet, concatenate
-from shiftlab.engine import flops, passes, protocols, streams
+from shiftlab.data.images import ImageSet
+from shiftlab.engine import execute, passes, streams
 from shiftlab.engine.spec import Run
 from shiftlab.errors import ShiftlabError
 from shiftlab.methods.core.method import Method
@@ -92,23 +92,19 @@ class Handles:
             method = tasks.study.method(run.method).implementation
             stats = self._stats(tasks) if method.needs_stats else None
             domains = self._domains(tasks, run)
-        settings = run.settings
-        if domains[0].among:
-            settings["among"] = domains[0].among
-        counter = flops.Counter(classifier.module)
-        adapted = method(classifier.module, stats=stats, seed=run.seed, **settings)
-        model = None
-        for images, labels in _feed(run, classifier, domains):
-            if model is None:  # a deadline goes by the counted cost of a pass
-                adapted.features(images)
-                prices = flops.prices(classifier.module, _trained(adapted), images[:1])
-                model = protocols.Timed(adapted, counter, prices, run.stream)
-            model(images, labels if adapted.needs_labels else None)
-        return adapted
+        target = execute.whole_target(run.stream, domains)
+        batches = streams.arrival(run, [domain.labels for domain in domains])
+        timed, _ = execute.set_up(run, method, classifier, stats, target, batches[0])
+        passes.stream([timed], classifier, target, batches, run.stream.data)
+        return timed.adapted
 
     def _batches(self, run: Run) -> Batches:
         with self._tasks(self._needs_of(run.source_run)) as tasks:
-            return _feed(run, self._classifier(tasks), self._domains(tasks, run.source_run))
+            classifier = self._classifier(tasks)
+            domains = self._domains(tasks, run.source_run)
+        target = execute.whole_target(run.stream, domains)
+        batches = streams.arrival(run, [domain.labels for domain in domains])
+        return passes.inputs(classifier, target, batches, run.stream.data)
 
     def _run(self, run_id: str) -> Run:
         study = current_tasks(self._study).study
@@ -193,14 +189,3 @@ class Handles:
         pairs = zip(task.parts, task.numberings, strict=True)
         opened = [numbering.apply(part.open(task.parts)) for part, numbering in pairs]
         return opened[: len(run.stream.passes)]
-
-
-def _feed(run: Run, classifier: Classifier, domains: list[ImageSet]) -> Batches:
-    batches = streams.arrival(run, [domain.labels for domain in domains])
-    target = concatenate(domains * run.stream.rounds)
-    return passes.inputs(classifier, target, batches, run.stream.data)
-
-
-def _trained(adapted: Method) -> frozenset[str]:
-    parameters = adapted.model.named_parameters()
-    return frozenset(name for name, parameter in parameters if parameter.requires_grad)

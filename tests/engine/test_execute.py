@@ -6,6 +6,7 @@ import tracemalloc
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -236,6 +237,27 @@ def test_peak_memory_is_the_most_held_at_once():
         torch.empty(600_000)
 
     assert meters.peak_megabytes(work, torch.device("cpu")) == pytest.approx(3.0)
+
+
+def trial_steps(monkeypatch, classifier, method, seeds):
+    """The results of some runs of one loaded model, and how many steps were tried for them."""
+    measuring = Mock(wraps=meters.peak_megabytes)
+    monkeypatch.setattr(meters, "peak_megabytes", measuring)
+    runs = [Run("net", Stream("data"), method, '{"lr": 0.5}', seed) for seed in seeds]
+    outcomes = [execute(run, lookup(method), classifier, None, [images(100)]) for run in runs]
+    return outcomes, measuring.call_count
+
+
+def test_costs_that_are_known_change_nothing_in_a_run(monkeypatch, classifier):
+    (first, again), tried = trial_steps(monkeypatch, classifier, "tent", seeds=[1, 1])
+    assert tried == 1
+    assert (first.arrays["confidences"] == again.arrays["confidences"]).all()
+    assert first.info | {"seconds": 0} == again.info | {"seconds": 0}
+
+
+def test_the_memory_of_a_filter_is_measured_on_each_stream(monkeypatch, classifier):
+    _, tried = trial_steps(monkeypatch, classifier, "deyo", seeds=[1, 2])
+    assert tried == 2
 
 
 def test_the_cache_decodes_once_and_evicts_the_oldest(tmp_path):

@@ -1,7 +1,7 @@
 """A step's peak memory, and the FLOPs of a pass, measured before a run begins.
 
-Neither depends on the images, except through a filter, so a loaded model measures them once and
-keeps them in `Classifier.costs`. Measuring also warms up the kernels.
+Neither depends on the images, except through a filter, so each is measured once and kept in
+`Classifier.costs`. Measuring also warms up the kernels.
 """
 
 from typing import NamedTuple
@@ -26,22 +26,32 @@ def of_step(
 ) -> StepCosts:
     """The costs of the run's method, which is left as new."""
     ((images, labels),) = passes.inputs(classifier, target, [first_batch], run.method)
+    # Probe the network now, or that would count as a pass of the stream.
+    with adapted.network.arithmetic():
+        adapted.network.probe(images)
+    adapted.reset()
+    # The prices come first: a GPU's libraries set their workspace aside in a process's first pass.
+    prices = _prices(adapted, classifier, images[:1])
+
     known = classifier.costs
     classes = len(target.classes)
     kind_of_step = (type(adapted), run.settings_json, len(first_batch), classes)
     if kind_of_step in known:
-        # Probe the network now, or that would count as a pass of the stream.
-        with adapted.network.arithmetic():
-            adapted.network.probe(images)
-    else:
-        known[kind_of_step] = _peak_of_trial_step(run, adapted, images, labels, classes)
+        return StepCosts(known[kind_of_step], prices)
+    memory_mb = _peak_of_trial_step(run, adapted, images, labels, classes)
+    may_filter = adapted.diagnostics().keys() != {"stepped"}  # a filter tallies what passes
+    if not may_filter:
+        known[kind_of_step] = memory_mb
     adapted.reset()
+    return StepCosts(memory_mb, prices)
 
+
+def _prices(adapted: Method, classifier: Classifier, image: Tensor) -> flops.Prices:
     parameters = adapted.model.named_parameters()
     trained = frozenset(name for name, parameter in parameters if parameter.requires_grad)
-    if trained not in known:
-        known[trained] = flops.prices(classifier.module, trained, images[:1])
-    return StepCosts(memory_mb=known[kind_of_step], prices=known[trained])
+    if trained not in classifier.costs:
+        classifier.costs[trained] = flops.prices(classifier.module, trained, image)
+    return classifier.costs[trained]
 
 
 def _peak_of_trial_step(

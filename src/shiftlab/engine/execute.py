@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from shiftlab.data.images import ImageSet, concatenate
+from shiftlab.data.images import ImageSet, Indices, concatenate
 from shiftlab.engine import costs, flops, meters, passes, protocols
 from shiftlab.engine.spec import Run
 from shiftlab.engine.streams import Stream
@@ -72,15 +72,10 @@ def _execute(
 ) -> Outcome:
     stream = run.stream
     assert (clean is None) == (stream.clean is None)
-    target = _whole_target(stream, domains)
+    target = whole_target(stream, domains)
     segments = protocols.segments(run, [domain.labels for domain in domains])
-    settings = run.settings
-    if target.among:
-        settings["among"] = target.among
-    counter = flops.Counter(classifier.module)  # before the method copies the model
-    adapted = method(classifier.module, stats=stats, seed=run.seed, **settings)
-    step_costs = costs.of_step(run, adapted, classifier, target, first_batch=segments[0][0])
-    timed = protocols.Timed(adapted, counter, step_costs.prices, stream)
+    timed, memory_mb = set_up(run, method, classifier, stats, target, first_batch=segments[0][0])
+    adapted = timed.adapted
 
     label = f"{run.method} on {stream.data}"
     predictions = np.empty(len(target), np.int32)
@@ -108,10 +103,10 @@ def _execute(
         "images": len(target),
         "pass_sizes": [len(domain) for domain in domains],
         "diagnostics": adapted.diagnostics(),
-        **counter.per_image(step_costs.prices, len(target)),
+        **timed.counter.per_image(timed.prices, len(target)),
         "served": 100 * timed.served / timed.arrived,
         "seconds": seconds,
-        "memory_mb": step_costs.memory_mb,
+        "memory_mb": memory_mb,
         "hardware": meters.hardware(classifier.device),
         "normalisation": f"mean {classifier.card['mean']}, std {classifier.card['std']}",
         "precision": adapted.network.precision,
@@ -121,7 +116,25 @@ def _execute(
     return Outcome(arrays, info)
 
 
-def _whole_target(stream: Stream, domains: Sequence[ImageSet]) -> ImageSet:
+def set_up(
+    run: Run,
+    method: type[Method],
+    classifier: Classifier,
+    stats: SourceStats | None,
+    target: ImageSet,
+    first_batch: Indices,
+) -> tuple[protocols.Timed, float]:
+    """The run's model as it stands before the stream, and the megabytes that its step takes."""
+    settings = run.settings
+    if target.among:
+        settings["among"] = target.among
+    counter = flops.Counter(classifier.module)  # before the method copies the model
+    adapted = method(classifier.module, stats=stats, seed=run.seed, **settings)
+    memory_mb, prices = costs.of_step(run, adapted, classifier, target, first_batch)
+    return protocols.Timed(adapted, counter, prices, run.stream), memory_mb
+
+
+def whole_target(stream: Stream, domains: Sequence[ImageSet]) -> ImageSet:
     """The domains laid end to end, round after round."""
     assert len(domains) == len(stream.passes)
     if len({domain.among for domain in domains}) > 1:

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import entr, gammaln
 
 PLENTY = 100  # images of each class, beyond which chance no longer narrows an even mix
 
@@ -12,7 +11,8 @@ PLENTY = 100  # images of each class, beyond which chance no longer narrows an e
 def effective_classes(predictions: NDArray[Any]) -> float:
     """The exponential of the entropy of the classes' shares."""
     shares = np.unique_counts(predictions).counts / len(predictions)
-    return float(np.exp(entr(shares).sum()))
+    entropy = -(shares * np.log(shares)).sum()
+    return float(np.exp(entropy))
 
 
 def evenness(predictions: NDArray[Any], classes: int) -> float:
@@ -21,6 +21,8 @@ def evenness(predictions: NDArray[Any], classes: int) -> float:
     Few draws from an even mix miss some classes by chance, so the even mix is given as many draws
     as there are predictions.
     """
+    from scipy.special import entr, gammaln  # every stage imports this file, and none needs scipy
+
     n = min(len(predictions), PLENTY * classes)
     k = np.arange(n + 1)  # how many of the n draws one class gets, which is binomial
     log_n_choose_k = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)

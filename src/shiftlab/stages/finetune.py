@@ -7,7 +7,7 @@ from shiftlab.models.builtin import BUILT_IN
 from shiftlab.models.weights.card import Card, captioned, warning
 from shiftlab.stages import compute
 from shiftlab.store.tasks import Scoring
-from shiftlab.study import clean_error, outputs
+from shiftlab.study import outputs
 from shiftlab.study.study import Study
 from shiftlab.study.tasks import Tasks
 from shiftlab.workers import devices
@@ -50,17 +50,19 @@ def _export(tasks: Tasks, model: str) -> Card:
     if study.store.holds(training.key):
         compute.make_whole(tasks, [training], "models")  # which compares them with their card
         outputs.export_whole(study.store, training.key, study.layout.weights(model), **facts)
-        if error > 100 * clean_error.SUSPECT:
-            _explain_high_error(study, model, scoring)
+        _explain_high_error(study, model, scoring, error)
     return captioned(study.store.info(training.key) | facts, study.models.spec(model))
 
 
-def _explain_high_error(study: Study, model: str, scoring: Scoring) -> None:
-    """A user's checkpoint that errs so often probably has other classes or another input."""
+def _explain_high_error(study: Study, model: str, scoring: Scoring, error: float) -> None:
+    """A user's checkpoint that errs often probably has other classes or another input."""
     spec = study.models.spec(model)
     if model in BUILT_IN or spec.recipe or not study.data.present(spec.source):
         return
-    from shiftlab.models import checkpoint  # which imports torch
+    from shiftlab.models import checkpoint  # both import torch
+    from shiftlab.study import clean_error
 
+    if error <= 100 * clean_error.SUSPECT:
+        return
     classifier = checkpoint.load(study.layout.weights(model), devices.choose("auto"))
     clean_error.check(classifier, scoring.test.open(), f"{spec.source}, the source of {model}")

@@ -89,7 +89,7 @@ def _download(study: Study) -> None:
         download.write_outputs(study)
         if notebook.inputs_of(page) == _shown_by_download(study):
             return
-    notebook.execute(source, page, {"scale": study.name})
+    notebook.execute(source, page, {"scale": study.name}, computes=True)
     manifests.require(study)
     notebook.record_inputs(page, _shown_by_download(study))
 

@@ -34,24 +34,22 @@ class Declaration:
             return methods.load_file(self.own_file)
         return methods.lookup(self.name)
 
-    @cached_property
+    @property
     def title(self) -> str:
-        return self._ask("title", lambda: self.implementation.title)
+        return self._facts["title"]
 
-    @cached_property
+    @property
     def doc(self) -> str:
         """The docstring of its class, and never that of a base class."""
-        return self._ask(
-            "doc", lambda: inspect.cleandoc(vars(self.implementation)["__doc__"] or "")
-        )
+        return self._facts["doc"]
 
-    @cached_property
+    @property
     def needs_stats(self) -> bool:
-        return self._ask("needs_stats", lambda: self.implementation.needs_stats)
+        return self._facts["needs_stats"]
 
-    @cached_property
+    @property
     def inner_layers(self) -> tuple[str, ...]:
-        return tuple(self._ask("inner_layers", lambda: self.implementation.inner_layers))
+        return tuple(self._facts["inner_layers"])
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
@@ -65,6 +63,20 @@ class Declaration:
             return self.implementation.Settings.parse(given, place).model_dump(mode="json")
 
         return dict(self._ask(f"settings {given!r}", parse))
+
+    @cached_property
+    def _facts(self) -> dict[str, Any]:
+        """They are asked together, so that no later stage imports torch for one of them."""
+        return self._ask("facts", self._read_facts)
+
+    def _read_facts(self) -> dict[str, Any]:
+        method = self.implementation
+        return {
+            "title": method.title,
+            "doc": inspect.cleandoc(vars(method)["__doc__"] or ""),
+            "needs_stats": method.needs_stats,
+            "inner_layers": method.inner_layers,
+        }
 
     def _read_defaults(self) -> dict[str, Any]:
         defaults = {}

@@ -3,8 +3,10 @@
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
 
 import torch
 
@@ -117,6 +119,7 @@ def _run_all(bundle: Bundle, images: list[ImageSet], device: torch.device) -> li
     store = bundle.store
     first = bundle.runs[0]
     classifier = checkpoint.load(store.path(first.weights), device)
+    classifier.costs = _known_costs(first.weights.digest, device)
     stats = SourceStats.load(store.path(first.stats)) if first.stats else None
     method = _method(first)
     domains = images[: len(first.run.stream.passes)]
@@ -138,6 +141,12 @@ def _run_all(bundle: Bundle, images: list[ImageSet], device: torch.device) -> li
         task.code.check()
         file_run(store, task.key, task.run, outcome.arrays, outcome.info, label_digests)
     return failures
+
+
+@cache
+def _known_costs(weights: str, device: torch.device) -> dict[object, Any]:
+    """What this worker has measured of a model so far. Each bundle adds to it."""
+    return {}
 
 
 def _method(task: Adapting) -> type[Method]:

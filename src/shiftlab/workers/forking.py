@@ -9,9 +9,6 @@ import sys
 from importlib import import_module
 from typing import Any
 
-# What every worker would otherwise import by itself.
-PRELOADED = ["shiftlab.workers.computing", "timm"]
-
 
 def in_a_notebook() -> bool:
     ipython = sys.modules.get("IPython")
@@ -23,11 +20,16 @@ def context(may_fork: bool) -> Any:
     if sys.platform != "linux" or not may_fork:
         return multiprocessing.get_context("spawn")
     if not in_a_notebook():
-        for module in PRELOADED:
-            import_module(module)
+        preload()
         return multiprocessing.get_context("fork")
     start_early()
     return multiprocessing.get_context("forkserver")
+
+
+def preload() -> None:
+    """Import what every worker would otherwise import by itself."""
+    import_module("shiftlab.workers.computing")
+    import_module("timm")
 
 
 def start_early() -> None:
@@ -35,5 +37,5 @@ def start_early() -> None:
     if sys.platform == "linux":
         from multiprocessing import forkserver
 
-        forkserver.set_forkserver_preload(PRELOADED)
+        forkserver.set_forkserver_preload(["shiftlab.workers.preloaded"])
         forkserver.ensure_running()

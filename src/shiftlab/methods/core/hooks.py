@@ -44,6 +44,6 @@ def _tables(model: nn.Module) -> Iterator[Hooks]:
         for kind in _KINDS:
             if table := vars(module)[kind]:
                 yield table
-        for parameter in module.parameters(recurse=False):
-            if parameter._backward_hooks:
+        for parameter in module._parameters.values():  # every step asks, and `parameters` is slow
+            if parameter is not None and parameter._backward_hooks:
                 yield parameter._backward_hooks
