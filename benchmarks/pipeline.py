@@ -1,11 +1,14 @@
 """What the pipeline and the commands cost a user, as multiples of the time to import torch."""
 
+import os
 import shutil
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 from benchmarks.timing import Row, duration, once, skipped, yes_if
 from shiftlab.files import downloads
@@ -13,6 +16,7 @@ from shiftlab.study.study import Study
 from shiftlab.study.yaml_file import read_yaml
 from tests import studies
 
+FLOOR = (sys.executable, "-m", "benchmarks.floors")
 LOAD_RUNS = "import shiftlab; shiftlab.load_runs()"
 ONE_CELL = ("nhl_m1", "--scale", "real", "--method", "source", "--corruption", "fog")
 
@@ -40,12 +44,20 @@ class Timer:
 
 
 def quick_scale() -> Iterator[Row]:
-    with TemporaryDirectory() as folder:
-        project = studies.Project(Path(folder, "study"), _shipped_params("quick"))
-        project.env.pop("SHIFTLAB_STORE", None)
+    yield from _quick_pipeline()
+    with _new_clone(_shipped_params("quick")) as project:
+        timer = Timer(project)
+        yield timer.row("Floor: the cold work in one program", *FLOOR, "work")
+        yield timer.row("Floor: a notebook that draws a line", *FLOOR, "notebook", repeats=3)
+
+
+def _quick_pipeline() -> Iterator[Row]:
+    with _new_clone(_shipped_params("quick")) as project:
         timer = Timer(project)
         yield timer.row("A cold `dvc repro`", "dvc", "repro", goal=138)
         yield timer.row("`dvc repro`, nothing changed", "dvc", "repro", goal=2.4, repeats=3)
+        with _stages_doing_nothing(project):
+            yield timer.row("Floor: DVC alone, nothing changed", "dvc", "repro", repeats=3)
         studies.edit(project.root, "methods.pl.lr", 0.002)
         yield timer.row("`dvc repro`, PL's rate changed", "dvc", "repro")
         studies.edit(project.root, "methods.pl.lr", 0.001)
@@ -66,10 +78,8 @@ def _on_committed_results(scope: str, tables: list[str] | None) -> Iterator[Row]
     values = _shipped_params("real")
     if tables:
         values["scales"]["real"]["tables"] = tables
-    with TemporaryDirectory() as folder:
-        project = studies.Project(Path(folder, "study"), values)
+    with _new_clone(values) as project:
         project.env["SHIFTLAB_DATA"] = str(downloads(studies.REPOSITORY))
-        project.env.pop("SHIFTLAB_STORE", None)
         for name in ("results", "reports/real"):
             shutil.copytree(studies.REPOSITORY / name, project.root / name)
         project.run("git", "add", "src")
@@ -88,6 +98,27 @@ def _on_committed_results(scope: str, tables: list[str] | None) -> Iterator[Row]
         with (project.root / "src/shiftlab/methods/tent.py").open("a", encoding="utf-8") as file:
             file.write("\nHARMLESS = True\n")
         yield timer.row(f"`adopt` after an edit of Tent, {scope}", "shiftlab", "adopt")
+
+
+@contextmanager
+def _new_clone(values: dict) -> Iterator[studies.Project]:
+    """A study with an empty store. It has the committed dvc.lock, which DVC rewrites often."""
+    with TemporaryDirectory() as folder:
+        project = studies.Project(Path(folder, "study"), values)
+        shutil.copy(studies.REPOSITORY / "dvc.lock", project.root)
+        project.env["PYTHONPATH"] += f"{os.pathsep}{studies.REPOSITORY}"
+        project.env.pop("SHIFTLAB_STORE", None)
+        project.env.pop("PYTHONDONTWRITEBYTECODE", None)
+        yield project
+
+
+@contextmanager
+def _stages_doing_nothing(project: studies.Project) -> Iterator[None]:
+    """Inside, the project's `shiftlab` is a command that ends at once."""
+    with TemporaryDirectory() as folder:
+        Path(folder, "shiftlab").touch(mode=0o755)
+        with patch.dict(project.env, PATH=f"{folder}{os.pathsep}{project.env['PATH']}"):
+            yield
 
 
 def _shipped_params(scale: str) -> dict:
