@@ -4,11 +4,12 @@ The clock is the process's CPU time, so these rows can be measured on a machine 
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 import shiftlab
@@ -64,6 +65,24 @@ def stream(
     )
 
 
+def from_python(title: str, model: nn.Module, images: Tensor, batch: int, rounds: int) -> Row:
+    """A user's own loop over `shiftlab.adapt`, which also copies the model and checks on it."""
+
+    def loop(adapt: Callable[[], Callable[[Tensor], Tensor]]) -> None:
+        adapted = adapt()
+        for part in images.split(batch):
+            adapted(part)
+
+    slow, fast = race(
+        partial(loop, partial(baseline.adapt, model, "tent", {})),
+        partial(loop, partial(shiftlab.adapt, model, "tent")),
+        rounds=rounds,
+        clock=time.process_time,
+    )
+    work = f"Tent from Python, {title}, {len(images)} images in batches of {batch}"
+    return Row(work, duration(slow), duration(fast), f"{slow / fast:.2f}×", "", "")
+
+
 def streams(batches: int, rounds: int) -> Iterator[Row]:
     threads = torch.get_num_threads()
     card = {"mean": [0.5] * 3, "std": [0.5] * 3}
@@ -75,5 +94,8 @@ def streams(batches: int, rounds: int) -> Iterator[Row]:
             yield stream("ViT-Ti/16 at 96 px", vit, method, 64, batches, rounds)
         for method in ("source", "tent"):
             yield stream("ResNet-26", resnet, method, 128, batches, rounds)
+        for batch in (6, 60):
+            yield from_python("ViT-Ti/16", vit.module, noise(300, 3, 96, 96), batch, rounds=3)
+            yield from_python("ResNet-26", resnet.module, noise(300, 3, 32, 32), batch, rounds=3)
     finally:
         torch.set_num_threads(threads)

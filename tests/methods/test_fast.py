@@ -11,7 +11,7 @@ from torch.testing import assert_close
 import shiftlab
 from benchmarks import baseline, feeding, real, steps
 from benchmarks.timing import noise
-from shiftlab.methods.core import fast, shortcuts
+from shiftlab.methods.core import cpu, fast, shortcuts
 from shiftlab.methods.core.randomness import seeded
 from shiftlab.models.checkpoint import Classifier
 from shiftlab.models.nets.architectures import build
@@ -157,3 +157,21 @@ def test_every_benchmark_gives_its_rows(vit, device):
         "≥ 2× or 70%",
     ]
     assert all(row.met in ("yes", "no") for row in rows)
+
+
+def test_the_benchmark_of_a_users_loop_gives_its_ratio(vit):
+    row = real.from_python("ViT", vit, noise(4, 3, 8, 8), batch=2, rounds=1)
+    assert row.work == "Tent from Python, ViT, 4 images in batches of 2"
+    assert float(row.measured.removesuffix("×")) > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "instructions", "is_faster"),
+    [("AMD EPYC", "AVX512", True), ("AMD EPYC", "AVX2", False), ("Intel Xeon", "AVX512", False)],
+)
+def test_onednn_serves_only_where_mkl_leaves_avx512_idle(
+    monkeypatch, name, instructions, is_faster
+):
+    monkeypatch.setattr(cpu, "name", lambda: name)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: instructions)
+    assert cpu.is_faster_with_onednn() == is_faster

@@ -1,7 +1,6 @@
 """What a method costs: seconds and memory, without the loading of images."""
 
 import os
-import platform
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +10,8 @@ from itertools import accumulate
 
 import torch
 from torch.autograd.profiler import profile
+
+from shiftlab.methods.core import cpu
 
 _LIBRARIES = ("numpy", "pillow", "scipy", "timm", "torch", "torchvision")
 
@@ -74,14 +75,7 @@ def hardware(device: torch.device) -> str:
     instructions = torch.backends.cpu.get_cpu_capability()
     threads = torch.get_num_threads()
     noun = "thread" if threads == 1 else "threads"
-    return f"{_cpu_name()} with {instructions}, {threads} {noun}"
-
-
-def _cpu_name() -> str:
-    name = None
-    if hasattr(torch.cpu, "get_capabilities"):  # torch 2.9 lacks it
-        name = torch.cpu.get_capabilities().get("cpu_name")
-    return name or f"{platform.machine()} CPU"
+    return f"{cpu.name()} with {instructions}, {threads} {noun}"
 
 
 @cache

@@ -6,11 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from shiftlab.methods.core import hooks
+from shiftlab.methods.core import cpu, hooks
 
 # Below this many multiplications, oneDNN's cost per call outweighs its faster float32 kernels.
-# Without AVX-512 they are not faster at any size, and can be a third slower.
-ONEDNN_PRODUCTS = 2**25 if torch.backends.cpu.get_cpu_capability() == "AVX512" else torch.inf
+ONEDNN_PRODUCTS = 2**25 if cpu.is_faster_with_onednn() else torch.inf
 
 
 def accelerate(model: nn.Module, head: nn.Module, precision: str, device: torch.device) -> None:
