@@ -136,3 +136,24 @@ print("torch" in sys.modules)
     for _ in range(2):
         printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
     assert printed.strip() == "False"
+
+
+def test_a_stages_page_needs_no_torch_once_a_plan_has_asked_the_methods(tmp_path):
+    studies.write_yaml(tmp_path / "params.yaml", studies.params())
+
+    def imports_torch(call):
+        program = f"""
+import pathlib, sys
+from shiftlab import memo
+from shiftlab.stages import finetune, pages
+from shiftlab.study import plan
+from shiftlab.study.study import Study
+memo.FOLDER = pathlib.Path("memo")
+{call}
+print("torch" in sys.modules)
+"""
+        printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+        return printed.strip() == "True"
+
+    assert imports_torch("plan.plan(Study.load())")
+    assert not imports_torch("pages.description(Study.load(), 'cfa')")
