@@ -36,7 +36,8 @@ def large_models() -> Iterator[Row]:
     bf16_rate = matrix_rates("cpu", f"the CPU, {torch.get_num_threads()} threads", 2048)
     if not bf16_rate:
         yield skipped("CFA step, CPU, bf16", "≥ 4×", "no bf16 instructions")
-    yield from steps.cfa_step(vit, batch=16, rounds=2, bf16_rate=bf16_rate)
+    # One of the rounds has the first check for a drift, and the median of three leaves it out.
+    yield from steps.cfa_step(vit, batch=16, rounds=3, bf16_rate=bf16_rate)
     yield steps.t3a_bookkeeping(vit.head, supports=25_000, rounds=7)
     yield from steps.source_statistics(vit, batch=32, batches=2)
     yield steps.nhl_over_tent(build("resnet26", 10), batch=128, rounds=7)
