@@ -121,39 +121,31 @@ def test_a_setting_that_was_copied_in_another_unit_is_refused(method, setting, c
         lookup(method).Settings.parse({setting: copied}, method)
 
 
-@pytest.mark.parametrize("call", ["plan.plan", "download.write_outputs"])
-def test_a_plan_and_the_first_stage_need_no_torch(tmp_path, call):
-    """The first of the two calls fills the memo of what the methods declare."""
-    studies.write_yaml(tmp_path / "params.yaml", studies.params())
+def has_torch_after(call, root):
+    """What a new process prints of torch, after the call. Its memo lies in the study."""
     program = f"""
-import sys
-from shiftlab.stages import download
-from shiftlab.study import plan
-from shiftlab.study.study import Study
-{call}(Study.load())
-print("torch" in sys.modules)
-"""
-    for _ in range(2):
-        printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
-    assert printed.strip() == "False"
-
-
-def test_a_stages_page_needs_no_torch_once_a_plan_has_asked_the_methods(tmp_path):
-    studies.write_yaml(tmp_path / "params.yaml", studies.params())
-
-    def imports_torch(call):
-        program = f"""
 import pathlib, sys
 from shiftlab import memo
-from shiftlab.stages import finetune, pages
+from shiftlab.stages import download, finetune, pages
 from shiftlab.study import plan
 from shiftlab.study.study import Study
 memo.FOLDER = pathlib.Path("memo")
 {call}
 print("torch" in sys.modules)
 """
-        printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
-        return printed.strip() == "True"
+    return subprocess.check_output([sys.executable, "-c", program], cwd=root, text=True).strip()
 
-    assert imports_torch("plan.plan(Study.load())")
-    assert not imports_torch("pages.description(Study.load(), 'cfa')")
+
+@pytest.mark.parametrize("call", ["plan.plan", "download.write_outputs"])
+def test_a_plan_and_the_first_stage_need_no_torch(tmp_path, call):
+    """The first of the two calls fills the memo of what the methods declare."""
+    studies.write_yaml(tmp_path / "params.yaml", studies.params())
+    for _ in range(2):
+        printed = has_torch_after(f"{call}(Study.load())", tmp_path)
+    assert printed == "False"
+
+
+def test_a_stages_page_needs_no_torch_once_a_plan_has_asked_the_methods(tmp_path):
+    studies.write_yaml(tmp_path / "params.yaml", studies.params())
+    assert has_torch_after("plan.plan(Study.load())", tmp_path) == "True"
+    assert has_torch_after("pages.description(Study.load(), 'cfa')", tmp_path) == "False"
